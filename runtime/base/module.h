@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+namespace paddle_dp {
+
+/// Loads `paddle_dp/<name>.so` from beside this library, for good, and returns the address of its `symbol`.
+/// Throws `Error` with the loader's reason if the module was not built or a library that it needs is missing.
+void* load_module(std::string_view name, const char* symbol);
+
+}  // namespace paddle_dp

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace paddle_dp {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Every `PADDLE_DP_*` environment variable. An empty variable counts as unset.
+struct Settings {
+  /// `PADDLE_DP_TIMEOUT`: how long a collective waits for a live peer before it fails.
+  Seconds timeout{600};
+  /// `PADDLE_DP_STALL_WARNING`: how long a collective waits before it logs whom it waits for.
+  Seconds stall_warning{30};
+  /// `PADDLE_DP_JOIN_TIMEOUT`: how long start-up waits for the other ranks.
+  Seconds join_timeout{300};
+  /// `PADDLE_DP_RENDEZVOUS`: `host:port` of the job's rendezvous. The launcher sets it.
+  std::string rendezvous;
+  /// `PADDLE_DP_JOB_TOKEN`: what a process must know to join the job. The launcher sets it. Never logged.
+  std::string job_token;
+  /// `PADDLE_DP_INTERFACE`: the network interface of every engine; by default the one that routes to the master.
+  std::string interface;
+  /// `PADDLE_DP_BACKEND`: the engine between hosts; by default it follows from how the ranks were started.
+  std::string backend;
+};
+
+/// Reads the environment as it is now. Throws `InvalidArgument` for a value that does not parse.
+Settings read_settings();
+
+/// The environment as it was at the first call.
+const Settings& settings();
+
+}  // namespace paddle_dp

@@ -1,0 +1,162 @@
+// Creating tensors and viewing them. Nothing here reads an element.
+#include <atomic>
+#include <numeric>
+
+#include <paddle_dp/tensor.h>
+
+#include "runtime/base/check.h"
+#include "runtime/core/allocator.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp {
+
+struct Tensor::Storage {
+  ~Storage() {
+    if (allocator != nullptr) allocator->release(block);
+  }
+
+  CachingAllocator* allocator = nullptr;  // Null for wrapped memory.
+  CachingAllocator::Block block;
+  std::shared_ptr<void> owner;
+  std::atomic<uint64_t> version = 0;
+};
+
+namespace {
+
+Shape row_major_strides(const Shape& shape) {
+  constexpr int64_t most_elements = int64_t{1} << 56;
+  Shape strides = shape;
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    require(shape[axis] >= 0 && !__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride) &&
+                stride <= most_elements,
+            "no tensor can have the shape {}", shape);
+  }
+  return strides;
+}
+
+}  // namespace
+
+Tensor Tensor::wrap(void* memory, const Shape& shape, DType dtype, Device device, std::shared_ptr<void> owner) {
+  Tensor tensor;
+  tensor.strides_ = row_major_strides(shape);
+  tensor.storage_ = std::make_shared<Storage>();
+  tensor.storage_->owner = std::move(owner);
+  tensor.address_ = memory;
+  tensor.shape_ = shape;
+  tensor.dtype_ = dtype;
+  tensor.device_ = device;
+  return tensor;
+}
+
+Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
+  Tensor tensor = wrap(nullptr, shape, dtype, device);
+  CachingAllocator& allocator = CachingAllocator::of(device);
+  tensor.storage_->block = allocator.allocate(tensor.bytes());
+  tensor.storage_->allocator = &allocator;
+  tensor.address_ = tensor.storage_->block.memory;
+  return tensor;
+}
+
+Tensor Tensor::empty_like(const Tensor& model, DType dtype) {
+  Tensor tensor = empty(model.shape_, dtype, model.device_);
+  const bool repeats = std::count(model.strides_.begin(), model.strides_.end(), 0) > 0;
+  if (model.is_contiguous() || repeats) return tensor;
+
+  std::array<int, Shape::max_rank> innermost_first{};
+  const auto last = innermost_first.begin() + model.rank();
+  std::iota(innermost_first.begin(), last, 0);
+  std::stable_sort(innermost_first.begin(), last, [&](int a, int b) { return model.strides_[a] < model.strides_[b]; });
+  int64_t stride = 1;
+  for (const int axis : std::span(innermost_first.begin(), last)) {
+    tensor.strides_[axis] = stride;
+    stride *= model.shape_[axis];
+  }
+  return tensor;
+}
+
+bool Tensor::is_contiguous() const {
+  int64_t expected = 1;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    if (shape_[axis] != 1 && strides_[axis] != expected) return numel() == 0;
+    expected *= shape_[axis];
+  }
+  return true;
+}
+
+void Tensor::require_host_array(DType wanted) const {
+  require(storage_ && dtype_ == wanted && device_.is_cpu() && is_contiguous(),
+          "values: needs a contiguous {} tensor on the cpu, not {} with strides {}; to_vector converts", wanted, *this,
+          strides_);
+}
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  Shape resolved = shape;
+  if (const auto* rest = std::find(shape.begin(), shape.end(), -1); rest != shape.end() && shape.numel() < 0) {
+    resolved[static_cast<int>(rest - shape.begin())] = numel() / -shape.numel();
+  }
+  if (resolved == shape_) return *this;
+  const Shape strides = row_major_strides(resolved);
+  require(resolved.numel() == numel(), "reshape: {} does not fit the shape {}", *this, shape);
+  Tensor view = contiguous();
+  view.shape_ = resolved;
+  view.strides_ = strides;
+  return view;
+}
+
+Tensor Tensor::slice(int axis, int64_t start, int64_t length) const {
+  axis = shape_.axis(axis);
+  require(start >= 0 && length >= 0 && length <= shape_[axis] - start,
+          "slice: {} entries from {} on do not fit axis {} of {}", length, start, axis, *this);
+  Tensor view = *this;
+  view.shape_[axis] = length;
+  if (view.numel() > 0) view.address_ = data<std::byte>() + start * strides_[axis] * size_of(dtype_);
+  return view;
+}
+
+Tensor Tensor::permute(const Shape& order) const {
+  require(order.rank() == rank(), "permute: the order {} does not name each axis of {} once", order, *this);
+  Tensor view = *this;
+  unsigned seen = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int from = shape_.axis(order[axis]);
+    require((seen >> from & 1U) == 0, "permute: the order {} names axis {} twice", order, from);
+    seen |= 1U << from;
+    view.shape_[axis] = shape_[from];
+    view.strides_[axis] = strides_[from];
+  }
+  return view;
+}
+
+Tensor Tensor::transpose(int first_axis, int second_axis) const {
+  const int first = shape_.axis(first_axis);
+  const int second = shape_.axis(second_axis);
+  Tensor view = *this;
+  std::swap(view.shape_[first], view.shape_[second]);
+  std::swap(view.strides_[first], view.strides_[second]);
+  return view;
+}
+
+Tensor Tensor::broadcast_to(const Shape& shape) const {
+  if (shape == shape_) return *this;
+  const int added = shape.rank() - rank();
+  require(added >= 0, "{} cannot be broadcast to the shape {}", *this, shape);
+  Tensor view = *this;
+  view.shape_ = view.strides_ = shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int64_t own_size = axis < added ? 1 : shape_[axis - added];
+    require(shape[axis] >= 0 && (own_size == 1 || own_size == shape[axis]), "{} cannot be broadcast to the shape {}",
+            *this, shape);
+    view.strides_[axis] = axis >= added && own_size == shape[axis] ? strides_[axis - added] : 0;
+  }
+  return view;
+}
+
+uint64_t Tensor::version() const { return storage_ ? storage_->version.load(std::memory_order_relaxed) : 0; }
+
+void Tensor::mark_changed() const {
+  if (storage_) storage_->version.fetch_add(1, std::memory_order_relaxed);
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,62 @@
+#include <utility>
+
+#include "runtime/cpu/map_driver.h"
+#include "runtime/kernels/map.h"
+
+#define HWY_TARGET_INCLUDE "runtime/cpu/map_simd.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace paddle_dp::HWY_NAMESPACE {
+
+template <class Function, class T, class... Inputs>
+void apply_to_arrays(const Function function, T* output, int64_t count, const Inputs*... inputs) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) output[i] = function.template apply<T>(inputs[i]...);
+}
+
+template <class Function, class T, size_t... Input>
+void map_loop(const void* function, [[maybe_unused]] const void* const* inputs, void* output, int64_t count) {
+  apply_to_arrays(*static_cast<const Function*>(function), static_cast<T*>(output), count,
+                  static_cast<const T*>(inputs[Input])...);
+}
+
+template <class Function, size_t... Input>
+MapLoop loop_for(DType compute_type, std::index_sequence<Input...> /*inputs*/) {
+  if constexpr (Function::Takes::takes_integers) {
+    if (compute_type == int64) return map_loop<Function, int64_t, Input...>;
+  }
+  return compute_type == float64 ? map_loop<Function, double, Input...> : map_loop<Function, float, Input...>;
+}
+
+template <class Function>
+void map_kernel(const Map<Function>& op, const Stream& /*stream*/) {
+  const DType type = op.compute_type();
+  run_map(loop_for<Function>(type, std::make_index_sequence<Function::Takes::arity>{}), &op.function, type, op.inputs,
+          op.output);
+}
+
+template <class... Function>
+void register_maps(const std::tuple<Function...>& /*functions*/) {
+  (KernelRegistration(DeviceKind::cpu, map_kernel<Function>), ...);
+}
+
+bool register_map_kernels() {
+  register_maps(fn::All{});
+  return true;
+}
+
+}  // namespace paddle_dp::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace paddle_dp {
+namespace {
+
+HWY_EXPORT(register_map_kernels);
+[[maybe_unused]] const bool registered = HWY_DYNAMIC_DISPATCH(register_map_kernels)();
+
+}  // namespace
+}  // namespace paddle_dp
+#endif

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <paddle_dp/device.h>
+#include <paddle_dp/dtype.h>
+#include <paddle_dp/error.h>
+#include <paddle_dp/shape.h>
+
+namespace paddle_dp {
+
+/// A cheap handle to a strided array on one device. Copies and views share the memory, which lives as long as any of
+/// them, and `const` protects the handle, not the elements. Handles may be copied and dropped on any thread.
+class Tensor {
+ public:
+  /// Holds nothing, and converts to false.
+  Tensor() = default;
+
+  static Tensor empty(const Shape& shape, DType dtype = float32, Device device = cpu);
+  /// Uninitialised, with the shape and device of `model` and its order of axes in memory.
+  static Tensor empty_like(const Tensor& model, DType dtype);
+  static Tensor empty_like(const Tensor& model) { return empty_like(model, model.dtype()); }
+  static Tensor full(const Shape& shape, double value, DType dtype = float32, Device device = cpu);
+  static Tensor zeros(const Shape& shape, DType dtype = float32, Device device = cpu) {
+    return full(shape, 0, dtype, device);
+  }
+
+  /// A CPU tensor that holds a copy of `values`, in row-major order.
+  template <class T>
+  static Tensor from(const std::vector<T>& values, const Shape& shape) {
+    const Tensor flat = empty({std::ssize(values)}, dtype_of<T>());
+    std::copy(values.begin(), values.end(), flat.data<T>());
+    return flat.reshape(shape);
+  }
+  template <class T>
+  static Tensor from(const std::vector<T>& values) {
+    return from(values, {std::ssize(values)});
+  }
+
+  /// A view of row-major memory that the caller owns. `owner`, if given, is held until the last view is gone.
+  static Tensor wrap(void* memory, const Shape& shape, DType dtype, Device device = cpu,
+                     std::shared_ptr<void> owner = nullptr);
+  template <class T>
+  static Tensor wrap(std::span<T> values) {
+    return wrap(values.data(), {std::ssize(values)}, dtype_of<T>());
+  }
+
+  explicit operator bool() const { return storage_ != nullptr; }
+  DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
+  const Shape& shape() const { return shape_; }
+  /// In elements.
+  const Shape& strides() const { return strides_; }
+  int rank() const { return shape_.rank(); }
+  /// `axis` may count from the end.
+  int64_t size(int axis) const { return shape_[shape_.axis(axis)]; }
+  int64_t numel() const { return shape_.numel(); }
+  int64_t bytes() const { return numel() * size_of(dtype_); }
+  /// Whether the elements lie in row-major order, without gaps.
+  bool is_contiguous() const;
+
+  /// The first element's address on its device.
+  void* address() const { return address_; }
+  /// The elements of a contiguous CPU tensor of type `T`; throws for any other.
+  template <class T>
+  std::span<T> values() const {
+    require_host_array(dtype_of<T>());
+    return {static_cast<T*>(address_), static_cast<size_t>(numel())};
+  }
+  /// The first element's address, unchecked: for kernels.
+  template <class T>
+  T* data() const {
+    return static_cast<T*>(address_);
+  }
+
+  /// Copies to the host, converted to `T`, in row-major order.
+  template <class T>
+  std::vector<T> to_vector() const {
+    std::vector<T> result(numel());
+    wrap(result.data(), shape_, dtype_of<T>()).copy_from(*this);
+    return result;
+  }
+  /// The only element.
+  double item() const;
+
+  /// A view if the tensor is contiguous, and a copy otherwise. One size may be -1, for "the rest".
+  Tensor reshape(const Shape& shape) const;
+  /// A view of `length` entries of `axis`.
+  Tensor slice(int axis, int64_t start, int64_t length) const;
+  /// A view whose axis `i` is this tensor's axis `order[i]`.
+  Tensor permute(const Shape& order) const;
+  Tensor transpose(int first_axis, int second_axis) const;
+  /// A view that repeats the elements along new leading axes and axes of size 1.
+  Tensor broadcast_to(const Shape& shape) const;
+
+  /// These return the tensor itself when it already is as asked.
+  Tensor contiguous() const;
+  Tensor to(DType dtype) const;
+  Tensor to(Device device) const;
+
+  /// A contiguous copy.
+  Tensor clone() const;
+  /// Overwrites the elements with `source`, which is broadcast, converted and moved between devices as needed.
+  void copy_from(const Tensor& source) const;
+  void fill(double value) const;
+
+  /// Counts the writes to this memory through any view; autograd uses it to notice that a saved value has changed.
+  uint64_t version() const;
+  /// Kernels and collectives do this for what they write. Call it after writing through `values()`.
+  void mark_changed() const;
+
+ private:
+  struct Storage;
+  void require_host_array(DType wanted) const;
+
+  std::shared_ptr<Storage> storage_;
+  void* address_ = nullptr;
+  Shape shape_;
+  Shape strides_;
+  DType dtype_ = float32;
+  Device device_;
+};
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// Type, shape and device, such as "float32[2, 3] on cpu".
+std::string to_string(const Tensor& tensor);
+
+/// Prints that description and the values; a long axis is cut to its first and last few.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace paddle_dp

@@ -1,0 +1,24 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-g1>")
+
+add_library(paddle_dp_test_support STATIC)
+paddle_dp_sources(paddle_dp_test_support support/*.cc)
+target_compile_definitions(paddle_dp_test_support PRIVATE PADDLE_DP_BUILD_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(paddle_dp_test_support PUBLIC PaddleDP::base GTest::gmock rapidcheck)
+
+# paddle_dp_test(name patterns...): the GoogleTest program <name>_test, which CTest runs as one test.
+function(paddle_dp_test name)
+  paddle_dp_program(${name}_test ${ARGN})
+  target_link_libraries(${name}_test PRIVATE paddle_dp_test_support GTest::gmock_main)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
