@@ -1,0 +1,3 @@
+if(NOT TARGET paddle_dp_rendezvous)
+  add_subdirectory(../collectives/rendezvous ../collectives/rendezvous)
+endif()

@@ -1,0 +1,182 @@
+#include "collectives/rendezvous/job.h"
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include <grpcpp/grpcpp.h>
+
+#include "collectives/rendezvous/local_notice.h"
+#include "collectives/rendezvous/rendezvous.grpc.pb.h"
+#include "collectives/rendezvous/server.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+
+namespace paddle_dp::rendezvous {
+namespace {
+
+// How much longer than its timeout a call waits for the server to say who is missing.
+constexpr Seconds verdict_grace{5};
+
+// A port holds one server, so a second join while the first is alive shares it.
+std::shared_ptr<Server> server_at_fixed_port(const Identity& identity) {
+  static std::mutex mutex;
+  static std::map<int, std::weak_ptr<Server>> servers;
+  const int port = Endpoint::parse(identity.address).port;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Server> server = servers[port].lock();
+  if (!server) server = std::make_shared<Server>(identity.size, identity.token, Endpoint{any_address, port});
+  servers[port] = server;
+  return server;
+}
+
+}  // namespace
+
+struct Job::Link {
+  std::shared_ptr<Server> server;
+  std::unique_ptr<wire::Rendezvous::Stub> stub;
+
+  /// Starts a server with a new token on a free port, and returns what the other ranks must be told.
+  std::string host(int size, const std::string& bound, const std::string& announced) {
+    const std::string token = random_token();
+    server = std::make_shared<Server>(size, token, Endpoint{bound, 0});
+    return fmt::format("{}:{} {}", announced, server->port(), token);
+  }
+
+  grpc::Status call(const Identity& identity, wire::Request& request, wire::Reply& reply, Seconds timeout) const {
+    request.set_token(identity.token);
+    request.set_rank(identity.rank);
+    request.set_timeout_seconds(timeout.count());
+    grpc::ClientContext context;
+    context.set_deadline(deadline_after(timeout + verdict_grace));
+    return stub->Call(&context, request, &reply);
+  }
+};
+
+namespace {
+
+void require_answer(const grpc::Status& status, const Identity& identity) {
+  if (status.ok()) return;
+  require<Error>(status.error_code() != grpc::StatusCode::ABORTED, "rank {}: rendezvous at {}: {}", identity.rank,
+                 identity.address, status.error_message());
+  fail<Error>("rank {}: no answer from {}, which hosts the rendezvous at {}: {}", identity.rank,
+              identity.discovery == Discovery::hosted ? "the launcher" : "rank 0", identity.address,
+              status.error_message());
+}
+
+void accept_invitation(const std::string& invitation, Identity& identity) {
+  const size_t space = invitation.find(' ');
+  identity.address = invitation.substr(0, space);
+  identity.token = invitation.substr(space + 1);
+}
+
+}  // namespace
+
+Job::Job(Identity identity) : identity_(std::move(identity)), link_(std::make_unique<Link>()) {
+  if (identity_.host_id.empty()) identity_.host_id = this_host_id();
+  if (identity_.host_name.empty()) identity_.host_name = this_host_name();
+}
+
+Job::~Job() = default;
+
+std::shared_ptr<Job> Job::join(Identity identity, const Broadcast& broadcast, Seconds timeout) {
+  std::shared_ptr<Job> job(new Job(std::move(identity)));
+  Identity& self = job->identity_;
+  Link& link = *job->link_;
+  std::optional<LocalNotice> notice;
+  if (self.discovery == Discovery::fixed_address && self.rank == 0) {
+    link.server = server_at_fixed_port(self);
+  } else if (self.discovery == Discovery::this_host) {
+    const std::string invitation = self.rank == 0 ? link.host(self.size, loopback_address, loopback_address)
+                                                  : LocalNotice::read(self.job_name, deadline_after(timeout));
+    require<Error>(!invitation.empty(), "rank {}: rank 0 of {} did not join within {:.3g} s", self.rank, self.size,
+                   timeout.count());
+    if (self.rank == 0) notice.emplace(self.job_name, invitation, self.size - 1);
+    accept_invitation(invitation, self);
+  } else if (self.discovery == Discovery::broadcast) {
+    require<Error>(broadcast != nullptr, "rank {}: ranks on several hosts need MPI to find each other", self.rank);
+    accept_invitation(broadcast(self.rank == 0 ? link.host(self.size, any_address, outside_address()) : ""), self);
+  }
+  job->meet(timeout);
+  return job;
+}
+
+std::shared_ptr<Job> Job::join_from_environment(const Broadcast& broadcast) {
+  std::optional<Identity> identity = identity_from(current_environment());
+  return identity ? join(std::move(*identity), broadcast) : nullptr;
+}
+
+void Job::meet(Seconds timeout) {
+  const Endpoint server = Endpoint::parse(identity_.address);
+  const std::string chosen = chosen_address();
+  const std::string own = chosen.empty() ? address_towards(server.host) : chosen;
+  wire::Request request;
+  wire::Join& join = *request.mutable_join();
+  join.set_size(size());
+  join.set_host_id(identity_.host_id);
+  join.set_host_name(identity_.host_name);
+  if (!is_loopback(own)) join.set_address(own);
+
+  // Rank 0's server may not be there yet, or may still be the one of the previous join.
+  wire::Reply reply;
+  grpc::Status status;
+  const Deadline deadline = deadline_after(timeout);
+  for (Seconds pause{0.005}, left = timeout; left.count() > 0; pause = std::min(2 * pause, Seconds(0.5))) {
+    link_->stub = wire::Rendezvous::NewStub(open_channel(server));
+    status = link_->call(identity_, request, reply, left);
+    const bool absent =
+        status.error_code() == grpc::StatusCode::UNAVAILABLE || status.error_code() == grpc::StatusCode::CANCELLED;
+    if (!absent || identity_.discovery != Discovery::fixed_address) break;
+    std::this_thread::sleep_for(pause);
+    left = deadline - std::chrono::system_clock::now();
+  }
+  require_answer(status, identity_);
+
+  const wire::Meeting& meeting = reply.meeting();
+  roster_ = unpack(meeting);
+  session_ = meeting.session();
+  // A master's name often stands for loopback on the master itself, where the route to another host tells more.
+  const bool use_other_route = chosen.empty() && is_loopback(own) && !meeting.outside_address().empty();
+  bind_address_ = use_other_route ? address_towards(meeting.outside_address()) : own;
+  if (host_count() == 1) bind_address_ = loopback_address;
+  log_verbose(1, "joined as rank {} of {} on {} hosts through {}; engines bind {}", rank(), size(), host_count(),
+              identity_.address, bind_address_);
+}
+
+int Job::local_rank() const {
+  const auto first = roster_.host_of_rank.begin();
+  return static_cast<int>(std::count(first, first + rank(), host_of(rank())));
+}
+
+int Job::local_size() const { return static_cast<int>(std::ranges::count(roster_.host_of_rank, host_of(rank()))); }
+
+std::string Job::bind_interface() const { return interface_with(bind_address_); }
+
+std::vector<std::string> Job::exchange(const std::string& key, const std::string* value, std::span<const int> ranks,
+                                       Seconds timeout) const {
+  wire::Request request;
+  wire::Exchange& exchange = *request.mutable_exchange();
+  exchange.set_session(session_);
+  exchange.set_key(key);
+  if (value != nullptr) exchange.set_value(*value);
+  exchange.mutable_ranks()->Add(ranks.begin(), ranks.end());
+  wire::Reply reply;
+  require_answer(link_->call(identity_, request, reply, timeout), identity_);
+  return {reply.values().begin(), reply.values().end()};
+}
+
+void Job::put(const std::string& key, const std::string& value) const {
+  exchange(key, &value, {}, settings().join_timeout);
+}
+
+std::string Job::get(const std::string& key, int owner, Seconds timeout) const {
+  return exchange(key, nullptr, {&owner, 1}, timeout).at(0);
+}
+
+std::vector<std::string> Job::all_gather(const std::string& key, const std::string& value, std::span<const int> ranks,
+                                         Seconds timeout) const {
+  return exchange(key, &value, ranks, timeout);
+}
+
+}  // namespace paddle_dp::rendezvous

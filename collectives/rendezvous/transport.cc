@@ -1,0 +1,36 @@
+#include "collectives/rendezvous/transport.h"
+
+#include <grpcpp/grpcpp.h>
+
+#include "runtime/base/check.h"
+
+namespace paddle_dp::rendezvous {
+
+Deadline deadline_after(Seconds wait) {
+  return std::chrono::system_clock::now() + std::chrono::duration_cast<Deadline::duration>(wait);
+}
+
+std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server) {
+  const std::string address = resolve(server.host);
+  require<Error>(!address.empty(), "the host name '{}' is unknown on {}", server.host, this_host_name());
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
+  arguments.SetMaxReceiveMessageSize(-1);
+  return grpc::CreateCustomChannel(fmt::format("ipv4:{}:{}", address, server.port), grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+std::unique_ptr<grpc::Server> start_server(grpc::ServerBuilder& builder, Endpoint& where) {
+  const std::string wanted = where.text();
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddListeningPort(wanted, grpc::InsecureServerCredentials(), &where.port);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  require<Error>(server != nullptr, "cannot listen on {} on {}: is another job using that port?", wanted,
+                 this_host_name());
+  return server;
+}
+
+}  // namespace paddle_dp::rendezvous

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "collectives/rendezvous/network.h"
+#include "runtime/base/settings.h"
+
+namespace grpc {
+class Channel;
+class Server;
+class ServerBuilder;
+}  // namespace grpc
+
+// How this project sets gRPC up, on both sides.
+namespace paddle_dp::rendezvous {
+
+/// gRPC's deadlines are on the system clock.
+using Deadline = std::chrono::system_clock::time_point;
+Deadline deadline_after(Seconds wait);
+
+/// A connection of its own that ignores proxies, and retries quickly while the server is not yet there.
+std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server);
+
+/// Starts the services of `builder` at `where`, and puts the port there if it was 0. Throws if the port is taken.
+std::unique_ptr<grpc::Server> start_server(grpc::ServerBuilder& builder, Endpoint& where);
+
+}  // namespace paddle_dp::rendezvous
