@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "runtime/cpu/map_driver.h"
+#include "runtime/cpu/simd_registration.h"
 #include "runtime/kernels/map.h"
 
 #define HWY_TARGET_INCLUDE "runtime/cpu/map_simd.cc"
@@ -42,21 +43,11 @@ void register_maps(const std::tuple<Function...>& /*functions*/) {
   (KernelRegistration(DeviceKind::cpu, map_kernel<Function>), ...);
 }
 
-bool register_map_kernels() {
-  register_maps(fn::All{});
-  return true;
-}
+void register_map_kernels() { register_maps(fn::All{}); }
 
 }  // namespace paddle_dp::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace paddle_dp {
-namespace {
-
-HWY_EXPORT(register_map_kernels);
-[[maybe_unused]] const bool registered = HWY_DYNAMIC_DISPATCH(register_map_kernels)();
-
-}  // namespace
-}  // namespace paddle_dp
+PADDLE_DP_REGISTER_FOR_THIS_PROCESSOR(register_map_kernels)
 #endif

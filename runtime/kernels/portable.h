@@ -39,7 +39,7 @@ PADDLE_DP_PORTABLE float exp(float x) {
 }
 PADDLE_DP_PORTABLE double exp(double x) { return ::exp(x); }
 
-/// Within 4e-7 of the true value: formula 7.1.26 of Abramowitz and Stegun.
+/// Within 5e-7 of the true value: formula 7.1.26 of Abramowitz and Stegun.
 PADDLE_DP_PORTABLE float erf(float x) {
   const float t = 1.F / (1.F + 0.3275911F * ::fabsf(x));
   const float series =

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "runtime/base/file_descriptor.h"
+
+// Files whose failures are thrown as `FileError`, with the path and the system's reason.
+namespace paddle_dp {
+
+/// Opens anything but a folder.
+FileDescriptor open_for_reading(const std::filesystem::path& path);
+
+/// Writes beside `path`, and takes its place only at `commit`. Dropped before that, it leaves nothing behind.
+class ReplacingFile {
+ public:
+  explicit ReplacingFile(const std::filesystem::path& path);
+  ~ReplacingFile();
+
+  void write(std::string_view bytes);
+  /// Syncs the bytes to the disk, then renames.
+  void commit();
+
+ private:
+  std::filesystem::path path_, draft_;  // No draft if `path_` is a pipe or device, which is written directly.
+  FileDescriptor file_;
+};
+
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace paddle_dp

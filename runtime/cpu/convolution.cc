@@ -1,0 +1,67 @@
+// float32 goes to oneDNN. It has no float64 on the CPU, so that is a plain loop.
+#include "runtime/cpu/floating_kernel.h"
+#include "runtime/cpu/onednn_convolution.h"
+#include "runtime/kernels/map.h"
+
+namespace paddle_dp {
+namespace {
+
+double& element(const Tensor& tensor, int64_t i, int64_t j, int64_t y, int64_t x) {
+  const Shape& strides = tensor.strides();
+  return tensor.data<double>()[i * strides[0] + j * strides[1] + y * strides[2] + x * strides[3]];
+}
+
+// Calls `visit(input, weight, output)` with the three elements of each product in the convolution.
+template <class Visit>
+void for_each_product(const ConvolutionGeometry& geometry, const Tensor& input, const Tensor& weight,
+                      const Tensor& output, const Visit& visit) {
+  const Shape& filter = weight.shape();
+  const Shape& result = output.shape();
+  for (int64_t pixel = 0; pixel < result[0] * result[2] * result[3]; ++pixel) {
+    const int64_t image = pixel / (result[2] * result[3]);
+    const int64_t y = pixel / result[3] % result[2];
+    const int64_t x = pixel % result[3];
+    for (int64_t tap = 0; tap < filter[2] * filter[3]; ++tap) {
+      const int64_t dy = tap / filter[3];
+      const int64_t dx = tap % filter[3];
+      const int64_t row = y * geometry.stride[0] - geometry.padding[0] + dy * geometry.dilation[0];
+      const int64_t column = x * geometry.stride[1] - geometry.padding[1] + dx * geometry.dilation[1];
+      if (row < 0 || row >= input.size(2) || column < 0 || column >= input.size(3)) continue;
+      for (int64_t out = 0; out < filter[0]; ++out) {
+        const int64_t first_in = out / (filter[0] / geometry.groups) * filter[1];
+        for (int64_t in = 0; in < filter[1]; ++in) {
+          visit(element(input, image, first_in + in, row, column), element(weight, out, in, dy, dx),
+                element(output, image, out, y, x));
+        }
+      }
+    }
+  }
+}
+
+void run_in_double(const Convolution& op) {
+  op.bias ? op.output.copy_from(op.bias.reshape({-1, 1, 1})) : op.output.fill(0);
+  for_each_product(op.geometry, op.input, op.weight, op.output, [](double x, double w, double& y) { y += x * w; });
+  if (op.relu) launch(Map<fn::Relu>{{}, {op.output}, op.output});
+}
+
+void run_in_double(const ConvolutionInputGradient& op) {
+  op.input_gradient.fill(0);
+  for_each_product(op.geometry, op.input_gradient, op.weight, op.output_gradient,
+                   [](double& x, double w, double y) { x += w * y; });
+}
+
+void run_in_double(const ConvolutionWeightGradient& op) {
+  op.weight_gradient.fill(0);
+  for_each_product(op.geometry, op.input, op.weight_gradient, op.output_gradient,
+                   [](double x, double& w, double y) { w += x * y; });
+}
+
+template <class Primitive>
+constexpr Kernel<Primitive> convolution_kernel = floating_kernel<Primitive, run_on_onednn, run_in_double>;
+
+const KernelRegistration convolution_kernels[] = {{DeviceKind::cpu, convolution_kernel<Convolution>},
+                                                  {DeviceKind::cpu, convolution_kernel<ConvolutionInputGradient>},
+                                                  {DeviceKind::cpu, convolution_kernel<ConvolutionWeightGradient>}};
+
+}  // namespace
+}  // namespace paddle_dp

@@ -1,0 +1,75 @@
+#include "runtime/cpu/floating_kernel.h"
+#include "runtime/cpu/gemm.h"
+#include "runtime/cpu/parallel.h"
+#include "runtime/cpu/simd_registration.h"
+#include "runtime/cpu/sum_loop.h"
+#include "runtime/kernels/functions.h"
+#include "runtime/kernels/matmul.h"
+
+#define HWY_TARGET_INCLUDE "runtime/cpu/matmul_simd.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace paddle_dp::HWY_NAMESPACE {
+namespace {
+
+// Batches of small vector products, as embedding models have, would spend their time in a BLAS's set-up.
+template <class T>
+HWY_FLATTEN void multiply_thin(GemmSize size, MatrixRef<T> left, MatrixRef<T> right, T* __restrict output) {
+  const bool by_dot_products = size.k > 1 && left.column_step() == 1 && right.row_step() == 1;
+  for (int64_t i = 0; i < size.m; ++i, output += size.n) {
+    const T* row = left.first + i * left.row_step();
+    for (int64_t j = 0; by_dot_products && j < size.n; ++j) {
+      const T* column = right.first + j * right.column_step();
+      output[j] = sum_of<T>(size.k, [&](int64_t p) { return row[p] * column[p]; });
+    }
+    for (int64_t p = 0; !by_dot_products && p < size.k; ++p) {
+      const T factor = row[p * left.column_step()];
+      const T* other = right.first + p * right.row_step();
+      const int64_t step = right.column_step();
+      if (p == 0) {
+        for (int64_t j = 0; j < size.n; ++j) output[j] = factor * other[j * step];
+      } else {
+        for (int64_t j = 0; j < size.n; ++j) output[j] += factor * other[j * step];
+      }
+    }
+  }
+}
+
+template <class T>
+void finish_rows(T* __restrict output, int64_t rows, int64_t columns, const T* __restrict bias, bool relu) {
+  for (int64_t i = 0; i < rows; ++i, output += columns) {
+    for (int64_t j = 0; bias != nullptr && j < columns; ++j) output[j] += bias[j];
+    for (int64_t j = 0; relu && j < columns; ++j) output[j] = fn::Relu{}.apply(output[j]);
+  }
+}
+
+template <class T>
+void matmul(const Matmul& op) {
+  const GemmSize size{op.output.size(1), op.output.size(2), op.left.size(2)};
+  const int64_t work = size.m * size.n * size.k;
+  const bool thin = std::min({size.m, size.n, size.k}) == 1 && work <= 4096;
+  const MatrixLayout left(op.left);
+  const MatrixLayout right(op.right);
+  const auto multiply = [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t i = first; i < last; ++i) {
+      const MatrixRef<T> a{op.left.data<T>() + i * op.left.strides()[0], left.leading, left.transposed};
+      const MatrixRef<T> b{op.right.data<T>() + i * op.right.strides()[0], right.leading, right.transposed};
+      T* output = op.output.data<T>() + i * size.m * size.n;
+      thin ? multiply_thin(size, a, b, output) : gemm(size, a, b, output, size.n);
+      finish_rows(output, size.m, size.n, op.bias.data<T>(), op.relu);
+    }
+  };
+  parallel_for(op.output.size(0), work, multiply);
+}
+
+void register_matmul_kernels() { PADDLE_DP_FLOATING_KERNEL(Matmul, matmul); }
+
+}  // namespace
+}  // namespace paddle_dp::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+PADDLE_DP_REGISTER_FOR_THIS_PROCESSOR(register_matmul_kernels)
+#endif

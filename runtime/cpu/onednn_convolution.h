@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/kernels/image.h"
+
+namespace paddle_dp {
+
+/// The float32 convolutions. Each thread keeps the plans of the shapes that it has met.
+void run_on_onednn(const Convolution& op);
+void run_on_onednn(const ConvolutionInputGradient& op);
+void run_on_onednn(const ConvolutionWeightGradient& op);
+
+}  // namespace paddle_dp

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/kernels/rows.h"
+
+namespace paddle_dp {
+
+/// The row numbers, after making sure that each lies in [0, height).
+inline std::span<const int64_t> checked_rows(const Tensor& rows, int64_t height) {
+  const auto numbers = rows.values<const int64_t>();
+  for (const int64_t row : numbers) {
+    if (row < 0 || row >= height) fail_outside_table(row, height);
+  }
+  return numbers;
+}
+
+/// Rows lie far apart in a table, so the processor cannot guess the next one: loops ask this many rows ahead.
+inline constexpr int64_t rows_ahead = 8;
+
+inline void prefetch_row(const void* row, int64_t bytes) {
+  constexpr int64_t line = 64;
+  for (int64_t offset = 0; offset < std::min(bytes, 16 * line); offset += line) {
+    __builtin_prefetch(static_cast<const std::byte*>(row) + offset);
+  }
+}
+
+}  // namespace paddle_dp

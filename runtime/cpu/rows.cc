@@ -1,0 +1,89 @@
+#include "runtime/kernels/rows.h"
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "runtime/cpu/parallel.h"
+#include "runtime/cpu/row_access.h"
+
+namespace paddle_dp {
+namespace {
+
+void gather_rows(const GatherRows& op, const Stream& /*stream*/) {
+  const auto rows = checked_rows(op.rows, op.table.size(0));
+  const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());
+  const auto* table = op.table.data<std::byte>();
+  parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      if (i + rows_ahead < last) prefetch_row(table + rows[i + rows_ahead] * bytes, bytes);
+      std::memcpy(op.output.data<std::byte>() + i * bytes, table + rows[i] * bytes, bytes);
+    }
+  });
+}
+
+void scatter_rows(const ScatterRows& op, const Stream& /*stream*/) {
+  const auto rows = checked_rows(op.rows, op.table.size(0));
+  const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());
+  parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      std::memcpy(op.table.data<std::byte>() + rows[i] * bytes, op.values.data<std::byte>() + i * bytes, bytes);
+    }
+  });
+}
+
+// A radix sort, lowest digit first, over only the bits that `height` needs. `spare` is as long as `order`.
+void sort_positions(std::span<const int64_t> rows, int64_t height, int64_t* order, int64_t* spare) {
+  constexpr int widest_digit = 11;
+  const int bits = std::max(1, static_cast<int>(std::bit_width(static_cast<uint64_t>(height - 1))));
+  const int passes = (bits + widest_digit - 1) / widest_digit;
+  const int digit_bits = (bits + passes - 1) / passes;
+  const int64_t mask = (int64_t{1} << digit_bits) - 1;
+  if (passes % 2 == 1) std::swap(order, spare);
+  std::iota(order, order + rows.size(), 0);
+  for (int shift = 0; shift < passes * digit_bits; shift += digit_bits) {
+    std::array<int64_t, 1 << widest_digit> starts{};
+    for (const int64_t row : rows) ++starts[row >> shift & mask];
+    std::exclusive_scan(starts.begin(), starts.begin() + mask + 1, starts.begin(), int64_t{0});
+    for (const int64_t position : std::span(order, rows.size())) {
+      spare[starts[rows[position] >> shift & mask]++] = position;
+    }
+    std::swap(order, spare);
+  }
+}
+
+void group_rows(const GroupRows& op, const Stream& /*stream*/) {
+  const auto rows = checked_rows(op.rows, op.height);
+  auto* order = op.order.data<int64_t>();
+  auto* distinct = op.distinct.data<int64_t>();
+  auto* offsets = op.offsets.data<int64_t>();
+  sort_positions(rows, op.height, order, distinct);
+  int64_t count = 0;
+  int64_t previous = -1;
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const int64_t row = rows[order[i]];
+    distinct[count] = row;
+    offsets[count] = i;
+    count += row != previous ? 1 : 0;
+    previous = row;
+  }
+  offsets[count] = std::ssize(rows);
+  *op.count.data<int64_t>() = count;
+}
+
+void group_of_position(const GroupOfPosition& op, const Stream& /*stream*/) {
+  const auto sorted = op.sorted.values<const int64_t>();
+  int64_t group = 0;
+  for (int64_t i = 0; i < op.output.numel(); ++i) {
+    while (group + 1 < std::ssize(sorted) && sorted[group + 1] <= i) ++group;
+    op.output.data<int64_t>()[i] = group;
+  }
+}
+
+const KernelRegistration row_kernels[] = {{DeviceKind::cpu, gather_rows},
+                                          {DeviceKind::cpu, scatter_rows},
+                                          {DeviceKind::cpu, group_rows},
+                                          {DeviceKind::cpu, group_of_position}};
+
+}  // namespace
+}  // namespace paddle_dp

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <paddle_dp/tensor.h>
+
+namespace paddle_dp {
+
+/// A counter-based (Philox) source of random numbers, which are the same on every rank and platform.
+/// It is a small value: a copy repeats the original's numbers.
+class Generator {
+ public:
+  explicit Generator(uint64_t seed) : key_(seed) {}
+
+  /// An independent generator that depends only on this one's seed and `label`, such as an epoch or a sample's id.
+  Generator fork(uint64_t label) const;
+
+  uint64_t bits();
+  /// In [0, 1).
+  double uniform();
+  /// In [0, limit).
+  int64_t below(int64_t limit);
+  double normal();
+
+  /// float32 tensors on the CPU.
+  Tensor uniform(const Shape& shape, double low, double high);
+  Tensor normal(const Shape& shape, double mean = 0, double deviation = 1);
+
+  /// The numbers 0 to `count` - 1 in random order.
+  std::vector<int64_t> permutation(int64_t count);
+
+ private:
+  uint64_t key_;
+  uint64_t drawn_ = 0;
+  uint64_t spare_ = 0;  // The second half of the last block.
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <paddle_dp/tensor.h>
+
+namespace paddle_dp {
+
+struct Safetensors {
+  NamedTensors tensors;
+  std::map<std::string, std::string, std::less<>> metadata;
+};
+
+/// Reads the whole file into CPU tensors; BOOL becomes uint8. The header, of at most 100 MB, is checked against the
+/// file's size before any tensor is allocated. Throws `FileError`.
+Safetensors load_safetensors(const std::filesystem::path& path);
+
+/// Replaces the file in one step, so that a failed write leaves the old one whole. Throws `FileError`.
+void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+
+}  // namespace paddle_dp

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <paddle_dp/kernel.h>
+
+// Primitives on the rows of contiguous [height, width] tables. Indices are contiguous int64. A kernel that meets an
+// index outside its table reports it as `fail_outside_table` does; on a card that happens at the next wait.
+namespace paddle_dp {
+
+[[noreturn]] void fail_outside_table(int64_t row, int64_t height);
+
+/// output[i] = table[rows[i]], for any type.
+struct GatherRows {
+  static constexpr std::string_view name = "gather_rows";
+  Tensor table, rows, output;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.table), reads(self.rows), writes(self.output);
+  }
+};
+
+/// table[rows[i]] = values[i], for any type. The rows are distinct, and the others stay as they are.
+struct ScatterRows {
+  static constexpr std::string_view name = "scatter_rows";
+  Tensor values, rows, table;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.values), reads(self.rows), writes(self.table);
+  }
+};
+
+/// output[g] = the sum of weights[i] * table[rows[i]] for i from offsets[g] up to offsets[g + 1], in that order.
+/// Offsets must ascend from 0 to the number of rows. The table and output have one floating type; 16-bit ones are
+/// summed in float32. The weights are optional, and float64 for a float64 table and float32 otherwise.
+struct SumRows {
+  static constexpr std::string_view name = "sum_rows";
+  Tensor table, rows, offsets, weights, output;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.table), reads(self.rows), reads(self.offsets), reads(self.weights), writes(self.output);
+  }
+};
+
+/// Sorts n row numbers into g groups of equal ones. `order`[n] gets their positions, stably sorted by row;
+/// the first g of `distinct`[n] each group's row; the first g + 1 of `offsets`[n + 1] where each group starts in
+/// `order`, and then n; and `count`[1] gets g. The rest of `distinct` and `offsets` is unspecified.
+struct GroupRows {
+  static constexpr std::string_view name = "group_rows";
+  Tensor rows;
+  int64_t height = 0;
+  Tensor order, distinct, offsets, count;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.rows), writes(self.order), writes(self.distinct), writes(self.offsets), writes(self.count);
+  }
+};
+
+/// output[i] = the last g with sorted[g] <= i: given offsets, the group of each position.
+struct GroupOfPosition {
+  static constexpr std::string_view name = "group_of_position";
+  Tensor sorted, output;
+  static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.sorted), writes(self.output); }
+};
+
+/// `tensor` as a contiguous [size(0), the rest] table.
+Tensor as_table(const Tensor& tensor);
+
+}  // namespace paddle_dp
