@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "collectives/core/backend.h"
+
+namespace paddle_dp {
+
+/// A dense collective whose arguments have been checked, ready for any back end.
+struct Call {
+  /// Picks the operation of the back end. It gets contiguous tensors in memory that the back end can reach.
+  using Perform = void (*)(Backend& backend, const Call& call, std::byte* input, std::byte* output);
+
+  Fingerprint id;
+  Perform perform = nullptr;
+  Tensor output;  ///< Undefined in a barrier.
+  Tensor input;   ///< Undefined if `output` is the input too.
+  Reduction reduction;
+  std::vector<Slice> input_slices;
+  std::vector<Slice> output_slices;
+};
+
+// The checks that the collectives share. `name` is the collective's, and they throw `InvalidArgument`.
+
+void require_tensor(std::string_view name, const Tensor& tensor);
+/// Both are defined, of one type, and on one device.
+void require_alike(std::string_view name, const Tensor& input, const Tensor& output);
+/// `part` is as large as the `slice` of `whole`, and is either that slice or apart from `whole`.
+void require_part(std::string_view name, const Tensor& part, const Tensor& whole, Slice slice);
+void require_root(std::string_view name, int root, int ranks);
+bool overlap(const Tensor& a, const Tensor& b);
+
+Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int ranks);
+/// Where the parts that `lengths` describes lie in a contiguous `whole`.
+std::vector<Slice> slices_of(std::string_view name, const Tensor& whole, const Lengths& lengths, int ranks);
+/// For `Fingerprint::lengths`. It is 0 for slices of one size.
+uint32_t hash_of(Slices slices);
+
+/// Every rank's `bytes` at `own`, in the order of the ranks, as the call `id`.
+void all_gather_bytes(const Communicator& world, const Fingerprint& id, const void* own, int64_t bytes, void* all);
+
+template <class Plain>
+std::vector<Plain> all_gather_values(const Communicator& world, const Fingerprint& id, const Plain& own) {
+  static_assert(std::is_trivially_copyable_v<Plain>);
+  std::vector<Plain> all(world.size());
+  all_gather_bytes(world, id, &own, sizeof own, all.data());
+  return all;
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include <paddle_dp/communicator.h>
+
+#include "collectives/core/group.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp {
+
+Communicator Communicator::alone(const CommunicatorOptions& options) {
+  const Topology topology = make_topology(0, {0}, [](int) { return ""; });
+  return form_group(topology, {.options = options}, [](const Contact& own) { return Contacts{{own}}; });
+}
+
+int Communicator::rank() const { return group_->topology().rank; }
+int Communicator::size() const { return group_->topology().size(); }
+int Communicator::local_rank() const { return group_->topology().local_rank; }
+int Communicator::local_size() const { return group_->topology().local_size(); }
+Device Communicator::device() const { return group_->job().options.device; }
+std::string Communicator::backend() const { return group_->backend(); }
+bool Communicator::overlaps() const { return group_->overlaps(); }
+
+Tensor Communicator::allocate(const Shape& shape, DType dtype) const { return group_->allocate(shape, dtype); }
+
+Communicator Communicator::split(int color, int key) const {
+  struct Choice {
+    int color;
+    int key;
+  };
+  const std::vector<Choice> choices = all_gather_values(*this, {.kind = CallKind::split}, Choice{color, key});
+  std::vector<int> members;
+  for (int peer = 0; peer < size(); ++peer) {
+    if (choices[peer].color == color) members.push_back(peer);
+  }
+  std::stable_sort(members.begin(), members.end(), [&](int a, int b) { return choices[a].key < choices[b].key; });
+
+  const Topology& parent = group_->topology();
+  std::vector<int> hosts(members.size());
+  std::transform(members.begin(), members.end(), hosts.begin(), [&](int member) { return parent.host_of[member]; });
+  const auto new_rank = static_cast<int>(std::find(members.begin(), members.end(), rank()) - members.begin());
+  const Topology topology = make_topology(new_rank, hosts, [&](int peer) { return parent.hosts[hosts[peer]].name; });
+  return form_group(topology, group_->job(), [&](const Contact& own) {
+    const std::vector<Contact> contacts = all_gather_values(*this, {.kind = CallKind::split}, own);
+    return pick_contacts(topology, [&](int peer) { return contacts[members[peer]]; });
+  });
+}
+
+void Communicator::abort(const std::string& reason) const {
+  group_->monitor().report({rank(), fmt::format("{} has given up: {}", group_->topology().describe(rank()), reason)});
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,95 @@
+// How ranks that know of each other become a group.
+#include "collectives/core/formation.h"
+
+#include <array>
+#include <map>
+
+#include "collectives/core/group.h"
+#include "collectives/shm/shm_backend.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp {
+namespace {
+
+CardBackendFactory& card_backend_of(DeviceKind kind) {
+  static std::array<CardBackendFactory, device_kind_count> factories;
+  return factories.at(static_cast<size_t>(kind));
+}
+
+Crowding crowding_of(const std::vector<Contact>& local) {
+  cpu_set_t any{};
+  for (const Contact& contact : local) CPU_OR(&any, &any, &contact.cores);
+  return {.cores = std::max(CPU_COUNT(&any), 1), .ranks = static_cast<int>(local.size())};
+}
+
+Seconds duration_or(std::optional<Seconds> given, const char* name, Seconds standard) {
+  require(!given || given->count() > 0, "CommunicatorOptions::{} must be above 0 s", name);
+  return given.value_or(standard);
+}
+
+}  // namespace
+
+void register_card_backend(DeviceKind kind, CardBackendFactory factory) { card_backend_of(kind) = std::move(factory); }
+
+Topology make_topology(int rank, const std::vector<int>& host_ids, const std::function<std::string(int)>& name_of) {
+  Topology topology{.rank = rank};
+  std::map<int, int> host_with_id;
+  for (int peer = 0; peer < std::ssize(host_ids); ++peer) {
+    const auto [entry, is_new] = host_with_id.emplace(host_ids[peer], topology.host_count());
+    if (is_new) topology.hosts.push_back({.name = name_of(peer)});
+    std::vector<int>& neighbours = topology.hosts[entry->second].ranks;
+    if (peer == rank) topology.local_rank = static_cast<int>(neighbours.size());
+    neighbours.push_back(peer);
+    topology.host_of.push_back(entry->second);
+  }
+  return topology;
+}
+
+Contacts pick_contacts(const Topology& topology, const std::function<Contact(int rank)>& contact_of) {
+  Contacts contacts;
+  for (const int rank : topology.local_ranks()) contacts.local.push_back(contact_of(rank));
+  return contacts;
+}
+
+Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce) {
+  return Communicator(std::make_shared<Group>(topology, job, introduce));
+}
+
+Group::Group(const Topology& topology, JobContext job, const Introductions& introduce) : job_(std::move(job)) {
+  connect(topology, introduce);
+  if (host_ && card_backend_of(job_.options.device.kind)) connect_cards();
+}
+
+void Group::connect(const Topology& topology, const Introductions& introduce) {
+  const Seconds timeout = duration_or(job_.options.timeout, "timeout", settings().timeout);
+  const Seconds stall_warning = duration_or(job_.options.stall_warning, "stall_warning", settings().stall_warning);
+  require<Error>(topology.host_count() == 1, "the ranks are on {} hosts, but must share one", topology.host_count());
+  const bool leads = topology.local_rank == 0;
+  handover_ = std::make_unique<Handover>(leads && topology.local_size() > 1);
+  Contact own{.handover = handover_->address(), .secret = random_id()};
+  sched_getaffinity(0, sizeof own.cores, &own.cores);
+  const Contacts contacts = introduce(own);
+  if (job_.crowding.cores == 0) job_.crowding = crowding_of(contacts.local);
+
+  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(settings().join_timeout);
+  const Contact& leader = contacts.local[0];
+  handover_->connect(topology, leader.handover, fmt::format("{:016x}{}", leader.secret, job_.token), deadline);
+  const auto share = [&](int64_t bytes) { return leads ? handover_->offer(bytes) : handover_->take(deadline); };
+  monitor_ =
+      std::make_unique<Monitor>(topology, share(Monitor::board_bytes(topology.local_size())), timeout, stall_warning);
+  handover_->meet(topology, deadline);
+  if (topology.local_size() > 1) {
+    host_ =
+        std::make_unique<ShmBackend>(share(Channel::segment_bytes(topology.local_size())), *monitor_, job_.crowding);
+  }
+}
+
+void Group::connect_cards() {
+  const auto broadcast_bytes = [&](std::span<std::byte> bytes) {
+    const Communicator unowned(std::shared_ptr<Group>(std::shared_ptr<Group>(), this));
+    broadcast(unowned, Tensor::wrap(bytes.data(), {std::ssize(bytes)}, uint8));
+  };
+  card_ = card_backend_of(job_.options.device.kind)({job_.options.device, *monitor_, broadcast_bytes});
+}
+
+}  // namespace paddle_dp

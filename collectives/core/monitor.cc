@@ -1,0 +1,159 @@
+#include "collectives/core/monitor.h"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+
+namespace paddle_dp {
+
+// Zeroed memory is a valid board.
+struct alignas(128) Monitor::Board {
+  std::atomic<int> reporter;  // One more than the local rank whose seat holds the first failure.
+  // News of other hosts, from the leader. A rank is stored plus one, after the fields that go with it.
+  alignas(128) std::atomic<int> slowest_rank;
+  std::atomic<int64_t> slowest_progress;
+  std::atomic<int> departed_rank;
+  std::atomic<int64_t> departed_progress;
+  std::atomic<bool> departed_orderly;
+};
+
+// Written by its rank alone, so that one that dies halfway through a report blocks no other.
+struct alignas(128) Monitor::Seat {
+  std::atomic<int64_t> progress;
+  std::atomic<bool> left;
+  std::atomic<bool> reporting;
+  int peer;
+  std::array<char, 4000> cause;
+};
+
+namespace {
+
+flock seat_lock(int local_rank) { return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = local_rank, .l_len = 1}; }
+
+}  // namespace
+
+int64_t Monitor::board_bytes(int local_size) { return sizeof(Board) + local_size * sizeof(Seat); }
+
+Monitor::Monitor(Topology topology, std::shared_ptr<Segment> board, Seconds timeout, Seconds stall_warning)
+    : topology_(std::move(topology)),
+      segment_(std::move(board)),
+      board_(reinterpret_cast<Board*>(segment_->data())),
+      timeout_(timeout),
+      stall_warning_(stall_warning) {
+  // A process's lock, which a forked child does not inherit.
+  flock lock = seat_lock(topology_.local_rank);
+  if (fcntl(segment_->descriptor(), F_SETLK, &lock) != 0) fail_with_errno("cannot lock shared memory");
+}
+
+Monitor::Seat& Monitor::seat(int local_rank) const { return reinterpret_cast<Seat*>(board_ + 1)[local_rank]; }
+
+void Monitor::begin(const Fingerprint& call) {
+  call_ = call;
+  if (board_->reporter.load(std::memory_order_relaxed) != 0) raise({});
+  seat(topology_.local_rank).progress.store(++progress_, std::memory_order_relaxed);
+}
+
+void Monitor::end() { seat(topology_.local_rank).progress.store(++progress_, std::memory_order_relaxed); }
+
+void Monitor::leave() { seat(topology_.local_rank).left = true; }
+
+void Monitor::check(Wait& wait, int awaited) {
+  if (board_->reporter != 0) raise({});
+  if (const std::optional<Departure> gone = departure(); gone && gone->position.progress <= progress_) {
+    const int peer = gone->position.rank;
+    raise({peer, fmt::format("{} {}", topology_.describe(peer),
+                             gone->orderly ? "has left without making this call" : "has died or exited")});
+  }
+  const Seconds waited = Clock::now() - wait.since;
+  if (waited >= timeout_) {
+    const int peer = blame(awaited);
+    raise({peer, fmt::format("{} is stuck: it has kept {} waiting for {:g} s, the limit that PADDLE_DP_TIMEOUT sets",
+                             topology_.describe(peer), to_string(call_), timeout_.count())});
+  }
+  if (waited >= stall_warning_ * (int64_t{1} << wait.warnings)) {
+    ++wait.warnings;
+    log_warning("{} has waited {:.1f} s for {}, and fails at {:g} s", to_string(call_), waited.count(),
+                topology_.describe(blame(awaited)), timeout_.count());
+  }
+}
+
+int Monitor::blame(int awaited) const {
+  if (const Position here = slowest_here(); here.progress < progress_) return here.rank;
+  const int elsewhere = board_->slowest_rank - 1;
+  const bool is_behind = elsewhere >= 0 && board_->slowest_progress < progress_;
+  return is_behind && topology_.host_of[elsewhere] != topology_.host() ? elsewhere : awaited;
+}
+
+void Monitor::raise(const Failure& failure) {
+  report(failure);
+  const Failure first = this->failure().value_or(failure);
+  throw CommunicationError(fmt::format("rank {}: {}: {}", topology_.rank, name_of(call_), first.cause), topology_.rank,
+                           first.peer);
+}
+
+void Monitor::raise_disagreement(int rank, const Fingerprint& call, int peer, const Fingerprint& peer_call) {
+  raise({peer, fmt::format("the ranks disagree: {} calls {}, but {} calls {}", topology_.describe(rank),
+                           to_string(call), topology_.describe(peer), to_string(peer_call))});
+}
+
+void Monitor::report(const Failure& failure) {
+  Seat& own = seat(topology_.local_rank);
+  if (board_->reporter != 0 || own.reporting.exchange(true)) return;
+  own.peer = failure.peer;
+  failure.cause.copy(own.cause.data(), own.cause.size() - 1);
+  int nobody = 0;
+  board_->reporter.compare_exchange_strong(nobody, topology_.local_rank + 1);
+}
+
+std::optional<Failure> Monitor::failure() const {
+  const int reporter = board_->reporter;
+  if (reporter == 0) return std::nullopt;
+  return Failure{seat(reporter - 1).peer, seat(reporter - 1).cause.data()};
+}
+
+Position Monitor::slowest_here() const {
+  Position slowest{.progress = INT64_MAX};
+  for (int local = 0; local < topology_.local_size(); ++local) {
+    const int64_t progress = seat(local).progress;
+    if (progress < slowest.progress) slowest = {topology_.local_ranks()[local], progress};
+  }
+  return slowest;
+}
+
+std::optional<Departure> Monitor::departure_here() const {
+  std::optional<Departure> earliest;
+  for (int local = 0; local < topology_.local_size(); ++local) {
+    // This form of the query also sees the locks of this process.
+    flock lock = seat_lock(local);
+    const bool ended = fcntl(segment_->descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+    const bool left = seat(local).left;
+    const int64_t progress = seat(local).progress;
+    if ((ended || left) && (!earliest || progress < earliest->position.progress)) {
+      earliest = {{topology_.local_ranks()[local], progress}, left};
+    }
+  }
+  return earliest;
+}
+
+std::optional<Departure> Monitor::departure() const {
+  const std::optional<Departure> here = departure_here();
+  const int rank = board_->departed_rank - 1;
+  if (rank < 0 || (here && here->position.progress <= board_->departed_progress)) return here;
+  return Departure{{rank, board_->departed_progress}, board_->departed_orderly};
+}
+
+void Monitor::post_slowest(Position position) {
+  board_->slowest_progress = position.progress;
+  board_->slowest_rank = position.rank + 1;
+}
+
+void Monitor::post_departure(Departure departure) {
+  board_->departed_progress = departure.position.progress;
+  board_->departed_orderly = departure.orderly;
+  board_->departed_rank = departure.position.rank + 1;
+}
+
+}  // namespace paddle_dp

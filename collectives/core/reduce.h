@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <paddle_dp/collectives.h>
+
+namespace paddle_dp {
+
+struct Reduction {
+  DType dtype = float32;
+  ReduceOp op = ReduceOp::sum;  ///< A mean is a sum here, and has a `divisor`.
+  int divisor = 1;
+};
+
+/// Combines `bytes` of each source, element by element. `output` may be one of the sources.
+///
+/// The order of every sum on the host is decided here. It is the binary tree that pairs neighbours and carries an odd
+/// one up: ((0 + 1) + (2 + 3)) + 4. It depends on nothing but the number of sources, and an aligned run of 2^k sources
+/// may be replaced by its own sum. 16-bit values are combined and divided in float32, and rounded once.
+void reduce_in_order(Reduction reduction, std::span<const std::byte* const> sources, std::byte* output, int64_t bytes);
+
+}  // namespace paddle_dp

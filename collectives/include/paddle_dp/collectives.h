@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <paddle_dp/communicator.h>
+#include <paddle_dp/selected_rows.h>
+
+/// @file
+/// Every rank of `world` calls the same collective with the same type, number of elements, op and root. If they do not,
+/// or a peer is lost, all throw `CommunicationError`. Tensors may be strided, empty, and on any device.
+/// A blocking call and its `start_` form are the same collective, and calls take effect in the order made.
+
+namespace paddle_dp {
+
+/// Reductions give the same bits on every rank. 16-bit types are accumulated in float32, integers wrap, `min` and `max`
+/// keep a NaN, and `mean` needs a floating type.
+enum class ReduceOp : uint8_t { sum, mean, min, max, product };
+
+/// How axis 0 of a tensor is cut into consecutive parts, one for each rank. Empty stands for `even_lengths`.
+using Lengths = std::vector<int64_t>;
+
+/// `parts` lengths that add up to `total` and differ by at most one, the longer ones first.
+Lengths even_lengths(int64_t total, int parts);
+
+/// A view of this rank's part of `whole`. Given as `part` below, it makes the collective work in place.
+Tensor own_part(const Communicator& world, const Tensor& whole, const Lengths& lengths = {});
+
+/// A started collective. It holds its tensors; leave them alone until it is done. Default-constructed, it is done.
+class Work {
+ public:
+  Work() = default;
+
+  /// Throws what the collective threw. On a card, later work on the compute stream sees the result.
+  void wait() const;
+  /// Whether `wait` would return at once.
+  bool done() const;
+
+ private:
+  friend class Group;
+  struct Pending;
+  std::shared_ptr<Pending> pending_;
+};
+
+/// Returns when every rank has called it.
+void barrier(const Communicator& world);
+[[nodiscard]] Work start_barrier(const Communicator& world);
+
+/// Overwrites `tensor` with that of `root`.
+void broadcast(const Communicator& world, const Tensor& tensor, int root = 0);
+[[nodiscard]] Work start_broadcast(const Communicator& world, const Tensor& tensor, int root = 0);
+
+/// Overwrites `tensor` with the element-wise reduction of all ranks' tensors.
+void all_reduce(const Communicator& world, const Tensor& tensor, ReduceOp op = ReduceOp::sum);
+[[nodiscard]] Work start_all_reduce(const Communicator& world, const Tensor& tensor, ReduceOp op = ReduceOp::sum);
+
+/// Writes this rank's part of the reduction of `whole` to `part`, and nothing else.
+void reduce_scatter(const Communicator& world, const Tensor& whole, const Tensor& part, ReduceOp op = ReduceOp::sum,
+                    const Lengths& lengths = {});
+[[nodiscard]] Work start_reduce_scatter(const Communicator& world, const Tensor& whole, const Tensor& part,
+                                        ReduceOp op = ReduceOp::sum, const Lengths& lengths = {});
+
+/// Fills `whole` with every rank's `part`.
+void all_gather(const Communicator& world, const Tensor& part, const Tensor& whole, const Lengths& lengths = {});
+[[nodiscard]] Work start_all_gather(const Communicator& world, const Tensor& part, const Tensor& whole,
+                                    const Lengths& lengths = {});
+/// The ranks' tensors joined along axis 0, whose lengths may differ. A scalar counts as a tensor of length 1.
+Tensor all_gather(const Communicator& world, const Tensor& part);
+
+/// Sends part `r` of `input` to rank `r`, and fills part `r` of `output` from rank `r`. The two must not overlap.
+void all_to_all(const Communicator& world, const Tensor& input, const Tensor& output, const Lengths& send_lengths = {},
+                const Lengths& receive_lengths = {});
+[[nodiscard]] Work start_all_to_all(const Communicator& world, const Tensor& input, const Tensor& output,
+                                    const Lengths& send_lengths = {}, const Lengths& receive_lengths = {});
+/// The `receive_lengths` that match the ranks' `send_lengths`.
+Lengths exchange_lengths(const Communicator& world, const Lengths& send_lengths);
+
+}  // namespace paddle_dp

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <paddle_dp/tensor.h>
+
+namespace paddle_dp {
+
+/// A collective that cannot complete: a peer is dead, gone, stuck or disagrees. The communicator stays broken.
+class CommunicationError : public Error {
+ public:
+  CommunicationError(const std::string& message, int rank, int peer) : Error(message), rank_(rank), peer_(peer) {}
+
+  /// The rank that throws.
+  int rank() const { return rank_; }
+  /// The rank that caused the failure. It may be this one.
+  int peer() const { return peer_; }
+
+ private:
+  int rank_;
+  int peer_;
+};
+
+struct CommunicatorOptions {
+  /// What `Communicator::device()` returns.
+  Device device = cpu;
+  /// How long a collective waits for a live peer before it fails. The default is `PADDLE_DP_TIMEOUT`.
+  std::optional<std::chrono::duration<double>> timeout;
+  /// How long it waits before it logs whom it waits for. The default is `PADDLE_DP_STALL_WARNING`.
+  std::optional<std::chrono::duration<double>> stall_warning;
+};
+
+class Group;
+
+/// A shared handle to a group of ranks. All ranks make the same calls in the same order, each from one thread at a
+/// time. A rank leaves the group when its last handle goes, after the collectives that it has started.
+class Communicator {
+ public:
+  /// Joins the job that started this process; a world of one if none did.
+  static Communicator from_environment(const CommunicatorOptions& options = {});
+  /// A world of one.
+  static Communicator alone(const CommunicatorOptions& options = {});
+
+  int rank() const;
+  int size() const;
+  /// Among the group's ranks on this host.
+  int local_rank() const;
+  int local_size() const;
+  Device device() const;
+  /// Such as "shm" or "shm+gloo"; "none" in a world of one.
+  std::string backend() const;
+  /// Whether something other than the caller's cores can advance a started collective: a network, a card, a spare core.
+  bool overlaps() const;
+
+  /// Collective. A zeroed tensor on `device()` that the ranks of a host map, so that it and its contiguous views need
+  /// no staging copy. It may outlive the communicator.
+  Tensor allocate(const Shape& shape, DType dtype) const;
+  /// Collective. The ranks that give the same colour form a new group, ordered by `key` and then by rank, with its own
+  /// order of calls.
+  Communicator split(int color, int key = 0) const;
+  /// Tells the peers why this rank gives up: their pending and later calls throw with `reason`. Any thread may call.
+  void abort(const std::string& reason) const;
+
+  /// For the library's own use.
+  explicit Communicator(std::shared_ptr<Group> group) : group_(std::move(group)) {}
+  Group& group() const { return *group_; }
+
+ private:
+  std::shared_ptr<Group> group_;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "collectives/core/backend.h"
+#include "collectives/shm/channel.h"
+#include "collectives/shm/tuning.h"
+
+namespace paddle_dp {
+
+/// The collectives among the ranks of one host, numbered by local rank.
+///
+/// When all ranks pass buffers from the same `Communicator::allocate` call, they read each other's directly
+/// (mapped.cc). Small calls, and those on other memory, are copied through the channel's slots (staged.cc).
+class ShmBackend final : public Backend {
+ public:
+  ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowding crowding);
+
+  void begin(const Fingerprint& call) override { channel_.begin(call); }
+  void barrier() override { channel_.step(); }
+  void broadcast(std::byte* data, int64_t bytes, int root) override;
+  void all_reduce(std::byte* data, int64_t bytes, Reduction reduction) override;
+  void reduce_scatter(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction) override;
+  void all_gather(const std::byte* part, std::byte* whole, Slices slices) override;
+  void all_to_all(const std::byte* input, Slices sent, std::byte* output, Slices received) override;
+
+ private:
+  /// Takes a step. If every rank's buffer is mapped here, fills `buffers_` with them and returns true.
+  bool find_buffers(const std::byte* own);
+  void reduce_mapped(Slice slice, std::byte* output, Reduction reduction);
+  void all_reduce_mapped(std::byte* data, int64_t bytes, Reduction reduction);
+  void all_gather_mapped(std::byte* whole, Slices slices);
+
+  /// The room for one peer in a slot that holds something for each.
+  int64_t lane_bytes(int64_t longest_slice) const;
+  /// Reduces what the last step has brought at `offset` of inboxes of `box_bytes`, with `own` in this rank's place.
+  void reduce_inboxes(int64_t box_bytes, int64_t offset, const std::byte* own, std::byte* output, int64_t bytes,
+                      Reduction reduction);
+  void all_reduce_at_once(std::byte* data, int64_t bytes, Reduction reduction);
+  void all_reduce_staged(std::byte* data, int64_t bytes, Reduction reduction);
+  void reduce_scatter_staged(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction);
+  void all_gather_staged(std::byte* whole, Slices slices);
+
+  Channel channel_;
+  const int rank_;
+  const int size_;
+  const ShmTuning tuning_;
+  // By rank. They are kept so that a call allocates nothing.
+  std::vector<std::byte*> buffers_;
+  std::vector<const std::byte*> sources_;
+  std::vector<Slice> slices_;
+};
+
+}  // namespace paddle_dp
