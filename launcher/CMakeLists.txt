@@ -1,3 +1,12 @@
-if(NOT TARGET paddle_dp_rendezvous)
-  add_subdirectory(../collectives/rendezvous ../collectives/rendezvous)
-endif()
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+
+add_library(paddle_dp_launcher STATIC)
+paddle_dp_sources(paddle_dp_launcher plan/*.cc supervisor/*.cc submit/*.cc)
+paddle_dp_grpc_service(paddle_dp_launcher launcher/control.proto)
+target_compile_definitions(paddle_dp_launcher PRIVATE PADDLE_DP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(paddle_dp_launcher
+  PUBLIC PaddleDP::rendezvous paddle_dp_launcher_service
+  PRIVATE CLI11::CLI11 PkgConfig::hwloc ${CMAKE_DL_LIBS})
+
+paddle_dp_program(paddle-launch main.cc)
+target_link_libraries(paddle-launch PRIVATE paddle_dp_launcher)

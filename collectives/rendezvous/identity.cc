@@ -94,9 +94,8 @@ Identity hand_made_identity(const Environment& environment, RankVariables names)
 
 // Launchers nest, as when srun starts torchrun, and the innermost one counts.
 std::optional<Identity> innermost_identity(const Environment& environment) {
-  if (has(environment, open_mpi_variables.size) && !has(environment, "TORCHELASTIC_RUN_ID")) {
-    return mpirun_identity(environment);
-  }
+  const bool under_torchrun = has(environment, "TORCHELASTIC_RUN_ID") && !has(environment, "PADDLE_DP_RENDEZVOUS");
+  if (has(environment, open_mpi_variables.size) && !under_torchrun) return mpirun_identity(environment);
   const bool in_step = has(environment, slurm_variables.size);
   for (const RankVariables& names : {paddle_variables, torch_variables}) {
     if (has(environment, names.size) && (has(environment, names.rank) || !in_step)) {

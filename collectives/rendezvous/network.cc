@@ -5,6 +5,7 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <openssl/crypto.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -128,6 +129,31 @@ std::string interface_with(const std::string& address) {
     if (interface.address == address) return interface.name;
   }
   return "";
+}
+
+bool is_another_users(std::string_view peer) {
+  const std::vector<std::string> parts = split_list(peer, ":");
+  in_addr address{};
+  if (parts.size() != 3 || inet_pton(AF_INET, parts[1].c_str(), &address) != 1) return false;
+  // The kernel lists this host's sockets, and gRPC's IPv4 ones among those of IPv6.
+  const std::string wanted = fmt::format("{:08X}:{:04X}", address.s_addr, parse_count(parts[2], "a peer's port"));
+  for (const char* path : {"/proc/net/tcp6", "/proc/net/tcp"}) {
+    std::ifstream table(path);
+    for (std::string line; std::getline(table, line);) {
+      if (line.find(wanted) == std::string::npos) continue;
+      const std::vector<std::string> fields = split_list(line, " ");
+      const bool established = fields.at(3) == "01";
+      if (established && fields.at(1).ends_with(wanted)) return fields.at(7) != std::to_string(geteuid());
+    }
+  }
+  return false;
+}
+
+void allow_many_connections() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 int port_for(std::string_view job_name) {

@@ -15,6 +15,7 @@ namespace paddle_dp::rendezvous {
 class Server::Loop {
  public:
   Loop(int size, std::string token, Endpoint where) : board_(size, std::move(token)), where_(std::move(where)) {
+    if (size > 256) allow_many_connections();
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
     queue_ = builder.AddCompletionQueue();
@@ -90,7 +91,10 @@ class Server::Loop {
       if (--undelivered_ == 0) all_delivered_.notify_all();
     } else if (!closing_) {
       await_call();
-      if (ok) board_.receive(*call.release());
+      if (!ok) return;
+      Call& caller = *call.release();
+      const bool intrudes = checks_user_ && caller.received.has_join() && is_another_users(caller.context.peer());
+      intrudes ? caller.refuse("the job there belongs to another user") : board_.receive(caller);
     }
   }
 
@@ -101,6 +105,8 @@ class Server::Loop {
   bool closing_ = false;  // Guarded by mutex_.
   std::atomic<int64_t> traffic_ = 0;
   Endpoint where_;
+  // Ranks that know a fixed port were told no random token, and theirs may be one that any user can guess.
+  const bool checks_user_ = where_.port != 0;
   wire::Rendezvous::AsyncService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;

@@ -1,0 +1,271 @@
+#include "launcher/plan/options.h"
+
+#include <algorithm>
+#include <map>
+
+#include <CLI/CLI.hpp>
+
+#include "runtime/base/check.h"
+#include "runtime/base/settings.h"
+
+namespace paddle_dp::launcher {
+namespace {
+
+constexpr std::string_view shield_marker = "--shielded";
+
+// The flags of other launchers' modes, by what they belong to.
+const std::map<std::string, Words> missing_modes = {
+    {"parameter-server mode",
+     {"--servers", "--trainers", "--workers", "--server_num", "--trainer_num", "--worker_num", "--heter_workers",
+      "--heter_worker_num", "--heter_devices", "--coordinators", "--coordinator_num", "--http_port", "--gloo_port",
+      "--with_gloo"}},
+    {"auto-parallel mode",
+     {"--auto_parallel_config", "--auto_cluster_config", "--auto_tuner_json", "--enable_auto_mapping",
+      "--cluster_topo_path", "--rank_mapping_path"}},
+    {"elastic mode", {"--elastic_server", "--elastic_pre_hook", "--np", "--scale", "--force"}},
+    {"PaddleCloud", {"--use_paddlecloud"}},
+    {"Ascend and Cambricon cards", {"--ascend_npus", "--mlus"}},
+    {"torchrun's Python plug-ins", {"--run_path", "--logs_specs", "--event_log_handler", "--rdzv_conf"}},
+};
+
+// CLI11's table of flags, and what it lacks: several variables for a flag, and Paddle's `--switch true`.
+class Flags {
+ public:
+  explicit Flags(Options& options) : options_(options) {
+    app_.footer("Usage: paddle-launch [flags] program [arguments]\nIn a flag's name, - and _ are the same.");
+    app_.set_version_flag("--version", "paddle-launch " PADDLE_DP_VERSION);
+    app_.option_defaults()->take_last();
+    declare_ranks();
+    declare_hosts();
+    declare_submission();
+    declare_supervision();
+    declare_tolerated();
+  }
+
+  bool parse(const Words& arguments, const Environment& environment);
+
+ private:
+  template <class Value>
+  CLI::Option* add(const std::string& names, Value& value, const std::string& help, Words variables = {}) {
+    const std::string note = variables.empty() ? "" : fmt::format(" [{}]", variables.front());
+    CLI::Option* option = nullptr;
+    if constexpr (std::is_same_v<Value, bool>) {
+      option = app_.add_flag(names, value, help + note);
+    } else {
+      option = app_.add_option(names, value, help + note);
+    }
+    if constexpr (std::is_same_v<Value, Words>) option->allow_extra_args(false)->take_all();
+    variables_.emplace_back(option, std::move(variables));
+    return option->group(group_);
+  }
+
+  void declare_ranks();
+  void declare_hosts();
+  void declare_submission();
+  void declare_supervision();
+  void declare_tolerated();
+  size_t read_flag(const Words& arguments, size_t at);
+
+  Options& options_;
+  CLI::App app_{"Starts the ranks of a data-parallel job, and supervises them.", "paddle-launch"};
+  std::string group_;
+  std::vector<std::pair<const CLI::Option*, Words>> variables_;
+  std::string unused_;
+  bool unused_switch_ = false;
+};
+
+const CLI::Range port_range(1, 65535);
+const CLI::Range seconds_range(0.0, 1e9);
+
+void Flags::declare_ranks() {
+  Options& o = options_;
+  group_ = "Ranks and cards";
+  add("--nproc_per_node,--nproc", o.nproc_per_node, "Ranks on this host: N, gpu, xpu, cpu or auto; default: one a card",
+      {"PADDLE_NPROC_PER_NODE", "PET_NPROC_PER_NODE"});
+  add("--gpus,--devices,--selected_gpus,--npus", o.gpus, "The cards to use, by number or UUID; or cpu",
+      {"PADDLE_DEVICES"});
+  add("--xpus,--selected_xpus", o.xpus, "The Kunlun cards to use");
+  add("--share_cards", o.share_cards, "Let several ranks use one card, for testing");
+  add("--bind_cores", o.bind_cores, "Give each rank its own cores, unless this is followed by false");
+  add("--backend", o.backend, "The engine between hosts")
+      ->check(CLI::IsMember({"auto", "gloo", "mpi", "nccl", "bkcl"}));
+  add("-m,--module", o.module, "The program is a Python module");
+  add("--no_python", o.no_python, "Execute a .py program directly");
+}
+
+void Flags::declare_hosts() {
+  Options& o = options_;
+  group_ = "Several hosts, one launcher on each";
+  add("--nnodes", o.nnodes, "The number of hosts", {"PADDLE_NNODES", "PET_NNODES"});
+  add("--master,--master_addr,--rdzv_endpoint", o.master, "host:port where the launchers meet",
+      {"PADDLE_MASTER", "PET_RDZV_ENDPOINT", "PET_MASTER_ADDR"});
+  add("--master_port", o.master_port, "That port, given apart", {"PET_MASTER_PORT"})->check(port_range);
+  add("--rank,--node_rank", o.rank, "This host's place, from 0; default: automatic",
+      {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK"})
+      ->check(CLI::Range(-1, INT_MAX));
+  add("--ips,--cluster_node_ips", o.ips, "All hosts in order, instead of --master and --nnodes", {"PADDLE_IPS"});
+  add("--host,--node_ip,--local_addr", o.host, "This host's address", {"POD_IP"});
+  add("--start_port,--started_port", o.start_port, "The port of the first rank's endpoint",
+      {"PADDLE_START_PORT", "FLAGS_START_PORT"})
+      ->check(CLI::Range(2, 65535));
+  add("--sort_ip", o.sort_ip, "Order the hosts by address", {"PADDLE_SORT_IP"});
+  add("--standalone", o.standalone, "Run on this host alone, whatever the environment says");
+  add("--interface", o.interface, "The network interface of every engine", {"PADDLE_DP_INTERFACE"});
+  add("--job_id,--rdzv_id", o.job_id, "Launchers with another id are refused", {"PADDLE_JOB_ID", "PET_RDZV_ID"});
+  add("--secret_file", o.secret_file, "Holds a secret that every launcher must know, as PADDLE_DP_JOB_TOKEN does");
+}
+
+void Flags::declare_submission() {
+  Options& o = options_;
+  group_ = "Submission";
+  add("--hostfile", o.hostfile, "Start the job on these hosts through mpirun");
+  add("--mpirun_args", o.mpirun_args, "More options for mpirun, in one string");
+  add("--submit", o.submit, "Write a batch script and submit it")->check(CLI::IsMember({"slurm"}));
+  add("--sbatch_args", o.sbatch_args, "More options for sbatch, in one string");
+  add("--setup", o.setup, "A shell line to run first, such as 'module load cuda'; may be repeated");
+  add("--parent", o.parent, "")->group("");
+  add("--earlier_attempts", o.earlier_attempts, "")->group("");
+}
+
+void Flags::declare_supervision() {
+  Options& o = options_;
+  group_ = "Supervision";
+  add("--max_restart,--max_restarts", o.max_restart, "How often all ranks start again after a failure; default 0",
+      {"PADDLE_MAX_RESTART", "PET_MAX_RESTARTS"})
+      ->check(CLI::Range(0, INT_MAX - 1));
+  add("--grace_period,--shutdown_timeout", o.grace_period,
+      "Seconds before SIGKILL; default 30 after a signal, 3 after a failure")
+      ->check(seconds_range);
+  o.join_timeout = Settings().join_timeout.count();
+  add("--join_timeout,--elastic_timeout", o.join_timeout, "Seconds to wait for the other hosts; default 300",
+      {"PADDLE_DP_JOIN_TIMEOUT", "PADDLE_ELASTIC_TIMEOUT"})
+      ->check(CLI::Range(0.001, 1e9));
+  add("--host_timeout", o.host_timeout, "Seconds of silence after which a host counts as lost; default 10")
+      ->check(CLI::Range(1.0, 1e9));
+  group_ = "Output";
+  add("--log_dir", o.log_dir, "Where workerlog.N is written; default log", {"PADDLE_LOG_DIR"});
+  add("--log_overwrite", o.log_overwrite, "Replace earlier logs instead of appending", {"PADDLE_LOG_OVERWRITE"});
+  add("--log_level", o.log_level, "DEBUG, or 10, also prints the plan", {"PADDLE_LOG_LEVEL"})
+      ->transform(CLI::IsMember({"debug", "info", "warning", "error", "critical"}, CLI::ignore_case) |
+                  CLI::Range(0, 50));
+  add("--local_ranks_filter", o.local_ranks_filter, "Show the output of these local ranks only");
+  add("--print_config", o.print_config, "Print the plan before starting");
+  add("--dry_run", o.dry_run, "Print each rank's command and variables, and start nothing");
+}
+
+// Flags of Paddle and torchrun whose usual values ask for what happens anyway.
+void Flags::declare_tolerated() {
+  group_ = "";
+  const auto only = [](const Words& values, const std::string& mode) {
+    return [values, mode](const std::string& value) {
+      if (std::ranges::count(values, lower_case(value)) > 0) return std::string();
+      return fmt::format("'{}' asks for {}, which paddle-launch does not have", value, mode);
+    };
+  };
+  add("--run_mode", unused_, "", {"PADDLE_RUN_MODE"})->check(only({"collective"}, "a mode other than collective"));
+  add("--elastic_level", unused_, "", {"PADDLE_ELASTIC_LEVEL"})->check(only({"-1", "1"}, "elastic regrouping"));
+  add("--rdzv_backend", unused_, "")->check(only({"c10d", "static"}, "an outside server"));
+  add("--role", options_.role, "");
+  for (const char* names : {"--monitor_interval", "--start_method", "-r,--redirects", "-t,--tee", "--numa_binding"}) {
+    add(names, unused_, "");
+  }
+  for (const char* name : {"--legacy", "--enable_gpu_log"}) add(name, unused_switch_, "");
+}
+
+// Records the flag at `at`, and returns where the next one starts.
+size_t Flags::read_flag(const Words& arguments, size_t at) {
+  const std::string& word = arguments[at++];
+  const size_t equals = word.find('=');
+  std::string name = word.substr(0, equals);
+  if (name.size() > 2) std::replace(name.begin() + 2, name.end(), '-', '_');
+  for (const auto& [mode, flags] : missing_modes) {
+    require(std::ranges::count(flags, name) == 0, "{} belongs to {}, which paddle-launch does not support", name, mode);
+  }
+  const CLI::Option* option = app_.get_option_no_throw(name);
+  require(option != nullptr, "unknown flag {}; --help lists them, and the program's own go after its name", name);
+
+  std::string value = "true";
+  if (equals != std::string::npos) {
+    value = word.substr(equals + 1);
+  } else if (option->get_expected_min() > 0) {
+    require(at < arguments.size(), "{} needs a value", name);
+    value = arguments[at++];
+  } else if (at + 1 < arguments.size()) {
+    const Words truths{"true", "false", "yes", "no", "on", "off", "1", "0"};
+    if (std::ranges::count(truths, lower_case(arguments[at])) > 0) value = arguments[at++];
+  }
+  options_.given.emplace_back("--" + option->get_lnames().front(), value);
+  return at;
+}
+
+bool Flags::parse(const Words& arguments, const Environment& environment) {
+  size_t at = 0;
+  while (at < arguments.size() && arguments[at].starts_with('-') && arguments[at] != "--") {
+    at = read_flag(arguments, at);
+  }
+  if (at < arguments.size() && arguments[at] == "--") ++at;
+  options_.program.assign(arguments.begin() + static_cast<std::ptrdiff_t>(at), arguments.end());
+
+  auto flags = options_.given;
+  std::map<std::string, std::string> variable_of;
+  for (const auto& [option, names] : variables_) {
+    const std::string flag = "--" + option->get_lnames().front();
+    const auto set =
+        std::ranges::find_if(names, [&](const auto& name) { return !variable(environment, name).empty(); });
+    if (set == names.end() || std::ranges::any_of(flags, [&](const auto& given) { return given.first == flag; })) {
+      continue;
+    }
+    flags.emplace_back(flag, variable(environment, *set));
+    variable_of[flag] = *set;
+  }
+  Words words;
+  for (const auto& [flag, value] : flags) {
+    const bool is_switch = app_.get_option(flag)->get_expected_min() == 0;
+    append(words, is_switch ? Words{fmt::format("{}={}", flag, value)} : Words{flag, value});
+  }
+  try {
+    app_.parse(Words(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    app_.exit(request);
+    return false;
+  } catch (const CLI::Error& error) {
+    const std::string message = error.what();
+    const auto source = std::ranges::find_if(
+        variable_of, [&](const auto& entry) { return message.find(entry.first) != std::string::npos; });
+    fail("{}{}", message, source == variable_of.end() ? "" : fmt::format(" (set by {})", source->second));
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(const Words& arguments, const Environment& environment) {
+  Words plain = arguments;
+  if (!plain.empty() && plain.front() == shield_marker) {
+    plain.erase(plain.begin());
+    for (std::string& word : plain) word.erase(0, 1);
+  }
+  Options options;
+  if (!Flags(options).parse(plain, environment)) return std::nullopt;
+  require(!options.program.empty(), "no program is named. Usage: paddle-launch [flags] program [arguments]");
+  return options;
+}
+
+Words restate(const Options& options, const Words& dropped, const Words& added) {
+  Words words;
+  for (const auto& [flag, value] : options.given) {
+    if (std::ranges::count(dropped, flag) == 0) append(words, {flag, value});
+  }
+  append(words, added);
+  if (options.program.front().starts_with('-')) words.emplace_back("--");
+  append(words, options.program);
+  return words;
+}
+
+Words shield(const Words& arguments) {
+  Words words{std::string(shield_marker)};
+  for (const std::string& word : arguments) words.push_back("+" + word);
+  return words;
+}
+
+}  // namespace paddle_dp::launcher

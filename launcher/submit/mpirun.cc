@@ -1,0 +1,174 @@
+#include "launcher/submit/mpirun.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <csignal>
+#include <iostream>
+
+#include <fmt/format.h>
+
+#include "launcher/plan/hostfile.h"
+#include "launcher/plan/placement.h"
+#include "launcher/supervisor/control_server.h"
+#include "launcher/supervisor/keeper.h"
+#include "launcher/supervisor/program.h"
+#include "launcher/supervisor/supervisor.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp::launcher {
+namespace {
+
+// How long mpirun may take to end by itself after the verdict, and then after SIGTERM.
+constexpr Seconds mpirun_grace{3};
+
+struct HostfileJob {
+  Options options;
+  /// mpirun's own.
+  Environment environment;
+  std::vector<HostSlots> hosts;
+  /// One launcher for each rank.
+  Cluster cluster;
+};
+
+bool is_forwarded(const std::string& name) {
+  const Words prefixes{"PADDLE_", "NCCL_", "GLOO_", "FLAGS_", "GLOG_", "OMP_", "CUDA_", "XPU_", "PYTHON", "TORCH_"};
+  return name == "PATH" || name == "LD_LIBRARY_PATH" ||
+         std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
+}
+
+std::string without_user(const std::string& host) { return host.substr(host.find('@') + 1); }
+
+// This host's address as the job's hosts can reach it.
+std::string address_for(const std::vector<HostSlots>& hosts) {
+  if (std::string chosen = rendezvous::chosen_address(); !chosen.empty()) return chosen;
+  for (const HostSlots& host : hosts) {
+    if (rendezvous::is_this_host(without_user(host.name))) continue;
+    // The name may be one that only ssh knows.
+    const std::string address = rendezvous::address_towards(without_user(host.name));
+    return address.empty() ? rendezvous::outside_address() : address;
+  }
+  return rendezvous::loopback_address;
+}
+
+// For a host whose line has no number: one for each card that is named, or that this host has.
+int slots_like_here(const Options& options, const Environment& environment) {
+  Options unchecked = options;
+  unchecked.dry_run = true;
+  return std::max(1, static_cast<int>(choose_cards(unchecked, environment, probe_hardware()).cards.size()));
+}
+
+HostfileJob lay_out(const Options& options, const Environment& environment) {
+  HostfileJob job{.options = options, .environment = environment, .hosts = read_hostfile(options.hostfile)};
+  const int nodes = requested_nodes(options).value_or(static_cast<int>(job.hosts.size()));
+  require(nodes <= std::ssize(job.hosts), "--nnodes is {}, but {} has {} hosts", nodes, options.hostfile,
+          job.hosts.size());
+  job.hosts.resize(nodes);
+  const bool all_say = std::ranges::all_of(job.hosts, [](const HostSlots& host) { return host.slots.has_value(); });
+  const int usual_slots = all_say || requested_ranks(options) ? 0 : slots_like_here(options, environment);
+  for (HostSlots& host : job.hosts) {
+    host.slots = requested_ranks(options).value_or(host.slots.value_or(usual_slots));
+    job.cluster.hosts.insert(job.cluster.hosts.end(), *host.slots, without_user(host.name));
+  }
+  job.cluster.launchers = static_cast<int>(job.cluster.hosts.size());
+  job.cluster.is_task = true;
+  job.cluster.master.host = address_for(job.hosts);
+
+  job.environment["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
+  // The launchers share the cores out. As a variable, it yields to a --bind-to of the user's.
+  job.environment.emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
+  if (!options.interface.empty()) job.environment["OMPI_MCA_oob_tcp_if_include"] = options.interface;
+  return job;
+}
+
+Words mpirun_command(const HostfileJob& job, int earlier_attempts) {
+  const Options& options = job.options;
+  Words slots;
+  for (const HostSlots& host : job.hosts) slots.push_back(fmt::format("{}:{}", host.name, host.slots.value_or(1)));
+  Words command{"mpirun", "-np", std::to_string(job.cluster.launchers), "--host",
+                fmt::to_string(fmt::join(slots, ","))};
+  if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
+  for (const auto& [name, value] : job.environment) {
+    if (is_forwarded(name)) append(command, {"-x", name});
+  }
+  for (const std::string& line : options.mpirun_args) append(command, split_words(line));
+  if (!options.setup.empty()) {
+    // A login shell, because that is where `module` is defined.
+    append(command, {"bash", "-lc", fmt::format("set -e\n{}\nexec \"$0\" \"$@\"", fmt::join(options.setup, "\n"))});
+  }
+  command.push_back(launcher_path());
+  const Words own_flags{"--hostfile", "--mpirun_args", "--setup", "--secret_file", "--dry_run"};
+  const Words parent{"--parent", job.cluster.master.text(), "--earlier_attempts", std::to_string(earlier_attempts)};
+  append(command, shield(restate(options, own_flags, parent)));
+  return command;
+}
+
+// Cards and cores are left out, as each host chooses its own.
+std::string preview_ranks(const HostfileJob& job) {
+  Plan plan{.options = job.options, .cluster = job.cluster, .command = command_of(job.options, job.environment)};
+  plan.ranks.resize(1);
+  std::string text;
+  for (int rank = 0; rank < job.cluster.launchers; ++rank) {
+    plan.cluster.index = rank;
+    text += preview(plan);
+  }
+  return text;
+}
+
+struct AttemptOutcome {
+  wire::Verdict verdict;
+  bool may_restart = false;
+};
+
+AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& signals) {
+  Options no_restarts = job.options;
+  no_restarts.max_restart = 0;
+  Coordinator coordinator(no_restarts, job.cluster, job.environment.at("PADDLE_DP_JOB_TOKEN"));
+  const ControlServer server(coordinator, {listening_address(job.cluster), 0});
+  job.cluster.master.port = server.port();
+  std::vector<Child> children;
+  children.push_back({.path = find_program("mpirun", job.environment),
+                      .command = mpirun_command(job, earlier_attempts),
+                      .environment = job.environment});
+  Keeper mpirun(std::move(children));
+
+  std::optional<wire::Verdict> verdict;
+  std::optional<Clock::time_point> over_since;
+  int mpirun_status = 0;
+  bool terminated = false;
+  while (!(verdict && mpirun.finished())) {
+    std::array<pollfd, 2> events{{{signals.descriptor(), POLLIN}, {mpirun.descriptor(), POLLIN}}};
+    poll(events.data(), events.size(), 50);
+    if (const std::optional<ChildEnd> end = mpirun.next_end()) mpirun_status = shell_status(end->wait_status);
+    verdict = coordinator.oversee(signals.take());
+    if (!verdict && mpirun.finished() && !coordinator.has_started()) {
+      return {make_verdict(std::max(mpirun_status, 1),
+                           fmt::format("mpirun ended with status {} before the ranks started", mpirun_status))};
+    }
+    if (!verdict) continue;
+    if (!over_since) over_since = Clock::now();
+    if (Clock::now() - *over_since > mpirun_grace && !std::exchange(terminated, true)) mpirun.signal(SIGTERM);
+    if (Clock::now() - *over_since > 2 * mpirun_grace) break;
+  }
+  return {*verdict, coordinator.may_restart()};
+}
+
+}  // namespace
+
+int run_through_mpirun(const Options& options, const Environment& environment, Signals& signals) {
+  const HostfileJob job = lay_out(options, environment);
+  if (options.dry_run) {
+    std::cout << shell_line(mpirun_command(job, 0)) << '\n' << preview_ranks(job);
+    return 0;
+  }
+  for (int restarts = 0;; ++restarts) {
+    const AttemptOutcome outcome = run_mpirun_once(job, restarts, signals);
+    if (!outcome.may_restart || restarts == options.max_restart) {
+      if (!outcome.verdict.text().empty()) say(outcome.verdict.text());
+      return outcome.verdict.status();
+    }
+    say(restart_notice(outcome.verdict.text(), restarts + 1, options));
+  }
+}
+
+}  // namespace paddle_dp::launcher

@@ -1,0 +1,107 @@
+#include "launcher/submit/slurm.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+
+#include "launcher/plan/plan.h"
+#include "launcher/supervisor/program.h"
+#include "launcher/supervisor/rank_output.h"
+#include "launcher/supervisor/supervisor.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp::launcher {
+namespace {
+
+[[noreturn]] void replace_process(const Words& command, const Environment& environment) {
+  const std::string path = find_program(command.front(), environment);
+  execve(path.c_str(), c_strings(command).data(), c_strings(assignments(environment)).data());
+  fail_with_errno("cannot execute {}", path);
+}
+
+// sbatch splits a directive at blanks, and knows double quotes and backslashes.
+std::string sbatch_directive(const Words& words) {
+  std::string line = "#SBATCH";
+  for (const std::string& word : words) {
+    require(word.find_first_of("\r\n") == std::string::npos, "an option for sbatch cannot hold a line break");
+    std::string escaped;
+    for (const char c : word) escaped += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+    line += shell_quote(word) == word ? " " + word : fmt::format(" \"{}\"", escaped);
+  }
+  return line + '\n';
+}
+
+}  // namespace
+
+std::string batch_script(const Options& options, const std::string& launcher) {
+  std::string script = "#!/bin/bash -l\n";
+  const bool named = options.job_id != Options().job_id;
+  const std::string program = std::filesystem::path(options.program.front()).filename();
+  script += sbatch_directive({"--job-name=" + (named ? options.job_id : program)});
+  if (const std::optional<int> nodes = requested_nodes(options)) {
+    script += sbatch_directive({fmt::format("--nodes={}", *nodes)});
+  }
+  // Slurm chooses the cards, so only their number can be asked for.
+  const Words cards = options.gpus == "cpu" || options.gpus == "all" ? Words{} : split_list(options.gpus);
+  if (!cards.empty()) script += sbatch_directive({fmt::format("--gpus-per-node={}", cards.size())});
+  if (const int ranks = requested_ranks(options).value_or(static_cast<int>(cards.size())); ranks > 0) {
+    if (options.nnodes.empty()) script += sbatch_directive({"--nodes=1"});
+    script += sbatch_directive({fmt::format("--ntasks-per-node={}", ranks)});
+  }
+  // Later directives win.
+  for (const std::string& line : options.sbatch_args) script += sbatch_directive(split_words(line));
+
+  script += "set -e\n";
+  for (const std::string& line : options.setup) script += line + '\n';
+  Words own_flags{"--submit", "--sbatch_args", "--setup", "--dry_run", "--nnodes"};
+  if (!cards.empty()) own_flags.emplace_back("--gpus");
+  return script + fmt::format("exec {} {}\n", shell_quote(launcher), shell_line(restate(options, own_flags)));
+}
+
+void submit_to_slurm(const Options& options, const Environment& environment) {
+  const std::string script = batch_script(options, launcher_path());
+  if (options.dry_run) {
+    std::cout << script;
+    return;
+  }
+  find_program("sbatch", environment);
+  const std::filesystem::path path =
+      std::filesystem::path(options.log_dir) / fmt::format("job-{}.sbatch", rendezvous::random_token().substr(0, 8));
+  create_log_folder(options.log_dir);
+  if (!write_all(open_log(path, true).get(), script)) fail_with_errno<FileError>("{}: cannot write", path.string());
+  say("submitting " + path.string());
+  replace_process({"sbatch", path}, environment);
+}
+
+void run_through_srun(const Options& options, const Environment& environment) {
+  // The launchers end the job together, each with its status, and share the cores out themselves.
+  Words command{"srun", "--mpi=none", "--kill-on-bad-exit=0", "--cpu-bind=none", "--export=ALL", "--unbuffered"};
+  const int allocated = count_variable(environment, "SLURM_JOB_NUM_NODES").value_or(0);
+  const int nodes = requested_nodes(options).value_or(allocated);
+  if (nodes > 0) command.push_back(fmt::format("--nodes={}", nodes));
+  Words own_flags{"--dry_run", "--nnodes"};
+  const int tasks = count_variable(environment, "SLURM_NTASKS").value_or(0);
+  const std::optional<int> ranks = requested_ranks(options);
+  if (ranks && nodes == allocated && tasks == *ranks * nodes) {
+    // The allocation has a task for each rank, perhaps with cores and cards of its own.
+    command.push_back(fmt::format("--ntasks-per-node={}", *ranks));
+    own_flags.emplace_back("--nproc_per_node");
+  } else if (nodes > 0 && (!options.nproc_per_node.empty() || nodes != allocated)) {
+    append(command, {fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1"});
+  }
+  command.push_back(launcher_path());
+  append(command, restate(options, own_flags));
+  if (options.dry_run) {
+    std::cout << shell_line(command) << '\n';
+    return;
+  }
+  Environment inherited = environment;
+  inherited["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
+  for (const char* name : {"PADDLE_NPROC_PER_NODE", "PET_NPROC_PER_NODE"}) {
+    if (own_flags.back() == "--nproc_per_node") inherited.erase(name);
+  }
+  replace_process(command, inherited);
+}
+
+}  // namespace paddle_dp::launcher

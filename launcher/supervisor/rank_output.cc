@@ -1,0 +1,113 @@
+#include "launcher/supervisor/rank_output.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pty.h>
+#include <sys/ioctl.h>
+
+#include <cstring>
+#include <filesystem>
+
+#include "runtime/base/check.h"
+
+namespace paddle_dp::launcher {
+namespace {
+
+constexpr size_t longest_line = 1 << 20;
+constexpr size_t kept_lines = 20;
+constexpr size_t longest_kept_line = 1000;
+
+bool open_terminal_like(int model, std::array<int, 2>& ends) {
+  termios modes{};
+  winsize size{};
+  if (tcgetattr(model, &modes) != 0) return false;
+  ioctl(model, TIOCGWINSZ, &size);
+  modes.c_oflag &= ~OPOST;
+  return openpty(&ends[0], &ends[1], nullptr, &modes, &size) == 0;
+}
+
+}  // namespace
+
+bool write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(descriptor, text.data(), text.size());
+    if (written < 0 && errno != EAGAIN && errno != EINTR) return false;
+    if (pollfd writable{descriptor, POLLOUT}; written < 0) poll(&writable, 1, -1);
+    if (written > 0) text.remove_prefix(written);
+  }
+  return true;
+}
+
+void create_log_folder(const std::string& path) {
+  std::error_code error;
+  if (!path.empty()) std::filesystem::create_directories(path, error);
+  require<FileError>(!error, "{}: cannot create the log folder; --log_dir names another: {}", path, error.message());
+}
+
+FileDescriptor open_log(const std::string& path, bool overwrite) {
+  FileDescriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (overwrite ? O_TRUNC : 0), 0666));
+  if (!log) fail_with_errno<FileError>("{}: cannot write this log; --log_dir names another folder", path);
+  return log;
+}
+
+RankOutput::RankOutput(int rank, FileDescriptor log, bool shown)
+    : tag_(fmt::format("[rank {}] ", rank)), log_(std::move(log)), shown_(shown) {}
+
+FileDescriptor RankOutput::open_stream(int number) {
+  std::array<int, 2> ends{};
+  if (!(shown_ && open_terminal_like(number, ends)) && pipe(ends.data()) != 0) fail_with_errno("cannot make a pipe");
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  streams_.at(number - STDOUT_FILENO).source = FileDescriptor(ends[0]);
+  return FileDescriptor(ends[1]);
+}
+
+bool RankOutput::read_once(Stream& stream) {
+  if (!stream.source) return false;
+  std::array<char, 1 << 16> buffer;
+  const ssize_t length = read(stream.source.get(), buffer.data(), buffer.size());
+  if (length == 0 || (length < 0 && errno != EAGAIN)) stream.source = {};
+  if (length <= 0) return false;
+  const std::string_view bytes(buffer.data(), length);
+  if (log_ && !write_all(log_.get(), bytes)) {
+    write_all(STDERR_FILENO, fmt::format("paddle-launch: {}its log ends here: {}\n", tag_, std::strerror(errno)));
+    log_ = {};
+  }
+  stream.pending += bytes;
+  if (stream.pending.size() > longest_line) stream.pending += '\n';
+  if (bytes.find_first_of("\r\n") != std::string_view::npos || stream.pending.ends_with('\n')) pass_lines(stream);
+  return true;
+}
+
+// A carriage return ends a line too, as progress bars send nothing else.
+void RankOutput::pass_lines(Stream& stream) {
+  const std::string_view text = stream.pending;
+  std::string tagged;
+  size_t start = 0;
+  for (size_t end = 0; (end = text.find_first_of("\r\n", start)) != std::string_view::npos; start = end + 1) {
+    const std::string_view line = text.substr(start, end - start);
+    if (text.substr(end).starts_with("\r\n")) ++end;
+    if (!line.empty() || text[end] == '\n') tagged += tag_;
+    tagged.append(line).push_back(text[end]);
+    if (!line.empty() && text[end] == '\n') last_lines_.emplace_back(line.substr(0, longest_kept_line));
+    if (last_lines_.size() > kept_lines) last_lines_.pop_front();
+  }
+  stream.pending.erase(0, start);
+  if (shown_) write_all(stream.number, tagged);
+}
+
+void RankOutput::pump() {
+  for (Stream& stream : streams_) read_once(stream);
+}
+
+void RankOutput::drain() {
+  for (Stream& stream : streams_) {
+    // Bounded, because a child of the rank may go on writing.
+    for (int reads = 0; reads < 64 && read_once(stream); ++reads) continue;
+    if (stream.pending.empty()) continue;
+    stream.pending += '\n';
+    pass_lines(stream);
+  }
+}
+
+}  // namespace paddle_dp::launcher

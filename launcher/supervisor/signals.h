@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "runtime/base/file_descriptor.h"
+
+namespace paddle_dp::launcher {
+
+using Clock = std::chrono::steady_clock;
+
+/// Whether a signal to the launcher ends the job, or is only passed on.
+bool stops_the_job(int signal);
+
+/// The signals sent to the launcher, as something to poll. It blocks them for good, so it is made before any thread.
+class Signals {
+ public:
+  Signals();
+
+  int descriptor() const { return descriptor_.get(); }
+  /// Those that have come since the last call.
+  std::vector<int> take();
+
+ private:
+  FileDescriptor descriptor_;
+  int last_signal_ = 0;
+  Clock::time_point last_time_;
+};
+
+}  // namespace paddle_dp::launcher

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "launcher/supervisor/coordinator.h"
+#include "runtime/base/file_descriptor.h"
+
+namespace paddle_dp::launcher {
+
+/// One way to reach the coordinator.
+class Line {
+ public:
+  virtual ~Line() = default;
+  /// Nothing if the connection is broken. Throws `Error` if the coordinator refuses this launcher.
+  virtual std::optional<wire::Orders> exchange(const wire::Report& report) = 0;
+  /// Ends the connection, and an exchange that another thread is in.
+  virtual void hang_up() = 0;
+};
+
+/// To the coordinator in this process, which admits `member` at once.
+std::unique_ptr<Line> direct_line(Coordinator& coordinator, const wire::Member& member);
+
+/// To the coordinator at `master`. The first exchange waits until that is there, and introduces `member`.
+std::unique_ptr<Line> remote_line(const Endpoint& master, wire::Member member);
+
+/// Keeps talking to the coordinator on a thread of its own, so that neither a cut link holds up the ranks' output, nor
+/// a blocked terminal makes this host look dead.
+class Uplink {
+ public:
+  Uplink(std::unique_ptr<Line> line, int launchers);
+  ~Uplink();
+
+  /// Readable when `take` has orders.
+  int descriptor() const { return wake_.get(); }
+
+  /// Adds to the next report, and has it sent at once.
+  void send(const wire::Report& news);
+
+  struct Inbox {
+    std::vector<wire::Orders> orders;
+    /// When the coordinator last answered, if it ever has.
+    std::optional<Clock::time_point> last_heard;
+    std::string master_name;
+    bool broken = false;
+    std::string refusal;
+  };
+  Inbox take();
+
+ private:
+  void talk();
+
+  std::unique_ptr<Line> line_;
+  Seconds period_;
+  FileDescriptor wake_;
+  std::mutex mutex_;  // Guards all below.
+  std::condition_variable changed_;
+  wire::Report report_;
+  bool has_news_ = true;
+  bool closing_ = false;
+  Inbox inbox_;
+  std::thread thread_;
+};
+
+}  // namespace paddle_dp::launcher
