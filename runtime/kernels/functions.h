@@ -90,6 +90,16 @@ struct Divide {
   }
 };
 
+struct DivideBy {
+  using Takes = Signature<1>;
+  static constexpr std::string_view name = "divide_by";
+  double divisor = 1;
+  template <class T>
+  PADDLE_DP_PORTABLE T apply(T x) const {
+    return x / static_cast<T>(divisor);
+  }
+};
+
 struct Maximum {
   using Takes = Signature<2, true>;
   static constexpr std::string_view name = "maximum";
@@ -226,6 +236,15 @@ struct WherePositive {
   }
 };
 
+struct NormalCdf {
+  using Takes = Signature<1>;
+  static constexpr std::string_view name = "normal_cdf";
+  template <class T>
+  PADDLE_DP_PORTABLE T apply(T x) const {
+    return normal_cdf(x);
+  }
+};
+
 struct Gelu {
   using Takes = Signature<1>;
   static constexpr std::string_view name = "gelu";
@@ -244,9 +263,35 @@ struct GeluGradient {
   }
 };
 
+/// (1 + tanh(y)) / 2 is sigmoid(2y), so the usual constants are doubled.
+struct GeluTanh {
+  using Takes = Signature<1>;
+  static constexpr std::string_view name = "gelu_tanh";
+  static constexpr double linear = 2 * 0.7978845608028654, cubic = linear * 0.044715;
+  template <class T>
+  PADDLE_DP_PORTABLE static T gate(T x) {
+    return math::sigmoid(x * (static_cast<T>(linear) + static_cast<T>(cubic) * x * x));
+  }
+  template <class T>
+  PADDLE_DP_PORTABLE T apply(T x) const {
+    return x * gate(x);
+  }
+};
+
+struct GeluTanhGradient {
+  using Takes = Signature<2>;
+  static constexpr std::string_view name = "gelu_tanh_gradient";
+  template <class T>
+  PADDLE_DP_PORTABLE T apply(T x, T gradient) const {
+    const T gate = GeluTanh::gate(x);
+    const T steepness = static_cast<T>(GeluTanh::linear) + static_cast<T>(3 * GeluTanh::cubic) * x * x;
+    return gradient * (gate + x * gate * (1 - gate) * steepness);
+  }
+};
+
 /// Each device registers a kernel for every function listed here.
-using All =
-    std::tuple<Identity, Constant, Affine, Add, Subtract, Multiply, Divide, Maximum, Minimum, Less, LessEqual, Equal,
-               Where, Exp, Log, Sqrt, Power, Tanh, Sigmoid, Softplus, Relu, WherePositive, Gelu, GeluGradient>;
+using All = std::tuple<Identity, Constant, Affine, Add, Subtract, Multiply, Divide, DivideBy, Maximum, Minimum, Less,
+                       LessEqual, Equal, Where, Exp, Log, Sqrt, Power, Tanh, Sigmoid, Softplus, Relu, WherePositive,
+                       Gelu, GeluGradient, NormalCdf, GeluTanh, GeluTanhGradient>;
 
 }  // namespace paddle_dp::fn

@@ -1,0 +1,147 @@
+#include "imperative/autograd/engine.h"
+
+#include <paddle_dp/ops.h>
+
+#include "runtime/base/check.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp::autograd {
+
+Gradient checked_gradient(const Gradient& gradient, const Node& node, std::string_view source) {
+  const auto fit = [&](const Tensor& values, const Shape& shape) {
+    require(values && shape == node.shape, "{}: a gradient of shape {} does not fit a value of shape {}", source, shape,
+            node.shape);
+    return values.to(node.device).to(node.dtype);
+  };
+  if (const auto* dense = std::get_if<Tensor>(&gradient)) return fit(*dense, dense->shape());
+  if (const auto* sparse = std::get_if<SelectedRows>(&gradient)) {
+    return SelectedRows{sparse->rows.to(node.device), fit(sparse->value, sparse->dense_shape()), sparse->height};
+  }
+  return {};
+}
+
+Engine::Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options)
+    : output_(output), wanted_(wanted), options_(std::move(options)) {}
+
+std::vector<Variable> Engine::run() {
+  const NoGrad unrecorded(!options_.create_graph);
+  const Autocast as_recorded(std::nullopt);
+  if (output_.requires_grad()) {
+    find_nodes();
+    if (wanted_ != nullptr) mark_needed();
+    seed();
+  }
+  for (Pending* pending : newest_first_) {
+    if (!pending->needed) continue;
+    if (!pending->node->leaf) run_op(*pending);
+    if (pending->node->leaf && pending == newest_first_.front()) finish_parameter(*pending);
+  }
+
+  std::vector<Variable> gradients;
+  if (wanted_ == nullptr) return gradients;
+  for (const Variable& input : *wanted_) {
+    const Variable& found = pending_[Access::node(input).get()].dense;
+    gradients.push_back(found ? found : Tensor::zeros(input.shape(), input.dtype(), input.device()));
+  }
+  return gradients;
+}
+
+void Engine::find_nodes() {
+  const auto visit = [&](const std::shared_ptr<Node>& node) -> Pending& {
+    const auto [place, is_new] = pending_.try_emplace(node.get());
+    if (is_new) {
+      place->second.node = node;
+      newest_first_.push_back(&place->second);
+    }
+    return place->second;
+  };
+  visit(Access::node(output_));
+  for (size_t done = 0; done < newest_first_.size(); ++done) {
+    for (const std::shared_ptr<Node>& input : newest_first_[done]->node->inputs) {
+      if (input) ++visit(input).users_left;
+    }
+  }
+  std::ranges::sort(newest_first_, std::greater{}, [](const Pending* pending) { return pending->node->sequence; });
+}
+
+void Engine::mark_needed() {
+  for (const Variable& input : *wanted_) pending_[Access::node(input).get()].wanted = true;
+  std::for_each(newest_first_.rbegin(), newest_first_.rend(), [&](Pending* pending) {
+    pending->needed = pending->wanted || std::ranges::any_of(pending->node->inputs, [&](const auto& input) {
+                        return input && pending_.at(input.get()).needed;
+                      });
+  });
+}
+
+void Engine::seed() {
+  require(options_.seed || output_.value().numel() == 1, "backward: an output of shape {} needs a seed, or a sum first",
+          output_.shape());
+  Pending& root = *newest_first_.front();
+  root.dense = options_.seed ? std::get<Tensor>(checked_gradient(options_.seed, *root.node, "backward"))
+                             : Tensor::full(output_.shape(), 1, output_.dtype(), output_.device());
+}
+
+// Leaves the whole gradient in `dense` or, for a collecting parameter that got only rows, in `sparse`.
+void Engine::run_hooks(Pending& pending) {
+  const Node& node = *pending.node;
+  const auto settle = [&] {
+    if (!std::holds_alternative<SelectedRows>(pending.sparse)) return;
+    if (!pending.dense && node.leaf && wanted_ == nullptr) return;
+    const Tensor rows = dense_gradient(std::exchange(pending.sparse, {}));
+    pending.dense = pending.dense ? pending.dense + rows : rows;
+  };
+  settle();
+  if (node.hooks.empty()) return;
+  for (const auto& [id, hook] : std::map(node.hooks)) {  // A copy, because a hook may remove itself.
+    Gradient gradient = pending.dense ? Gradient(pending.dense.value()) : pending.sparse;
+    if (std::holds_alternative<std::monostate>(gradient)) return;
+    hook(gradient);
+    gradient = checked_gradient(gradient, node, "a gradient hook");
+    const auto* dense = std::get_if<Tensor>(&gradient);
+    if (dense != nullptr && dense->address() == pending.dense.value().address() &&
+        dense->strides() == pending.dense.value().strides()) {
+      continue;  // Unchanged, so it stays on the tape of a higher derivative.
+    }
+    pending.dense = dense != nullptr ? *dense : Variable{};
+    pending.sparse = dense != nullptr ? Gradient{} : gradient;
+    settle();
+  }
+}
+
+void Engine::finish_parameter(Pending& pending) {
+  run_hooks(pending);
+  if (wanted_ != nullptr) return;
+  const Gradient gradient = pending.dense ? std::exchange(pending.dense, {}).value() : std::move(pending.sparse);
+  if (std::holds_alternative<std::monostate>(gradient)) return;
+  pending.node->collect(gradient);
+  for (const auto& [id, hook] : std::map(pending.node->leaf->ready_hooks)) hook();
+}
+
+void Engine::run_op(Pending& pending) {
+  Node& node = *pending.node;
+  run_hooks(pending);
+  const bool passes_on =
+      std::ranges::any_of(node.inputs, [&](const auto& input) { return input && pending_.at(input.get()).needed; });
+  if (pending.dense && passes_on) {
+    require(node.derivative != nullptr, "backward: {} has released its saved values; ask the first pass to keep_graph",
+            node.name);
+    Backward backward(*this, pending.node, pending.wanted ? pending.dense : std::exchange(pending.dense, {}));
+    const NoGrad on_tensors(NoGrad::is_active() || node.derivatives == Derivatives::first_only);
+    node.derivative(backward);
+    if (!options_.keep_graph && !options_.create_graph) node.derivative = nullptr;
+  }
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    Pending* next = pending_input(node, input);
+    if (next != nullptr && --next->users_left == 0 && next->node->leaf) finish_parameter(*next);
+  }
+}
+
+Engine::Pending* Engine::pending_input(const Node& node, int input) {
+  require(input >= 0 && input < std::ssize(node.inputs), "{}: its derivative refers to input {}, but it recorded {}",
+          node.name, input, node.inputs.size());
+  if (!node.inputs[input]) return nullptr;
+  Pending& pending = pending_.at(node.inputs[input].get());
+  return pending.needed ? &pending : nullptr;
+}
+
+}  // namespace paddle_dp::autograd

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "imperative/autograd/node.h"
+
+namespace paddle_dp::autograd {
+
+/// `gradient` in the type and on the device of `node`. Throws, naming `source`, if its shape is another.
+Gradient checked_gradient(const Gradient& gradient, const Node& node, std::string_view source);
+
+/// One backward pass. Ops run in the reverse of the order in which they were recorded, which fixes the order of every
+/// sum; a parameter collects its gradient as soon as its last user has run.
+class Engine {
+ public:
+  /// With `wanted`, `run` returns those variables' gradients. Without, the parameters collect theirs.
+  Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options);
+
+  std::vector<Variable> run();
+
+ private:
+  friend class paddle_dp::Backward;
+
+  struct Pending {
+    std::shared_ptr<Node> node;
+    int users_left = 0;
+    bool needed = true;   // Whether it leads to a gradient that is asked for.
+    bool wanted = false;  // Whether its own gradient is returned.
+    Variable dense;
+    bool owns_dense = false;  // Whether nothing else refers to `dense`, so that it may be added to in place.
+    Gradient sparse;
+  };
+
+  void find_nodes();
+  void mark_needed();
+  void seed();
+  void run_hooks(Pending& pending);
+  void finish_parameter(Pending& pending);
+  void run_op(Pending& pending);
+  /// Null if that input's gradient is not needed.
+  Pending* pending_input(const Node& node, int input);
+
+  const Variable& output_;
+  const std::vector<Variable>* wanted_;
+  GradOptions options_;
+  std::unordered_map<const Node*, Pending> pending_;
+  std::vector<Pending*> newest_first_;
+};
+
+}  // namespace paddle_dp::autograd

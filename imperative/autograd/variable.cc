@@ -1,0 +1,112 @@
+#include "imperative/autograd/engine.h"
+#include "runtime/base/check.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp {
+
+using autograd::Access;
+using autograd::Node;
+
+const std::shared_ptr<Node>& Access::node(const Variable& variable) {
+  static const std::shared_ptr<Node> none;
+  return variable.requires_grad() ? variable.state_->node : none;
+}
+
+Node& Access::parameter_node(const Variable& variable) {
+  require(variable && variable.state_->node && variable.state_->node->leaf,
+          "this variable, {}, is not a parameter; make it with Variable::parameter, or use grad()", variable.value());
+  return *variable.state_->node;
+}
+
+Variable Access::make(Tensor value, std::shared_ptr<Node> node) {
+  Variable variable(std::move(value));
+  if (variable) variable.state_->node = std::move(node);
+  return variable;
+}
+
+void Access::rebind(const Variable& variable, const Tensor& value) {
+  const Tensor& old = variable.value();
+  if (value.address() == old.address() && value.device() == old.device()) return;
+  if (Node* node = variable.state_->node.get()) {
+    require(!node->leaf->home, "a model cannot be moved or converted while a DataParallel trains it");
+    node->dtype = value.dtype();
+    node->device = value.device();
+    node->leaf->gradient = {};
+  }
+  variable.state_->value = value;
+}
+
+HookHandle Access::hook_handle(const std::shared_ptr<Node>& node, uint64_t id) {
+  HookHandle handle;
+  handle.node_ = node;
+  handle.id_ = id;
+  return handle;
+}
+
+void HookHandle::remove() const {
+  const std::shared_ptr<Node> node = node_.lock();
+  if (node) node->hooks.erase(id_);
+  if (node && node->leaf) node->leaf->ready_hooks.erase(id_);
+}
+
+Variable::Variable(Tensor value) : state_(value ? std::make_shared<State>(State{std::move(value)}) : nullptr) {}
+
+Variable Variable::parameter(const Tensor& value, const ParameterOptions& options) {
+  require(value && is_floating(value.dtype()), "a parameter must be floating, not {}", value);
+  auto node = std::make_shared<Node>("parameter", value);
+  node->leaf = std::make_unique<autograd::Leaf>();
+  node->leaf->sparse = options.sparse;
+  return Access::make(value.contiguous(), std::move(node));
+}
+
+const Tensor& Variable::value() const {
+  static const Tensor undefined;
+  return state_ ? state_->value : undefined;
+}
+
+bool Variable::requires_grad() const {
+  return state_ && state_->node && !(state_->node->leaf && state_->node->leaf->frozen);
+}
+
+void Variable::set_requires_grad(bool required) const { Access::leaf(*this).frozen = !required; }
+
+const Gradient& Variable::gradient() const { return Access::leaf(*this).gradient; }
+
+Tensor Variable::grad() const { return autograd::dense_gradient(gradient()); }
+
+void Variable::set_gradient(const Gradient& gradient) const {
+  const Node& node = Access::parameter_node(*this);
+  Gradient own = autograd::checked_gradient(gradient, node, "set_gradient");
+  if (auto* sparse = std::get_if<SelectedRows>(&own))
+    *sparse = {sparse->rows.clone(), sparse->value.clone(), sparse->height};
+  node.leaf->gradient = {};
+  if (!std::holds_alternative<std::monostate>(own)) node.collect(own);
+}
+
+HookHandle Variable::add_hook(std::function<void(Gradient&)> hook) const {
+  require(requires_grad(), "add_hook: no gradient flows into this variable, {}", value());
+  const uint64_t id = autograd::next_sequence();
+  state_->node->hooks[id] = std::move(hook);
+  return Access::hook_handle(state_->node, id);
+}
+
+HookHandle Variable::on_gradient_ready(std::function<void()> hook) const {
+  const uint64_t id = autograd::next_sequence();
+  Access::leaf(*this).ready_hooks[id] = std::move(hook);
+  return Access::hook_handle(state_->node, id);
+}
+
+void Variable::backward(const BackwardOptions& options) const {
+  require(requires_grad(), "backward: this value, {}, was not computed from a parameter, or was computed under NoGrad",
+          value());
+  autograd::Engine(*this, nullptr, {options.seed, options.keep_graph}).run();
+}
+
+std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& inputs, const GradOptions& options) {
+  for (const Variable& input : inputs) {
+    require(input.requires_grad(), "grad: the input {} is a constant; make it with Variable::parameter", input.value());
+  }
+  return autograd::Engine(output, &inputs, options).run();
+}
+
+}  // namespace paddle_dp

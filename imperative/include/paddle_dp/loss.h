@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include <paddle_dp/variable.h>
+
+namespace paddle_dp {
+
+/// A loss is a sum and a count. Ranks add up both, so that every sample or token of a global batch weighs the same,
+/// however it was shared out.
+class Loss {
+ public:
+  /// From the loss of each sample or token.
+  explicit Loss(const Variable& terms);
+  Loss(const Variable& sum, int64_t count);
+  /// For a count of one element that was computed on the device.
+  Loss(const Variable& sum, const Tensor& count);
+
+  const Variable& sum() const { return sum_; }
+  const Tensor& count() const { return count_; }
+  /// 0 if the count is 0.
+  Variable mean() const;
+  double item() const { return mean().item(); }
+  /// Of the mean.
+  void backward() const { mean().backward(); }
+
+ private:
+  Variable sum_;
+  Tensor count_;
+};
+
+/// Losses are computed in float32 or float64, whatever their inputs.
+namespace nn {
+
+struct CrossEntropyOptions {
+  /// Samples with this label add nothing to the sum or the count.
+  std::optional<int64_t> ignored_label;
+};
+/// `logits` is [..., classes], and `labels` holds integers in its shape without the last axis.
+Loss cross_entropy(const Variable& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
+/// The same from log-probabilities.
+Loss nll_loss(const Variable& log_probabilities, const Tensor& labels, const CrossEntropyOptions& options = {});
+
+/// These count every element; both arguments have one shape.
+Loss binary_cross_entropy_with_logits(const Variable& logits, const Variable& targets);
+Loss mse_loss(const Variable& predictions, const Variable& targets);
+Loss l1_loss(const Variable& predictions, const Variable& targets);
+Loss huber_loss(const Variable& predictions, const Variable& targets, double delta = 1);
+
+}  // namespace nn
+}  // namespace paddle_dp

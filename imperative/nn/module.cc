@@ -1,0 +1,122 @@
+#include <set>
+
+#include <paddle_dp/module.h>
+
+#include "imperative/autograd/node.h"
+#include "runtime/base/check.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp::nn {
+
+struct Module::Parts {
+  NamedVariables parameters, buffers;
+  std::vector<std::pair<std::string, Module>> children;
+  std::set<std::string> names;
+  bool training = true;
+
+  void claim(const std::string& name) { require(names.insert(name).second, "a module has two parts named '{}'", name); }
+
+  void list(NamedVariables Parts::*kind, const std::string& prefix, std::set<const Tensor*>& seen,
+            NamedVariables& all) const {
+    for (const auto& [name, variable] : this->*kind) {
+      if (seen.insert(&variable.value()).second) all.emplace_back(prefix + name, variable);
+    }
+    for (const auto& [name, child] : children)
+      child.parts_->list(kind, name.empty() ? prefix : prefix + name + '.', seen, all);
+  }
+
+  NamedVariables list(std::initializer_list<NamedVariables Parts::*> kinds) const {
+    NamedVariables all;
+    std::set<const Tensor*> seen;
+    for (const auto kind : kinds) list(kind, "", seen, all);
+    return all;
+  }
+
+  NamedVariables everything() const { return list({&Parts::parameters, &Parts::buffers}); }
+};
+
+Module::Module() : parts_(std::make_shared<Parts>()) {}
+
+NamedVariables Module::named_parameters() const { return parts_->list({&Parts::parameters}); }
+NamedVariables Module::named_buffers() const { return parts_->list({&Parts::buffers}); }
+
+std::vector<Variable> Module::parameters() const {
+  std::vector<Variable> all;
+  for (const auto& [name, parameter] : named_parameters()) all.push_back(parameter);
+  return all;
+}
+
+NamedTensors Module::state() const {
+  NamedTensors tensors;
+  for (const auto& [name, variable] : parts_->everything()) {
+    require(tensors.emplace(name, variable.value()).second, "a module has two parts named '{}'", name);
+  }
+  return tensors;
+}
+
+void Module::load_state(const NamedTensors& state) const {
+  const NamedTensors own = this->state();
+  std::string misfits;
+  for (const auto& [name, tensor] : own) {
+    const auto given = state.find(name);
+    if (given == state.end()) {
+      misfits += fmt::format("\n  missing: {} {}", name, tensor.shape());
+    } else if (given->second.shape() != tensor.shape()) {
+      misfits +=
+          fmt::format("\n  wrong shape: {} is {}, and the model needs {}", name, given->second.shape(), tensor.shape());
+    } else if (is_floating(given->second.dtype()) != is_floating(tensor.dtype())) {
+      misfits +=
+          fmt::format("\n  wrong type: {} is {}, and the model needs {}", name, given->second.dtype(), tensor.dtype());
+    }
+  }
+  for (const auto& [name, tensor] : state) {
+    if (!own.contains(name)) misfits += fmt::format("\n  extra: {} {}", name, tensor.shape());
+  }
+  require(misfits.empty(), "the weights do not fit the model:{}", misfits);
+  for (const auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+}
+
+void Module::to(Device device) const {
+  for (const auto& [name, variable] : parts_->everything())
+    autograd::Access::rebind(variable, variable.value().to(device));
+}
+
+void Module::to(DType dtype) const {
+  require(is_floating(dtype), "a module cannot be converted to {}", dtype);
+  for (const auto& [name, variable] : parts_->everything()) {
+    if (is_floating(variable.dtype())) autograd::Access::rebind(variable, variable.value().to(dtype));
+  }
+}
+
+void Module::train(bool training) const {
+  parts_->training = training;
+  for (const auto& [name, child] : parts_->children) child.train(training);
+}
+
+bool Module::is_training() const { return parts_->training; }
+
+void Module::freeze(bool frozen) const {
+  for (const Variable& parameter : parameters()) parameter.set_requires_grad(!frozen);
+}
+
+Variable Module::add_parameter(const std::string& name, const Tensor& value, const ParameterOptions& options) {
+  return add_parameter(name, Variable::parameter(value, options));
+}
+
+Variable Module::add_parameter(const std::string& name, const Variable& parameter) {
+  autograd::Access::parameter_node(parameter);  // Throws for anything else.
+  parts_->claim(name);
+  return parts_->parameters.emplace_back(name, parameter).second;
+}
+
+Variable Module::add_buffer(const std::string& name, const Tensor& value) {
+  parts_->claim(name);
+  return parts_->buffers.emplace_back(name, value.contiguous()).second;
+}
+
+void Module::add_child(const std::string& name, const Module& child) {
+  if (!name.empty()) parts_->claim(name);
+  parts_->children.emplace_back(name, child);
+}
+
+}  // namespace paddle_dp::nn

@@ -1,0 +1,93 @@
+// A convolution is linear in its input and in its weight, so it and its two gradients are each other's derivatives.
+#include "imperative/ops/support.h"
+#include "runtime/kernels/image.h"
+
+namespace paddle_dp {
+namespace {
+
+struct ConvolutionShapes {
+  ConvolutionGeometry geometry;
+  Shape input, weight, output;
+};
+
+Variable convolve(const ConvolutionShapes& shapes, const Variable& x, const Variable& weight, const Variable& bias = {},
+                  bool relu = false);
+Variable weight_gradient(const ConvolutionShapes& shapes, const Variable& x, const Variable& gradient,
+                         Tensor room = {});
+
+Variable input_gradient(const ConvolutionShapes& shapes, const Variable& gradient, const Variable& weight) {
+  const Tensor result = empty_images(shapes.input, gradient.dtype(), gradient.device());
+  if (result.numel() > 0) {
+    launch(ConvolutionInputGradient{shapes.geometry, channels_last(gradient.value()), weight.value().contiguous(),
+                                    result});
+  }
+  return record("conv2d", result, {gradient, weight}, [shapes, g = Saved(gradient), w = Saved(weight)](Backward& back) {
+    if (back.needs(0)) back.add(0, convolve(shapes, back.gradient(), back.use(w)));
+    if (back.needs(1)) back.add(1, weight_gradient(shapes, back.gradient(), back.use(g)));
+  });
+}
+
+Variable weight_gradient(const ConvolutionShapes& shapes, const Variable& x, const Variable& gradient, Tensor room) {
+  if (!room) room = Tensor::empty(shapes.weight, x.dtype(), x.device());
+  if (x.size(0) == 0) {
+    room.fill(0);
+  } else {
+    launch(ConvolutionWeightGradient{shapes.geometry, channels_last(x.value()), channels_last(gradient.value()), room});
+  }
+  return record("conv2d", room, {x, gradient}, [shapes, x = Saved(x), g = Saved(gradient)](Backward& back) {
+    if (back.needs(0)) back.add(0, input_gradient(shapes, back.use(g), back.gradient()));
+    if (back.needs(1)) back.add(1, convolve(shapes, back.use(x), back.gradient()));
+  });
+}
+
+Variable convolve(const ConvolutionShapes& shapes, const Variable& x, const Variable& weight, const Variable& bias,
+                  bool relu) {
+  const Tensor result = empty_images(shapes.output, x.dtype(), x.device());
+  if (result.numel() > 0) {
+    launch(Convolution{shapes.geometry, channels_last(x.value()), weight.value().contiguous(),
+                       bias ? bias.value().contiguous() : Tensor{}, result, relu});
+  }
+  return record(
+      "conv2d", result, {x, weight, bias},
+      [shapes, x = Saved(x), w = Saved(weight), gate = relu ? Saved(result) : Saved()](Backward& back) {
+        const Tensor output = back.use(gate).value();
+        const Variable gradient = output ? where_positive(output, back.gradient()) : back.gradient();
+        if (back.needs(2)) back.add(2, sum(gradient, {0, 2, 3}));
+        if (back.needs(1)) {
+          back.add(1, weight_gradient(shapes, back.use(x), gradient, back.is_recorded() ? Tensor{} : back.room_for(1)));
+        }
+        if (back.needs(0)) back.add(0, input_gradient(shapes, gradient, back.use(w)));
+      });
+}
+
+}  // namespace
+
+Variable conv2d(const Variable& x, const Variable& weight, const Variable& bias, const Conv2dOptions& options) {
+  const auto pair = [](Size2d size) { return std::array{size.height, size.width}; };
+  const ConvolutionGeometry geometry{pair(options.stride), pair(options.padding), pair(options.dilation),
+                                     options.groups};
+  require(x.rank() == 4 && weight.rank() == 4 && weight.value().numel() > 0 && geometry.groups > 0 &&
+              x.size(1) == weight.size(1) * geometry.groups && weight.size(0) % geometry.groups == 0 &&
+              (!bias || bias.shape() == Shape{weight.size(0)}),
+          "conv2d: the input {} does not fit the weight {} and the bias {} in {} group(s)", x.shape(), weight.shape(),
+          bias.shape(), geometry.groups);
+  Shape output = x.shape().with(1, weight.size(0));
+  for (int axis = 0; axis < 2; ++axis) {
+    require(geometry.stride[axis] > 0 && geometry.dilation[axis] > 0 && geometry.padding[axis] >= 0,
+            "conv2d: the stride {} and dilation {} must be positive, and the padding {} not negative",
+            geometry.stride[axis], geometry.dilation[axis], geometry.padding[axis]);
+    const int64_t reach = geometry.dilation[axis] * (weight.size(axis + 2) - 1) + 1;
+    const int64_t room = x.size(axis + 2) + 2 * geometry.padding[axis];
+    require(x.size(axis + 2) > 0 && reach <= room, "conv2d: the input {} is too small for the weight {}", x.shape(),
+            weight.shape());
+    output[axis + 2] = (room - reach) / geometry.stride[axis] + 1;
+  }
+  const Variable input = autocast(x);
+  const Variable filters = autocast(weight);
+  const Variable offset = autocast(bias);
+  require_alike("conv2d", {input, filters, offset});
+  return convolve({geometry, x.shape(), weight.shape(), output}, input, filters, offset,
+                  options.activation == Activation::relu);
+}
+
+}  // namespace paddle_dp

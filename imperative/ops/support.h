@@ -1,0 +1,58 @@
+#pragma once
+
+#include <paddle_dp/custom_op.h>
+#include <paddle_dp/ops.h>
+
+#include "runtime/base/check.h"
+#include "runtime/core/format.h"
+#include "runtime/kernels/map.h"
+
+// What the ops share: the rules for shapes and types, and a way to apply a function to each element.
+namespace paddle_dp {
+
+/// Throws, naming `op`, if the shapes do not broadcast.
+Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
+
+/// The type that holds both.
+DType promote(DType a, DType b);
+
+/// `dtype` if it is floating, and otherwise float32.
+inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+
+/// The type that sums of `dtype` are kept in: float32 or float64.
+inline DType summing_type(DType dtype) { return dtype == float64 ? float64 : float32; }
+
+/// The result type of an op whose range a 16-bit type may not hold: float32 under `Autocast`.
+inline DType wide_under_autocast(DType dtype) { return Autocast::current() ? summing_type(dtype) : floating(dtype); }
+
+/// An operand of a product, in the type of the current `Autocast`. An undefined one stays so.
+Variable autocast(const Variable& x);
+
+/// Throws, naming `op`, unless the defined operands share one floating type and one device.
+void require_alike(std::string_view op, std::initializer_list<Variable> operands);
+
+/// Integer `indices` as contiguous int64 on `device`.
+Tensor as_indices(std::string_view op, const Tensor& indices, Device device);
+
+/// `gradient` where `gate` is positive, and 0 elsewhere: the derivative of ReLU, given its result.
+Variable where_positive(const Tensor& gate, const Variable& gradient);
+
+/// A new tensor of `function` applied to the broadcast inputs. It is laid out as the first input of its shape.
+template <class Function, class... Inputs>
+Tensor map_to(DType dtype, const Function& function, const Tensor& first, const Inputs&... others) {
+  require((static_cast<bool>(first) && ... && others), "{}: an operand is undefined", Function::name);
+  Shape shape = first.shape();
+  ((shape = broadcast_shapes(Function::name, shape, others.shape())), ...);
+  Map<Function> op{function, {first.broadcast_to(shape), others.broadcast_to(shape)...}};
+  const Tensor* model = &op.inputs[0];
+  for (const Tensor* input : {&first, &others...}) {
+    if (input->shape() != shape) continue;
+    model = input;
+    break;
+  }
+  op.output = Tensor::empty_like(*model, dtype);
+  launch(op);
+  return op.output;
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,127 @@
+// Each optimizer turns its options into the rule of one update.
+#include "imperative/autograd/node.h"
+#include "imperative/optim/optimizer_state.h"
+#include "runtime/base/check.h"
+#include "runtime/kernels/rows.h"
+
+namespace paddle_dp {
+namespace {
+
+template <class Rule>
+void attach_tensors(UpdateTarget<Rule>& target, const PlannedUpdate& update) {
+  const Tensor& weight = update.parameter.value();
+  std::vector<Tensor>& state = update.slot.state;
+  while (state.size() < target.state.size())
+    state.push_back(Tensor::zeros(weight.shape(), weight.dtype(), weight.device()));
+  autograd::Leaf& leaf = autograd::Access::leaf(update.parameter);
+  if (const auto* dense = std::get_if<Tensor>(&leaf.gradient)) {
+    target.weight = weight;
+    target.gradient = *dense;
+    std::ranges::copy(state, target.state.begin());
+    return;
+  }
+  const SelectedRows& sparse = autograd::merged_gradient(leaf);
+  target.weight = as_table(weight);
+  target.gradient = as_table(sparse.value);
+  target.rows = sparse.rows;
+  std::ranges::transform(state, target.state.begin(), as_table);
+}
+
+enum class Decay { l2, decoupled };
+
+// `rule_for` gives the rule of one parameter's update. `moves_idle_rows` says whether a zero gradient changes anything.
+template <class RuleFor>
+std::shared_ptr<Optimizer::State> make_state(const std::vector<Variable>& parameters, double weight_decay, Decay decay,
+                                             bool lazy, bool moves_idle_rows, RuleFor rule_for) {
+  require(weight_decay >= 0, "the weight decay must not be negative, not {}", weight_decay);
+  auto state = std::make_shared<Optimizer::State>();
+  state->weight_decay = weight_decay;
+  state->add(parameters, {});
+  state->apply = [=](std::span<const PlannedUpdate> updates) {
+    Update<decltype(rule_for(updates.front()))> op;
+    op.targets.reserve(updates.size());
+    for (const PlannedUpdate& update : updates) {
+      auto& target = op.targets.emplace_back();
+      target.rule = rule_for(update);
+      target.preparation = update.preparation;
+      target.preparation.l2 = decay == Decay::l2 ? update.weight_decay : 0;
+      target.every_row = !lazy && (moves_idle_rows || update.weight_decay != 0);
+      attach_tensors(target, update);
+    }
+    launch(op);
+  };
+  return state;
+}
+
+void require_fraction(std::string_view name, double value) {
+  require(value >= 0 && value < 1, "{} must be at least 0 and below 1, not {}", name, value);
+}
+
+void require_epsilon(double epsilon) { require(epsilon > 0, "epsilon must be positive, not {}", epsilon); }
+
+void take_common_options(const Optimizer& optimizer, const auto& options) {
+  optimizer.set_learning_rate(options.learning_rate);
+  optimizer.set_clipping(options.clipping);
+}
+
+std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parameters, const AdamOptions& options,
+                                             Decay decay) {
+  require_fraction("beta1", options.beta1);
+  require_fraction("beta2", options.beta2);
+  require_epsilon(options.epsilon);
+  const double weight_decay = options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01);
+  return make_state(parameters, weight_decay, decay, options.lazy, true, [=](const PlannedUpdate& update) {
+    const auto steps = static_cast<double>(update.slot.steps);
+    const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
+    return rule::Adam{update.rate * correction / (1 - std::pow(options.beta1, steps)), options.epsilon * correction,
+                      options.beta1, options.beta2, decay == Decay::l2 ? 1 : 1 - update.rate * update.weight_decay};
+  });
+}
+
+}  // namespace
+
+Sgd::Sgd(const std::vector<Variable>& parameters, const SgdOptions& options)
+    : Optimizer(make_state(parameters, options.weight_decay, Decay::l2, options.lazy, false,
+                           [](const PlannedUpdate& update) { return rule::Sgd{update.rate}; })) {
+  take_common_options(*this, options);
+}
+
+Momentum::Momentum(const std::vector<Variable>& parameters, const MomentumOptions& options)
+    : Optimizer(
+          make_state(parameters, options.weight_decay, Decay::l2, options.lazy, true, [=](const PlannedUpdate& update) {
+            return rule::Momentum{update.rate, options.momentum, options.nesterov};
+          })) {
+  require_fraction("the momentum", options.momentum);
+  take_common_options(*this, options);
+}
+
+Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& options)
+    : Optimizer(make_state(parameters, options.weight_decay, Decay::l2, options.lazy, false,
+                           [=](const PlannedUpdate& update) {
+                             return rule::Adagrad{update.rate, options.epsilon};
+                           })) {
+  require_epsilon(options.epsilon);
+  take_common_options(*this, options);
+}
+
+DecayedAdagrad::DecayedAdagrad(const std::vector<Variable>& parameters, const DecayedAdagradOptions& options)
+    : Optimizer(
+          make_state(parameters, options.weight_decay, Decay::l2, options.lazy, true, [=](const PlannedUpdate& update) {
+            return rule::Adagrad{update.rate, options.epsilon, options.decay, 1 - options.decay};
+          })) {
+  require_fraction("the decay", options.decay);
+  require_epsilon(options.epsilon);
+  take_common_options(*this, options);
+}
+
+Adam::Adam(const std::vector<Variable>& parameters, const AdamOptions& options)
+    : Optimizer(adam_state(parameters, options, Decay::l2)) {
+  take_common_options(*this, options);
+}
+
+AdamW::AdamW(const std::vector<Variable>& parameters, const AdamOptions& options)
+    : Optimizer(adam_state(parameters, options, Decay::decoupled)) {
+  take_common_options(*this, options);
+}
+
+}  // namespace paddle_dp
