@@ -75,8 +75,10 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   const Contact& leader = contacts.local[0];
   handover_->connect(topology, leader.handover, fmt::format("{:016x}{}", leader.secret, job_.token), deadline);
   const auto share = [&](int64_t bytes) { return leads ? handover_->offer(bytes) : handover_->take(deadline); };
-  monitor_ =
-      std::make_unique<Monitor>(topology, share(Monitor::board_bytes(topology.local_size())), timeout, stall_warning);
+  const std::shared_ptr<Segment> board = share(Monitor::board_bytes(topology.local_size()));
+  // Where ranks are threads, one that closes its spare descriptor of the board would drop the locks of the others.
+  handover_->meet(topology, deadline);
+  monitor_ = std::make_unique<Monitor>(topology, board, timeout, stall_warning);
   handover_->meet(topology, deadline);
   if (topology.local_size() > 1) {
     host_ =

@@ -17,6 +17,8 @@ namespace paddle_dp {
 struct JobContext {
   CommunicatorOptions options;
   std::string token;
+  /// Where this rank listens for other hosts.
+  std::string bind_address = "127.0.0.1";
   /// No cores until the job's first group has counted them.
   Crowding crowding{.cores = 0};
 };

@@ -21,14 +21,15 @@ Communicator form_world(const rendezvous::Job& job, const CommunicatorOptions& o
   std::vector<int> hosts(job.size());
   for (int rank = 0; rank < job.size(); ++rank) hosts[rank] = job.host_of(rank);
   const Topology topology = make_topology(job.rank(), hosts, [&](int rank) { return job.host_name_of(rank); });
-  return form_group(topology, {.options = options, .token = job.token()}, [&](const Contact& own) {
-    Contacts contacts;
-    const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
-    for (const std::string& theirs : job.all_gather("contact", bytes, topology.local_ranks())) {
-      contacts.local.push_back(contact_from(theirs));
-    }
-    return contacts;
-  });
+  return form_group(topology, {.options = options, .token = job.token(), .bind_address = job.bind_address()},
+                    [&](const Contact& own) {
+                      Contacts contacts;
+                      const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
+                      for (const std::string& theirs : job.all_gather("contact", bytes, topology.local_ranks())) {
+                        contacts.local.push_back(contact_from(theirs));
+                      }
+                      return contacts;
+                    });
 }
 
 }  // namespace

@@ -32,23 +32,43 @@ void scatter_rows(const ScatterRows& op, const Stream& /*stream*/) {
   });
 }
 
-// A radix sort, lowest digit first, over only the bits that `height` needs. `spare` is as long as `order`.
-void sort_positions(std::span<const int64_t> rows, int64_t height, int64_t* order, int64_t* spare) {
+// A stable radix sort of `keys` by their `bits` bits from `lowest` on. Returns `keys` or `spare`, whichever holds the
+// result.
+uint64_t* sort_by_bits(uint64_t* keys, uint64_t* spare, int64_t count, int lowest, int bits) {
   constexpr int widest_digit = 11;
-  const int bits = std::max(1, static_cast<int>(std::bit_width(static_cast<uint64_t>(height - 1))));
   const int passes = (bits + widest_digit - 1) / widest_digit;
   const int digit_bits = (bits + passes - 1) / passes;
-  const int64_t mask = (int64_t{1} << digit_bits) - 1;
-  if (passes % 2 == 1) std::swap(order, spare);
-  std::iota(order, order + rows.size(), 0);
-  for (int shift = 0; shift < passes * digit_bits; shift += digit_bits) {
+  const uint64_t mask = (uint64_t{1} << digit_bits) - 1;
+  for (int shift = lowest; shift < lowest + bits; shift += digit_bits) {
     std::array<int64_t, 1 << widest_digit> starts{};
-    for (const int64_t row : rows) ++starts[row >> shift & mask];
+    for (const uint64_t key : std::span(keys, count)) ++starts[key >> shift & mask];
     std::exclusive_scan(starts.begin(), starts.begin() + mask + 1, starts.begin(), int64_t{0});
-    for (const int64_t position : std::span(order, rows.size())) {
-      spare[starts[rows[position] >> shift & mask]++] = position;
+    for (const uint64_t key : std::span(keys, count)) spare[starts[key >> shift & mask]++] = key;
+    std::swap(keys, spare);
+  }
+  return keys;
+}
+
+// Fills `order` with the positions, stably sorted by row, and `sorted` with their rows. A key holds a row above its
+// position, so that no pass has to look a row up. Rows too large for that are sorted piece by piece.
+void sort_positions(std::span<const int64_t> rows, int64_t height, int64_t* order, int64_t* sorted) {
+  const int64_t count = std::ssize(rows);
+  std::iota(order, order + count, 0);
+  std::copy(rows.begin(), rows.end(), sorted);
+  if (std::is_sorted(rows.begin(), rows.end())) return;
+  const auto row_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(height - 1)));
+  const auto position_bits = static_cast<int>(std::bit_width(rows.size()));
+  const int room = 64 - position_bits;
+  auto* keys = reinterpret_cast<uint64_t*>(order);
+  for (int done = 0; done < row_bits; done += room) {
+    for (int64_t i = 0; i < count; ++i) keys[i] |= static_cast<uint64_t>(sorted[i]) >> done << position_bits;
+    const uint64_t* result =
+        sort_by_bits(keys, reinterpret_cast<uint64_t*>(sorted), count, position_bits, std::min(room, row_bits - done));
+    for (int64_t i = 0; i < count; ++i) {
+      const uint64_t key = result[i];
+      order[i] = static_cast<int64_t>(key & ((uint64_t{1} << position_bits) - 1));
+      sorted[i] = row_bits <= room ? static_cast<int64_t>(key >> position_bits) : rows[order[i]];
     }
-    std::swap(order, spare);
   }
 }
 
@@ -61,7 +81,7 @@ void group_rows(const GroupRows& op, const Stream& /*stream*/) {
   int64_t count = 0;
   int64_t previous = -1;
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    const int64_t row = rows[order[i]];
+    const int64_t row = distinct[i];
     distinct[count] = row;
     offsets[count] = i;
     count += row != previous ? 1 : 0;

@@ -76,4 +76,11 @@ void all_to_all(const Communicator& world, const Tensor& input, const Tensor& ou
 /// The `receive_lengths` that match the ranks' `send_lengths`.
 Lengths exchange_lengths(const Communicator& world, const Lengths& send_lengths);
 
+/// The sum or mean of the ranks' tables: every row that any rank has touched, once, in ascending order, with the same
+/// bits on every rank. The ranks agree on height, width and type. 16-bit values are added in float32 and rounded once.
+[[nodiscard]] SelectedRows all_reduce(const Communicator& world, const SelectedRows& sparse,
+                                      ReduceOp op = ReduceOp::sum);
+/// The merged rows of `root`. On other ranks `sparse` gives only the height, width, type and device.
+[[nodiscard]] SelectedRows broadcast(const Communicator& world, const SelectedRows& sparse, int root = 0);
+
 }  // namespace paddle_dp

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+#include <paddle_dp/collectives.h>
+
+namespace paddle_dp {
+
+enum class SparseAlgorithm {
+  gather,  ///< Every rank fetches all rows and merges them.
+  owners,  ///< Each rank merges one range of rows, and all fetch the results.
+  dense,   ///< A dense all_reduce over the rows that any rank has touched.
+};
+
+/// `counts` holds each rank's number of distinct rows. With P ranks of k rows and U rows in the result, a rank receives
+/// (P - 1) k rows by gathering, about k + U through owners, and about 2 U, with no merging, when it goes dense.
+inline SparseAlgorithm choose_sparse_algorithm(const Lengths& counts, int64_t height, int64_t row_bytes) {
+  constexpr int64_t worth_more_rounds = 256 << 10;
+  const int64_t ranks = std::ssize(counts);
+  const int64_t total = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+  if (total / ranks > height / 2) return SparseAlgorithm::dense;
+  return ranks <= 2 || total * row_bytes <= worth_more_rounds ? SparseAlgorithm::gather : SparseAlgorithm::owners;
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,13 @@
+find_package(MPI COMPONENTS C)
+find_package(Gloo CONFIG)
+if(NOT MPI_C_FOUND OR NOT Gloo_FOUND)
+  message(STATUS "paddle-dp-bench is left out: it needs its peers, Open MPI and Gloo")
+  return()
+endif()
+
+paddle_dp_program(paddle-dp-bench *.cc)
+target_compile_definitions(paddle-dp-bench PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(paddle-dp-bench
+  PRIVATE PaddleDP::collectives MPI::MPI_C gloo CLI11::CLI11 nlohmann_json::nlohmann_json)
+# The peers' reductions and the loops that refill the buffers are compiled here.
+target_compile_options(paddle-dp-bench PRIVATE $<$<CONFIG:Release>:-O3>)

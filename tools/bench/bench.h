@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+#include <paddle_dp/collectives.h>
+
+namespace paddle_dp::bench {
+
+struct Options {
+  std::string work;
+  bool compare = false;
+  std::vector<int64_t> sizes{8, 1 << 10, 16 << 10, 256 << 10, 1 << 20, 4 << 20, 25 << 20, 256 << 20};
+  std::vector<std::string> cases{"zipf-4096", "zipf-65536", "uniform-65536", "every-row-sorted", "every-row-shuffled"};
+  int rounds = 0;  ///< 0 chooses by size.
+};
+
+/// These print a table on rank 0, and return its rows.
+nlohmann::json run_dense(const Communicator& world, const Options& options);
+nlohmann::json run_sparse(const Communicator& world, const Options& options);
+
+/// The microseconds that the slowest rank spends in `action`, which all ranks start together.
+double time_slowest(const Communicator& world, const std::function<void()>& action);
+
+/// The value that this `fraction` of `values` lies below.
+double quantile(std::vector<double> values, double fraction);
+
+/// The median and the quartiles of `theirs[i] / ours[i]`.
+nlohmann::json paired_ratio(const std::vector<double>& theirs, const std::vector<double>& ours);
+
+}  // namespace paddle_dp::bench

@@ -1,0 +1,53 @@
+#include <fstream>
+#include <optional>
+
+#include <CLI/CLI.hpp>
+
+#include "runtime/base/check.h"
+#include "tools/bench/bench.h"
+#include "tools/bench/contenders.h"
+
+namespace paddle_dp::bench {
+namespace {
+
+void run(const Options& options, const std::string& json_path) {
+  require(!options.compare || options.work != "sparse",
+          "--compare is for the dense collectives; scripts/peers/sparse_allreduce.py compares this one");
+  std::optional<MpiSession> mpi;
+  if (options.compare) mpi.emplace();
+  const Communicator world = Communicator::from_environment();
+  std::ofstream json;
+  if (world.rank() == 0 && !json_path.empty()) {
+    json.open(json_path);
+    if (!json) fail_with_errno<FileError>("{}: cannot be written", json_path);
+  }
+  const nlohmann::json rows = options.work == "sparse" ? run_sparse(world, options) : run_dense(world, options);
+  if (json.is_open() && !(json << rows.dump(1) << std::endl))
+    fail_with_errno<FileError>("{}: cannot be written", json_path);
+}
+
+}  // namespace
+}  // namespace paddle_dp::bench
+
+int main(int argc, char** argv) try {
+  paddle_dp::bench::Options options;
+  std::string json_path;
+  CLI::App app{"Times a collective on the ranks that it is started on, and checks its results."};
+  app.add_option("collective", options.work, "What to time")
+      ->required()
+      ->check(CLI::IsMember({"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse"}));
+  app.add_flag("--compare", options.compare, "Time Open MPI and Gloo in turn with it; needs mpirun");
+  app.add_option("--json", json_path, "Write the results to this file");
+  app.add_option("--sizes", options.sizes, "Bytes in the whole buffer, such as 8,16KiB,25MiB")
+      ->delimiter(',')
+      ->check(CLI::Range(int64_t{1}, int64_t{1} << 32))
+      ->transform(CLI::AsSizeValue(false));
+  app.add_option("--cases", options.cases, "The sparse inputs")->delimiter(',')->check(CLI::IsMember(options.cases));
+  app.add_option("--rounds", options.rounds, "How often each is timed")->check(CLI::Range(1, 1'000'000));
+  CLI11_PARSE(app, argc, argv);
+  paddle_dp::bench::run(options, json_path);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "paddle-dp-bench: {}\n", error.what());
+  return 1;
+}
