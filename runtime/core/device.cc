@@ -23,6 +23,12 @@ DeviceDriver& driver_of(DeviceKind kind) {
   return *driver;
 }
 
+Device choose_device(std::optional<DeviceKind> wanted) {
+  const DeviceKind kind = wanted.value_or(DeviceKind::cpu);
+  driver_of(kind);
+  return {kind};
+}
+
 std::string_view to_string(DeviceKind kind) {
   constexpr std::array names{"cpu", "gpu", "xpu"};
   return names.at(static_cast<size_t>(kind));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,10 @@ inline constexpr Device cpu{};
 std::string_view to_string(DeviceKind kind);
 /// Such as "cpu" or "gpu:1".
 std::string to_string(Device device);
+
+/// The device that this process should train on: of the `wanted` kind, or by default a card if there is one.
+/// Throws `DeviceError`, saying what is missing, if there is none of that kind.
+Device choose_device(std::optional<DeviceKind> wanted = {});
 
 class Stream;
 

@@ -1,0 +1,58 @@
+#include <paddle_dp/data.h>
+
+#include "executor/data/share.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp {
+
+struct DataLoader::Sharding {
+  std::shared_ptr<const Dataset> dataset;
+  DataLoaderOptions options;
+  int rank, ranks;
+  Device device;
+
+  int64_t samples() const {
+    return dataset->size() - (options.discard_remainder ? dataset->size() % options.global_batch : 0);
+  }
+
+  // `order` is empty for the file's order.
+  std::vector<Batch> load_step(Range positions, const std::vector<int64_t>& order, const Generator& rng) const {
+    std::vector<Batch> parts;
+    for (int64_t part = 0; part < std::min(options.accumulate, positions.length); ++part) {
+      const Range own = positions.share(part, options.accumulate).share(rank, ranks);
+      std::vector<int64_t> ids(own.length);
+      for (int64_t i = 0; i < own.length; ++i) ids[i] = order.empty() ? own.first + i : order[own.first + i];
+      parts.push_back(Batch{dataset->load({ids, rng}), Tensor::from(ids)}.to(device));
+    }
+    return parts;
+  }
+};
+
+DataLoader::DataLoader(const Communicator& world, std::shared_ptr<const Dataset> dataset,
+                       const DataLoaderOptions& options)
+    : sharding_(std::make_shared<Sharding>(
+          Sharding{std::move(dataset), options, world.rank(), world.size(), world.device()})) {
+  require(sharding_->dataset != nullptr, "a DataLoader needs a dataset");
+  require(options.accumulate >= 1 && options.global_batch >= options.accumulate,
+          "a global batch of {} samples cannot be split into {} part(s)", options.global_batch, options.accumulate);
+}
+
+BatchSource DataLoader::epoch(int64_t number) const {
+  const DataLoaderOptions& options = sharding_->options;
+  const Generator of_epoch = Generator(options.seed).fork(number);
+  const auto order = std::make_shared<const std::vector<int64_t>>(
+      of_epoch.fork(0).permutation(options.shuffle ? sharding_->dataset->size() : 0));
+  BatchSource source = [sharding = sharding_, order, rng = of_epoch.fork(1), done = int64_t{0}]() mutable {
+    const Range positions{done, std::min(sharding->options.global_batch, sharding->samples() - done)};
+    done += positions.length;
+    return sharding->load_step(positions, *order, rng);
+  };
+  return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
+}
+
+int64_t DataLoader::steps_per_epoch() const {
+  const int64_t samples = sharding_->samples();
+  return samples == 0 ? 0 : (samples - 1) / sharding_->options.global_batch + 1;
+}
+
+}  // namespace paddle_dp

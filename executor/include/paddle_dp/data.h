@@ -1,0 +1,97 @@
+#pragma once
+
+#include <concepts>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <paddle_dp/communicator.h>
+#include <paddle_dp/random.h>
+
+namespace paddle_dp {
+
+/// Some samples, as named tensors.
+struct Batch {
+  NamedTensors fields;
+  /// int64[samples] on the CPU: a number for each sample, which does not depend on the rank that holds it.
+  Tensor ids;
+
+  int64_t size() const { return ids ? ids.numel() : 0; }
+  /// Throws, listing the fields, if there is none of this name.
+  const Tensor& operator[](std::string_view name) const;
+  /// With the fields on `device`.
+  Batch to(Device device) const;
+};
+
+/// Gives this rank's parts of the next step. A rank that is out of data goes on giving parts without samples, or no
+/// parts; the data ends at the first step in which no rank has a sample.
+using BatchSource = std::function<std::vector<Batch>()>;
+
+/// The same steps, fetched up to `depth` ahead on a thread of their own. What `source` throws reaches the caller.
+BatchSource in_background(BatchSource source, int depth = 2);
+
+struct LoadRequest {
+  /// Possibly none: then the fields have no rows, but their other sizes as usual.
+  std::span<const int64_t> ids;
+  /// Depends on the seed and the epoch. Augment sample `id` with `rng.fork(id)`, and no rank will matter.
+  Generator rng{0};
+};
+
+/// Samples that can be read in any order. Every rank sees all of them. `load` may be called on another thread.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+  virtual int64_t size() const = 0;
+  virtual NamedTensors load(const LoadRequest& request) const = 0;
+};
+
+/// Tensors in memory, whose first axis counts the samples.
+class TensorDataset : public Dataset {
+ public:
+  explicit TensorDataset(NamedTensors tensors);
+  /// All the tensors of a safetensors file.
+  static TensorDataset load(const std::filesystem::path& path);
+
+  int64_t size() const override;
+  NamedTensors load(const LoadRequest& request) const override;
+
+ private:
+  NamedTensors tensors_;
+};
+
+struct DataLoaderOptions {
+  /// Samples in a step, on all ranks together.
+  int64_t global_batch = 1;
+  /// Parts that a global batch is split into, before the ranks split each part.
+  int64_t accumulate = 1;
+  bool shuffle = true;
+  uint64_t seed = 0;
+  /// Leaves out an epoch's last batch if it is short.
+  bool discard_remainder = false;
+  /// Steps to load ahead in the background; with 0, the caller's thread loads.
+  int prefetch = 0;
+};
+
+/// Gives each rank its share of every global batch, on the communicator's device. Which samples form a batch depends
+/// on the seed, the epoch and the global batch, never on the number of ranks; each sample comes once an epoch.
+class DataLoader {
+ public:
+  DataLoader(const Communicator& world, std::shared_ptr<const Dataset> dataset, const DataLoaderOptions& options);
+  template <std::derived_from<Dataset> Data>
+  DataLoader(const Communicator& world, Data dataset, const DataLoaderOptions& options)
+      : DataLoader(world, std::make_shared<const Data>(std::move(dataset)), options) {}
+
+  /// It may outlive the loader.
+  BatchSource epoch(int64_t number) const;
+  /// The same, so that a loader can be given wherever a function from an epoch to its batches is wanted.
+  BatchSource operator()(int64_t number) const { return epoch(number); }
+  int64_t steps_per_epoch() const;
+
+ private:
+  struct Sharding;
+  std::shared_ptr<const Sharding> sharding_;
+};
+
+}  // namespace paddle_dp

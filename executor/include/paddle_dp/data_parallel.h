@@ -1,0 +1,148 @@
+#pragma once
+
+#include <iterator>
+#include <memory>
+#include <optional>
+
+#include <paddle_dp/data.h>
+#include <paddle_dp/loss_scaler.h>
+#include <paddle_dp/metrics.h>
+#include <paddle_dp/module.h>
+
+namespace paddle_dp {
+
+struct DataParallelOptions {
+  std::optional<LossScaler> scaler{};
+  /// Dense gradients are summed in buckets of about this size.
+  int64_t bucket_bytes = 25 << 20;
+};
+
+/// What became of a step. All but the time is the same on every rank.
+struct StepResult {
+  /// False after an overflow or a veto, or if the losses counted nothing.
+  bool applied = false;
+  /// Over the global batch.
+  Mean loss;
+  int64_t samples = 0;
+  /// The scale that this step used; 1 without a scaler.
+  double loss_scale = 1;
+  /// The true gradients' global norm before clipping, if a scaler or clipping needed it.
+  std::optional<double> gradient_norm;
+  /// From the opening to the end of the update; loading is not included.
+  double seconds = 0;
+};
+
+class Transaction;
+
+/// One training step, which all ranks apply or all skip. Run forward and `backward` on each part, then `commit`.
+class Step {
+ public:
+  /// Going through the parts tells layers such as dropout which samples they see.
+  class Parts {
+   public:
+    struct Iterator {
+      const Batch& operator*() const;
+      void operator++() { ++index; }
+      bool operator==(const Iterator&) const = default;
+      Transaction* transaction;
+      size_t index;
+    };
+    Iterator begin() const { return {transaction_, 0}; }
+    Iterator end() const { return {transaction_, size()}; }
+    size_t size() const;
+
+   private:
+    friend class Step;
+    explicit Parts(Transaction* transaction) : transaction_(transaction) {}
+    Transaction* transaction_;
+  };
+
+  Step(Step&&) noexcept;
+  Step& operator=(Step&&) noexcept;
+  ~Step();
+
+  /// This rank's share, which may have no samples.
+  Parts parts() const { return Parts(transaction_.get()); }
+
+  /// Adds the gradient of a part's loss, at most once for each part. Every sample or token of the global batch gets
+  /// the same weight. During the last part's backward, finished buckets are already summed.
+  void backward(const Loss& loss);
+
+  /// Makes all ranks skip this step. This rank still commits.
+  void veto();
+
+  /// Collective and optional: makes each parameter's gradient the true mean over the global batch, to read or to
+  /// change, alike on all ranks, before `commit`.
+  void reduce_gradients();
+
+  /// Collective: sums the gradients, agrees on the outcome, and updates.
+  StepResult commit();
+
+ private:
+  friend class DataParallel;
+  explicit Step(std::unique_ptr<Transaction> transaction);
+  std::unique_ptr<Transaction> transaction_;
+};
+
+class Replica;
+
+/// A shared handle that keeps one model the same on all ranks. Ranks may differ in their samples and in the parameters
+/// that they use. All ranks freeze and thaw parameters alike, between steps.
+class DataParallel {
+ public:
+  class Steps;
+
+  /// Collective. Gives every rank the parameters and buffers of rank 0. Move the model to its device first.
+  DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
+               const DataParallelOptions& options = {});
+
+  /// The steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
+  /// A rank that goes on to the next step without a commit has vetoed the last one.
+  Steps steps(BatchSource source) const;
+
+  /// Collective: opens a step on batches that the caller made.
+  Step open_step(std::vector<Batch> parts) const;
+
+  /// Ends `steps` on all ranks before the next step. One rank may ask alone, from any thread or a signal handler.
+  void request_stop() const;
+  /// Whether the last `steps` ended because of such a request. The same on all ranks.
+  bool was_stopped() const;
+
+  /// Tells the other ranks why this one gives up: their steps throw with `reason`.
+  void abort(const std::string& reason) const;
+
+  /// Steps committed so far, and how many of those were not applied.
+  int64_t steps_taken() const;
+  int64_t steps_skipped() const;
+  /// Of the next step; 1 without a scaler.
+  double loss_scale() const;
+
+ private:
+  std::shared_ptr<Replica> replica_;
+};
+
+class DataParallel::Steps {
+ public:
+  struct Iterator {
+    Step& operator*() const { return *steps->current_; }
+    void operator++() const { steps->advance(); }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !steps->current_; }
+    Steps* steps;
+  };
+  Iterator begin() {
+    advance();
+    return {this};
+  }
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  friend class DataParallel;
+  Steps(DataParallel parallel, BatchSource source) : parallel_(std::move(parallel)), source_(std::move(source)) {}
+  void advance();
+
+  DataParallel parallel_;
+  BatchSource source_;
+  std::optional<Step> current_;
+};
+
+}  // namespace paddle_dp

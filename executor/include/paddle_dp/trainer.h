@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include <paddle_dp/data_parallel.h>
+
+namespace paddle_dp {
+
+/// What a model is asked to do with a batch.
+struct Task {
+  std::function<Variable(const Batch&)> forward;
+  std::function<Loss(const Variable& output, const Batch&)> loss;
+  std::vector<std::shared_ptr<Metric>> metrics{};
+};
+
+/// The batches of each epoch. A `DataLoader` is one.
+using Epochs = std::function<BatchSource(int64_t epoch)>;
+
+class Trainer;
+
+/// Called on every rank, with the same results. Any part may be left out.
+struct Callback {
+  std::function<void(const Trainer&, const StepResult&)> after_step{};
+  /// The scores hold "train_loss" and, if there is validation data, those of `evaluate`.
+  std::function<void(const Trainer&, const Scores&)> after_epoch{};
+  std::function<void(const Trainer&)> after_fit{};
+};
+
+/// A score to watch.
+struct Goal {
+  std::string score = "loss";
+  bool maximise = false;
+};
+/// Stops once the score has not improved for `patience` epochs.
+Callback early_stopping(const Goal& goal, int64_t patience);
+/// Remembers the weights of the best epoch, and puts them back when `fit` ends.
+Callback restore_best_model(const Goal& goal);
+
+struct TrainerOptions {
+  std::optional<DType> autocast{};
+  DataParallelOptions parallel{};
+  std::vector<Callback> callbacks{};
+};
+
+struct FitOptions {
+  /// Training ends at whichever comes first. Both count from the trainer's first step, and skipped steps count.
+  std::optional<int64_t> epochs = 1;
+  std::optional<int64_t> steps{};
+  /// Evaluated after each epoch.
+  Epochs validation{};
+};
+
+/// A shared handle to the usual loops, built from the same public pieces as a hand-written one. All its calls are
+/// collective. An exception on one rank, from a dataset or a callback say, makes the others throw its message.
+class Trainer {
+ public:
+  Trainer(const Communicator& world, const nn::Module& model, const Optimizer& optimizer, Task task,
+          TrainerOptions options = {});
+
+  void fit(const Epochs& data, const FitOptions& options = {}) const;
+  /// "evaluated" (the samples, each counted once), "loss" and the task's metrics, over all ranks.
+  Scores evaluate(const BatchSource& data) const;
+  /// Calls `deliver` on every rank with the ids and outputs of each global batch, on the CPU, ordered by id. So a
+  /// loader that does not shuffle gives the input's order, on any number of ranks.
+  void predict(const BatchSource& data,
+               const std::function<void(const Tensor& ids, const Tensor& outputs)>& deliver) const;
+
+  const Communicator& world() const;
+  const nn::Module& model() const;
+  const Optimizer& optimizer() const;
+  /// Its `request_stop` ends `fit`.
+  const DataParallel& parallel() const;
+  /// Epochs finished so far.
+  int64_t epochs() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// `Trainer::evaluate` for a hand-written loop. The model is in evaluation mode meanwhile.
+Scores evaluate(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data);
+
+}  // namespace paddle_dp

@@ -1,0 +1,50 @@
+#include <paddle_dp/data_parallel.h>
+
+#include "executor/parallel/transaction.h"
+
+namespace paddle_dp {
+
+const Batch& Step::Parts::Iterator::operator*() const { return transaction->enter_part(index); }
+size_t Step::Parts::size() const { return transaction_->part_count(); }
+
+Step::Step(std::unique_ptr<Transaction> transaction) : transaction_(std::move(transaction)) {}
+Step::Step(Step&&) noexcept = default;
+Step& Step::operator=(Step&&) noexcept = default;
+Step::~Step() = default;
+
+void Step::backward(const Loss& loss) { transaction_->backward(loss); }
+void Step::veto() { transaction_->veto(); }
+void Step::reduce_gradients() { transaction_->reduce_gradients(); }
+StepResult Step::commit() { return transaction_->commit(); }
+
+DataParallel::DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
+                           const DataParallelOptions& options)
+    : replica_(std::make_shared<Replica>(world, model, optimizer, options)) {}
+
+DataParallel::Steps DataParallel::steps(BatchSource source) const { return {*this, std::move(source)}; }
+
+Step DataParallel::open_step(std::vector<Batch> parts) const {
+  return Step(std::make_unique<Transaction>(replica_, std::move(parts)));
+}
+
+void DataParallel::request_stop() const { replica_->stop_requested = true; }
+void DataParallel::abort(const std::string& reason) const { replica_->world.abort(reason); }
+bool DataParallel::was_stopped() const { return replica_->was_stopped; }
+int64_t DataParallel::steps_taken() const { return replica_->steps_taken; }
+int64_t DataParallel::steps_skipped() const { return replica_->steps_skipped; }
+double DataParallel::loss_scale() const { return replica_->scaler ? replica_->scaler->scale() : 1; }
+
+void DataParallel::Steps::advance() {
+  if (current_ && !current_->transaction_->is_committed()) {
+    current_->veto();
+    current_->commit();
+  }
+  current_.reset();
+  current_ = parallel_.open_step(source_());
+  Replica& replica = *parallel_.replica_;
+  replica.was_stopped = current_->transaction_->stop_was_requested();
+  if (replica.was_stopped) replica.stop_requested = false;
+  if (replica.was_stopped || current_->transaction_->samples() == 0) current_.reset();
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,46 @@
+#include <cfloat>
+
+#include <paddle_dp/loss_scaler.h>
+#include <paddle_dp/ops.h>
+
+#include "runtime/base/check.h"
+
+namespace paddle_dp {
+
+LossScaler::LossScaler(const LossScalerOptions& options) : options_(options), scale_(options.initial_scale) {
+  for (const double scale : {options.initial_scale, options.min_scale, options.max_scale}) {
+    require(scale >= FLT_MIN && scale <= FLT_MAX, "a loss scale must be a positive float32, not {}", scale);
+  }
+  require(options.min_scale <= options.max_scale, "the loss scale's floor {} is above its ceiling {}",
+          options.min_scale, options.max_scale);
+  require(options.growth >= 1 && options.backoff > 0 && options.backoff <= 1,
+          "a loss scale needs a growth of at least 1 and a backoff in (0, 1], not {} and {}", options.growth,
+          options.backoff);
+  require(options.growth_interval > 0 && options.patience > 0,
+          "a loss scaler's growth interval and patience must be positive, not {} and {}", options.growth_interval,
+          options.patience);
+  options_.min_scale = std::min(options.min_scale, scale_);
+  options_.max_scale = std::max(options.max_scale, scale_);
+}
+
+Variable LossScaler::scaled(const Loss& loss) const { return loss.mean() * scale_; }
+
+UpdateResult LossScaler::step(const Optimizer& optimizer) {
+  const UpdateResult result = optimizer.step({.gradient_scale = 1 / scale_, .skip_overflow = true});
+  update(!result.applied);
+  require<Error>(!is_stuck(), "gradients were not finite in {} steps in a row at the lowest loss scale, {}",
+                 overflows_at_floor_, scale_);
+  return result;
+}
+
+void LossScaler::update(bool overflowed) {
+  const double before = scale_;
+  good_steps_ = overflowed ? 0 : (good_steps_ + 1) % options_.growth_interval;
+  if (good_steps_ == 0) {
+    scale_ =
+        std::clamp(scale_ * (overflowed ? options_.backoff : options_.growth), options_.min_scale, options_.max_scale);
+  }
+  overflows_at_floor_ = overflowed && scale_ == before ? overflows_at_floor_ + 1 : 0;
+}
+
+}  // namespace paddle_dp

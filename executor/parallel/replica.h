@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+
+#include <paddle_dp/data_parallel.h>
+
+#include "executor/parallel/buckets.h"
+
+namespace paddle_dp {
+
+/// What a `DataParallel` keeps from step to step.
+class Replica {
+ public:
+  Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
+          const DataParallelOptions& options);
+
+  /// Collective if the optimizer's trainable parameters have changed: lays out their buckets anew.
+  void refresh_buckets();
+  std::string name_of(const Variable& parameter) const;
+
+  /// A group of its own, so that the caller's collectives cannot fall between buckets on some ranks only.
+  const Communicator world;
+  const nn::Module model;
+  const Optimizer optimizer;
+  std::optional<LossScaler> scaler;
+  std::optional<Buckets> buckets;
+
+  int64_t steps_taken = 0, steps_skipped = 0;
+  bool has_open_step = false;
+  std::atomic<bool> stop_requested = false;
+  bool was_stopped = false;
+
+ private:
+  int64_t bucket_bytes_;
+  std::vector<Variable> bucketed_;
+};
+
+/// Whether its gradient travels as rows and not in a bucket.
+bool is_sparse_parameter(const Variable& parameter);
+
+}  // namespace paddle_dp

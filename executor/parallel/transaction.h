@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+
+#include "executor/parallel/replica.h"
+#include "imperative/autograd/part_context.h"
+
+namespace paddle_dp {
+
+/// One step on one rank. Two small exchanges make it one transaction for all ranks.
+///
+/// The opening sums the samples and the requests to stop. Backward then weighs each loss by scale / samples, and
+/// buckets carry plain sums. The closing sums the losses, their true count, the vetoes, which parameters were used,
+/// and each rank's share of the summed gradients' squares. Every rank draws the same conclusion from it, and only
+/// then does anything lasting change.
+class Transaction {
+ public:
+  /// Collective: the opening.
+  Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts);
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  /// On all ranks together.
+  int64_t samples() const { return samples_; }
+  bool stop_was_requested() const { return stop_requested_; }
+  bool is_committed() const { return committed_; }
+
+  size_t part_count() const { return parts_.size(); }
+  const Batch& enter_part(size_t index);
+  void backward(const Loss& loss);
+  void veto();
+  void reduce_gradients();
+  StepResult commit();
+
+ private:
+  struct Closing {
+    Mean loss;
+    bool vetoed = false;
+    std::vector<double> squared_norms;  // Empty unless they were asked for.
+    double gradient_scale = 0;          // Turns the summed gradients into the true ones.
+  };
+
+  void require_open(std::string_view call) const;
+  void leave_part();
+  Tensor measure(bool with_norms) const;
+  Closing close(bool with_norms);
+  void release() noexcept;
+  [[noreturn]] void fail_stuck() const;
+
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const int exceptions_at_start_ = std::uncaught_exceptions();
+  std::shared_ptr<Replica> replica_;
+  std::vector<Batch> parts_;
+  PartContext context_;
+  int64_t samples_ = 0;
+  double loss_scale_ = 1;
+  size_t backward_calls_ = 0;
+  std::vector<Tensor> loss_sums_, loss_counts_;  // Read at the closing, so that a card is waited for once.
+  std::optional<Closing> closing_;
+  bool stop_requested_ = false, vetoed_ = false, committed_ = false;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,171 @@
+#include <numeric>
+
+#include <paddle_dp/collectives.h>
+#include <paddle_dp/ops.h>
+#include <paddle_dp/trainer.h>
+
+#include "runtime/base/check.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp {
+namespace {
+
+// Runs `action`, and tells the other ranks why if it fails.
+template <class Peers, class Action>
+auto sharing_failure(const Peers& peers, const Action& action) try {
+  return action();
+} catch (const CommunicationError&) {
+  throw;
+} catch (const std::exception& error) {
+  peers.abort(error.what());
+  throw;
+}
+
+class EvaluationMode {
+ public:
+  explicit EvaluationMode(const nn::Module& model) : model_(model), was_training_(model.is_training()) { model.eval(); }
+  ~EvaluationMode() { model_.train(was_training_); }
+
+ private:
+  const nn::Module& model_;
+  bool was_training_;
+  NoGrad unrecorded_;
+};
+
+// Calls `visit` with this rank's parts of each step until no rank has a sample. Returns all ranks' samples.
+int64_t for_each_step(const Communicator& world, const BatchSource& data,
+                      const std::function<void(const std::vector<Batch>&)>& visit) {
+  for (int64_t total = 0;;) {
+    std::vector<Batch> parts = data();
+    std::array<int64_t, 1> samples{};
+    for (Batch& part : parts) {
+      samples[0] += part.size();
+      part = part.to(world.device());
+    }
+    all_reduce(world, Tensor::wrap<int64_t>(samples));
+    if (samples[0] == 0) return total;
+    total += samples[0];
+    visit(parts);
+  }
+}
+
+Tensor rows_in_order_of(const Tensor& ids, const Tensor& rows) {
+  const std::span<const int64_t> keys = ids.values<int64_t>();
+  std::vector<int64_t> order(keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int64_t position) { return keys[position]; });
+  return embedding(rows, Tensor::from(order)).value();
+}
+
+}  // namespace
+
+struct Trainer::State {
+  Communicator world;
+  nn::Module model;
+  Optimizer optimizer;
+  Task task;
+  TrainerOptions options;
+  DataParallel parallel;
+  int64_t epochs = 0;
+
+  template <class Hook, class... Arguments>
+  void call_back(Hook Callback::*hook, const Arguments&... arguments) const {
+    for (const Callback& callback : options.callbacks) {
+      if (callback.*hook) (callback.*hook)(arguments...);
+    }
+  }
+
+  void abort(const std::string& reason) const {
+    parallel.abort(reason);
+    world.abort(reason);
+  }
+
+  StepResult take(Step& step) const {
+    // The reason is shared while the step is still open, since dropping the step tells the peers less.
+    return sharing_failure(*this, [&] {
+      for (const Batch& part : step.parts()) {
+        const Autocast half(options.autocast);
+        step.backward(task.loss(task.forward(part), part));
+      }
+      return step.commit();
+    });
+  }
+};
+
+Trainer::Trainer(const Communicator& world, const nn::Module& model, const Optimizer& optimizer, Task task,
+                 TrainerOptions options) {
+  const DataParallel parallel(world, model, optimizer, options.parallel);
+  state_ = std::make_shared<State>(State{world, model, optimizer, std::move(task), std::move(options), parallel});
+}
+
+void Trainer::fit(const Epochs& data, const FitOptions& options) const {
+  State& state = *state_;
+  const auto has_steps_left = [&] { return state.parallel.steps_taken() < options.steps.value_or(INT64_MAX); };
+  sharing_failure(state, [&] {
+    while (state.epochs < options.epochs.value_or(INT64_MAX) && has_steps_left()) {
+      const int64_t steps_before = state.parallel.steps_taken();
+      Mean loss;
+      for (Step& step : state.parallel.steps(data(state.epochs))) {
+        const StepResult result = state.take(step);
+        loss.add(result.loss);
+        state.call_back(&Callback::after_step, *this, result);
+        if (!has_steps_left()) break;
+      }
+      if (state.parallel.was_stopped()) break;
+      require(state.parallel.steps_taken() > steps_before, "fit: epoch {} has no samples", state.epochs + 1);
+      ++state.epochs;
+      Scores scores = options.validation ? evaluate(options.validation(0)) : Scores{};
+      scores["train_loss"] = loss.value();
+      state.call_back(&Callback::after_epoch, *this, scores);
+    }
+    state.call_back(&Callback::after_fit, *this);
+  });
+}
+
+Scores evaluate(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data) {
+  const EvaluationMode mode(model);
+  return sharing_failure(world, [&] {
+    Mean loss;
+    const int64_t samples = for_each_step(world, data, [&](const std::vector<Batch>& parts) {
+      for (const Batch& part : parts) {
+        const Variable output = task.forward(part);
+        loss.add(task.loss(output, part));
+        for (const std::shared_ptr<Metric>& metric : task.metrics) metric->add(output.value(), part);
+      }
+    });
+    Scores scores{{"evaluated", static_cast<double>(samples)}, {"loss", loss.across(world).value()}};
+    for (const std::shared_ptr<Metric>& metric : task.metrics) scores.merge(metric->finish(world));
+    return scores;
+  });
+}
+
+Scores Trainer::evaluate(const BatchSource& data) const {
+  return paddle_dp::evaluate(world(), model(), state_->task, data);
+}
+
+void Trainer::predict(const BatchSource& data, const std::function<void(const Tensor&, const Tensor&)>& deliver) const {
+  const EvaluationMode mode(model());
+  const auto predict_step = [&](const std::vector<Batch>& parts) {
+    require(!parts.empty(), "predict: a rank without samples must give a part without samples");
+    std::vector<Variable> own_ids;
+    std::vector<Variable> own_outputs;
+    for (const Batch& part : parts) {
+      own_ids.emplace_back(part.ids);
+      const Variable& output = own_outputs.emplace_back(state_->task.forward(part).value().to(cpu));
+      require(output.rank() > 0 && output.size(0) == part.size(),
+              "predict: the output {} has no row for each of {} samples", output.shape(), part.size());
+    }
+    const Tensor ids = all_gather(world(), concat(own_ids, 0).value());
+    const Tensor outputs = all_gather(world(), concat(own_outputs, 0).value());
+    deliver(rows_in_order_of(ids, ids), rows_in_order_of(ids, outputs));
+  };
+  sharing_failure(world(), [&] { for_each_step(world(), data, predict_step); });
+}
+
+const Communicator& Trainer::world() const { return state_->world; }
+const nn::Module& Trainer::model() const { return state_->model; }
+const Optimizer& Trainer::optimizer() const { return state_->optimizer; }
+const DataParallel& Trainer::parallel() const { return state_->parallel; }
+int64_t Trainer::epochs() const { return state_->epochs; }
+
+}  // namespace paddle_dp

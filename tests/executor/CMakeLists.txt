@@ -1,0 +1,2 @@
+paddle_dp_test(executor *.cc)
+target_link_libraries(executor_test PRIVATE PaddleDP::executor)

@@ -1,0 +1,164 @@
+#include "tests/imperative/op_cases.h"
+
+#include <paddle_dp/nn.h>
+
+namespace paddle_dp::test {
+namespace {
+
+using In = const Inputs&;
+
+Tensor ids(const std::vector<int64_t>& values, const Shape& shape) { return Tensor::from(values, shape); }
+
+std::vector<OpCase> arithmetic_cases() {
+  const auto unary = [](const std::string& name, Variable (*op)(const Variable&)) {
+    return OpCase{name, {{2, 5}}, [op](In x) { return op(x[0]); }};
+  };
+  return {{"add", {{2, 1, 3}, {4, 1}}, [](In x) { return x[0] + x[1]; }},
+          {"subtract", {{3}, {2, 3}}, [](In x) { return x[0] - x[1]; }},
+          {"multiply", {{2, 3}, {}}, [](In x) { return x[0] * x[1] * x[0]; }},
+          {"divide", {{2, 3}, {3}}, [](In x) { return x[0] / (x[1] * x[1] + 1); }},
+          {"numbers", {{4}}, [](In x) { return 3 / (x[0] * x[0] + 2) - (1 - x[0]) / 4; }},
+          {"maximum", {{2, 3}, {3}}, [](In x) { return maximum(x[0], x[1]) * minimum(x[0], x[1] * 2); }},
+          {"clamp", {{9}}, [](In x) { return clamp(x[0], -0.5, 0.7); }},
+          {"where", {{2, 3}, {3}}, [](In x) { return where(less(x[0], x[1]), x[0] * x[0], x[1]); }},
+          {"log", {{5}}, [](In x) { return log(x[0] * x[0] + 1); }},
+          {"sqrt", {{5}}, [](In x) { return sqrt(x[0] * x[0] + 1); }},
+          {"pow", {{5}}, [](In x) { return pow(x[0] * x[0] + 1, -1.5) + pow(x[0], 3); }},
+          {"leaky_relu", {{9}}, [](In x) { return leaky_relu(x[0], 0.1); }},
+          {"softmax", {{2, 3, 4}}, [](In x) { return softmax(x[0], 1); }},
+          {"log_softmax", {{3, 19}}, [](In x) { return log_softmax(x[0]); }},
+          unary("abs", abs),
+          unary("exp", exp),
+          unary("relu", relu),
+          unary("sigmoid", sigmoid),
+          unary("tanh", tanh),
+          unary("softplus", softplus),
+          unary("silu", silu),
+          unary("gelu", gelu),
+          unary("gelu_tanh", gelu_tanh)};
+}
+
+std::vector<OpCase> shape_cases() {
+  return {{"sum",
+           {{2, 3, 2, 2}},
+           [](In x) {
+             return sum(x[0], {0, 2});
+           }},
+          {"sum_of_view",
+           {{2, 3, 4}},
+           [](In x) {
+             return sum(permute(x[0], {2, 0, 1}), {1}, true);
+           }},
+          {"mean", {{2, 3}}, [](In x) { return mean(x[0]); }},
+          {"variance", {{3, 4}}, [](In x) { return variance(x[0], {-1}); }},
+          {"max", {{3, 4}}, [](In x) { return max(x[0], {0}) * min(x[0]); }},
+          {"product", {{3, 4}}, [](In x) { return product(x[0], {1}); }, false},
+          {"log_sum_exp", {{3, 4}}, [](In x) { return log_sum_exp(x[0], 0); }},
+          {"reshape", {{2, 3, 2}}, [](In x) { return flatten(transpose(x[0], 0, 2)); }},
+          {"broadcast_to",
+           {{3, 1}},
+           [](In x) {
+             return broadcast_to(x[0], {2, 3, 2});
+           }},
+          {"split",
+           {{2, 5}},
+           [](In x) {
+             const auto p = split(x[0], 1, {2, 1, 2});
+             return p[0] * p[2] + p[1] * sum(x[0]);
+           }},
+          {"concat",
+           {{2, 1}, {2, 3}},
+           [](In x) {
+             return concat({x[0], x[1], x[0]}, -1);
+           }},
+          {"stack",
+           {{3}, {3}},
+           [](In x) {
+             return stack({x[0], x[1]}, 1);
+           }},
+          {"embedding",
+           {{5, 3}},
+           [](In x) {
+             return embedding(x[0], ids({4, 0, 4, 2}, {2, 2}));
+           }},
+          {"embedding_bag",
+           {{5, 3}},
+           [](In x) {
+             return embedding_bag(x[0], ids({4, 1, 4, 1, 2}, {5}), ids({0, 3, 3, 4, 5}, {5}), {BagPooling::mean, 1});
+           }},
+          {"gather",
+           {{3, 4}},
+           [](In x) {
+             return gather(x[0], 1, ids({3, 3, 0, 1}, {2, 2}));
+           }},
+          {"scatter_add",
+           {{3, 2}, {2, 2}},
+           [](In x) {
+             return scatter_add(x[0], 0, ids({2, 0, 2, 1}, {2, 2}), x[1]);
+           }},
+          {"scatter", {{3, 2}, {2, 2}}, [](In x) {
+             return scatter(x[0], 0, ids({2, 0, 1, 1}, {2, 2}), x[1]);
+           }}};
+}
+
+std::vector<OpCase> layer_cases() {
+  return {{"matmul", {{2, 3, 4}, {4, 2}}, [](In x) { return matmul(x[0], x[1]); }},
+          {"batched_matmul", {{2, 1, 2, 3}, {3, 2, 3}}, [](In x) { return matmul(x[0], transpose(x[1], 1, 2)); }},
+          {"thin_matmul", {{2, 3, 18}, {2, 18, 1}}, [](In x) { return matmul(x[0], x[1]); }},
+          {"vector_matmul", {{3}, {2, 3, 2}, {2}}, [](In x) { return matmul(matmul(x[0], x[1]), x[2]); }},
+          {"linear", {{2, 2, 3}, {4, 3}, {4}}, [](In x) { return linear(x[0], x[1], x[2], Activation::relu); }},
+          {"conv2d",
+           {{2, 2, 4, 3}, {3, 2, 2, 2}, {3}},
+           [](In x) { return conv2d(x[0], x[1], x[2], {.padding = 1, .activation = Activation::relu}); }},
+          {"one_channel_conv2d",
+           {{2, 1, 4, 5}, {16, 1, 3, 3}, {16}},
+           [](In x) { return conv2d(x[0], x[1], x[2], {.padding = 1}); }},
+          {"grouped_conv2d",
+           {{1, 4, 5, 4}, {2, 2, 2, 2}},
+           [](In x) {
+             return conv2d(x[0], x[1], {}, {.stride = {2, 1}, .padding = {0, 1}, .dilation = 2, .groups = 2});
+           }},
+          {"max_pool2d", {{2, 2, 5, 4}}, [](In x) { return max_pool2d(x[0], 3, {.stride = 2, .padding = 1}); }},
+          {"tiled_max_pool2d", {{1, 17, 5, 4}}, [](In x) { return max_pool2d(x[0], 2); }},
+          {"avg_pool2d",
+           {{1, 2, 5, 4}},
+           [](In x) {
+             return avg_pool2d(x[0], {3, 2}, {.padding = 1});
+           }},
+          {"adaptive_pool2d",
+           {{1, 2, 5, 4}},
+           [](In x) { return adaptive_avg_pool2d(x[0], 3) + adaptive_max_pool2d(x[0], 3); }},
+          {"dropout",
+           {{4, 5}},
+           [](In x) {
+             Generator rng{1};
+             return nn::Dropout(0.5, rng)(x[0]);
+           }},
+          {"cross_entropy",
+           {{2, 2, 5}},
+           [](In x) {
+             return nn::cross_entropy(x[0], ids({4, -1, 0, 2}, {2, 2}), {-1}).mean();
+           }},
+          {"nll_loss",
+           {{3, 4}},
+           [](In x) {
+             return nn::nll_loss(x[0], ids({3, 9, 0}, {3}), {9}).mean();
+           }},
+          {"binary_cross_entropy",
+           {{6}, {6}},
+           [](In x) { return nn::binary_cross_entropy_with_logits(x[0], x[1]).mean(); }},
+          {"regression_losses", {{6}, {6}}, [](In x) {
+             return nn::mse_loss(x[0], x[1]).mean() + nn::l1_loss(x[0], x[1]).sum() + nn::huber_loss(x[0], x[1]).sum();
+           }}};
+}
+
+}  // namespace
+
+std::vector<OpCase> op_cases() {
+  std::vector<OpCase> all;
+  for (const auto& group : {arithmetic_cases(), shape_cases(), layer_cases()})
+    all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+}  // namespace paddle_dp::test
