@@ -1,0 +1,11 @@
+# What the train-* programs share. It is not installed: the programs are examples of the public API.
+add_library(paddle_dp_models STATIC)
+paddle_dp_sources(paddle_dp_models datasets/*.cc networks/*.cc job/*.cc)
+target_link_libraries(paddle_dp_models
+  PUBLIC PaddleDP::executor
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::xxhash ZLIB::ZLIB)
+
+foreach(model mnist word2vec)
+  paddle_dp_program(train-${model} train/${model}.cc)
+  target_link_libraries(train-${model} PRIVATE paddle_dp_models)
+endforeach()

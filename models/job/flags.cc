@@ -1,0 +1,31 @@
+#include "models/job/flags.h"
+
+namespace paddle_dp::models {
+
+void Flags::add_to(CommandLine& command_line) {
+  command_line.add("--epochs", epochs, "Stop after this many passes over the data", 0);
+  command_line.add("--steps", steps, "Stop after this many steps, skipped ones included; 0 only evaluates", 0);
+  command_line.add("--batch", batch, "Samples in a step, on all ranks together");
+  command_line.add("--accumulate", accumulate, "Split each batch into this many parts, to save memory");
+  command_line.add("--seed", seed, "Fixes the initial weights and the order of the data", 0);
+  command_line.add("--no-shuffle", no_shuffle, "Take the samples in the file's order");
+
+  command_line.add("--optimizer", optimizer, "The update rule",
+                   {"sgd", "momentum", "adagrad", "decayed-adagrad", "adam", "lazy-adam", "adamw"});
+  command_line.add("--lr", learning_rate, "The learning rate");
+  command_line.add("--weight-decay", weight_decay, "Decoupled for adamw, and otherwise an L2 penalty");
+  command_line.add("--clip-norm", clip_norm, "Limit the gradients' global norm; 0 is no limit");
+  command_line.add("--schedule", schedule, "How the learning rate falls to 0", {"constant", "linear", "cosine"});
+  command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0);
+
+  command_line.add("--device", device, "auto takes a card if there is one", {"auto", "cpu", "gpu", "xpu"});
+  command_line.add("--threads", threads, "CPU threads of each rank; by default its share of the cores");
+  command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
+  command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this");
+
+  command_line.add("--init", init, "Start from the weights in this safetensors file");
+  command_line.add("--save", save, "Write the final weights to this safetensors file");
+  command_line.add("--report", report, "Write losses, metrics, speed and memory to this JSON file");
+}
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "models/job/command_line.h"
+
+namespace paddle_dp::models {
+
+/// The flags that all train-* programs share. One that is empty follows the program's recipe.
+struct Flags {
+  std::optional<int64_t> epochs, steps, batch;
+  int64_t accumulate = 1;
+  int64_t seed = 0;
+  bool no_shuffle = false;
+
+  std::string optimizer;
+  std::optional<double> learning_rate, weight_decay, clip_norm;
+  std::string schedule;
+  int64_t warmup = 0;
+
+  std::string device = "auto";
+  std::optional<int64_t> threads;
+  std::string amp = "off";
+  std::optional<double> loss_scale;
+
+  std::string init, save, report;
+
+  void add_to(CommandLine& command_line);
+};
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,169 @@
+#include "models/job/job.h"
+
+#include <cmath>
+#include <iostream>
+#include <thread>
+
+#include "models/job/report.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+#include "runtime/core/format.h"
+
+namespace paddle_dp::models {
+namespace {
+
+Device device_named(const std::string& name) {
+  if (name == "auto") return choose_device();
+  if (name == "cpu") return cpu;
+  return choose_device(name == "gpu" ? DeviceKind::gpu : DeviceKind::xpu);
+}
+
+Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& parameters) {
+  const std::string& name = flags.optimizer;
+  const double rate = *flags.learning_rate;
+  const double decay = flags.weight_decay.value_or(0);
+  if (name == "sgd") return Sgd(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "momentum") return Momentum(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "adagrad") return Adagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "decayed-adagrad") return DecayedAdagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  const AdamOptions options{.learning_rate = rate, .weight_decay = flags.weight_decay, .lazy = name == "lazy-adam"};
+  return name == "adamw" ? Optimizer(AdamW(parameters, options)) : Adam(parameters, options);
+}
+
+std::string describe(const Scores& scores) {
+  std::string line;
+  for (const auto& [name, value] : scores) {
+    if (name == "evaluated") continue;
+    line += fmt::format("{}{} {}", line.empty() ? "" : ", ", name,
+                        std::isnan(value) ? "undefined" : fmt::format("{:.4f}", value));
+  }
+  return line;
+}
+
+}  // namespace
+
+void check_writable(const std::string& path) {
+  if (!path.empty() && !std::filesystem::is_fifo(path)) ReplacingFile{path};
+}
+
+int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train) {
+  std::optional<Communicator> world;
+  try {
+    Flags flags;
+    flags.add_to(command_line);
+    if (!command_line.parse(argc, argv)) return 0;
+    world = Communicator::from_environment({.device = device_named(flags.device)});
+    Job job(std::move(flags), *world);
+    train(job);
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << fmt::format("{}: {}\n", std::filesystem::path(argv[0]).filename().string(), error.what());
+    if (world) world->abort(error.what());
+    return 1;
+  }
+}
+
+Job::Job(Flags flags, const Communicator& world)
+    : flags_(std::move(flags)), world_(world), progress_(world.rank() == 0) {
+  // Ranks that nobody has bound to cores must still not all take the whole host.
+  const int cores = static_cast<int>(std::thread::hardware_concurrency());
+  constexpr int64_t most_threads = 1024;
+  const int64_t threads = flags_.threads.value_or(std::clamp(cores / world.local_size(), 1, cpu_threads()));
+  require(threads <= most_threads, "--threads is {}, and the limit is {}", threads, most_threads);
+  set_cpu_threads(static_cast<int>(threads));
+  if (world.rank() == 0) {
+    check_writable(flags_.save);
+    check_writable(flags_.report);
+  }
+  if (!flags_.init.empty()) {
+    const std::filesystem::path path = flags_.init;
+    initial_weights_ = load_safetensors(is_directory(path) ? path / "model.safetensors" : path);
+  }
+  say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
+                  threads, world.backend()));
+}
+
+void Job::follow(const Recipe& recipe) {
+  if (!flags_.epochs && !flags_.steps) std::tie(flags_.epochs, flags_.steps) = std::tie(recipe.epochs, recipe.steps);
+  if (!flags_.batch) flags_.batch = recipe.batch;
+  if (flags_.optimizer.empty()) flags_.optimizer = recipe.optimizer;
+  if (!flags_.learning_rate) flags_.learning_rate = recipe.learning_rate;
+  if (!flags_.weight_decay) flags_.weight_decay = recipe.weight_decay;
+  if (!flags_.clip_norm) flags_.clip_norm = recipe.clip_norm;
+  if (flags_.schedule.empty()) flags_.schedule = recipe.schedule;
+}
+
+void Job::prepare(const nn::Module& model, const std::function<void(NamedTensors&)>& adapt) {
+  try {
+    if (initial_weights_ && adapt) adapt(initial_weights_->tensors);
+    if (initial_weights_) model.load_state(std::exchange(initial_weights_->tensors, {}));
+  } catch (const InvalidArgument& error) {
+    fail<FileError>("{}: {}", flags_.init, error.what());
+  }
+  model.to(world_.device());
+}
+
+Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch) const {
+  Optimizer optimizer = optimizer_named(flags_, model.parameters());
+  optimizer.set_clipping({.global_norm = *flags_.clip_norm});
+  int64_t steps = flags_.steps.value_or(INT64_MAX);
+  if (flags_.epochs && steps_per_epoch > 0 && *flags_.epochs <= steps / *steps_per_epoch)
+    steps = *flags_.epochs * *steps_per_epoch;
+  const bool constant = flags_.schedule == "constant";
+  require(constant || steps < INT64_MAX, "--schedule {} needs --steps, because an epoch's length is not known",
+          flags_.schedule);
+  const auto schedule = flags_.schedule == "cosine" ? cosine_schedule : linear_schedule;
+  optimizer.set_schedule(schedule(std::max(steps, flags_.warmup), flags_.warmup, constant ? 1 : 0));
+  return optimizer;
+}
+
+DataLoaderOptions Job::training_batches() const {
+  // The seed is turned round, so that the data's order and the initial weights draw on different numbers.
+  return {*flags_.batch,
+          flags_.accumulate,
+          !flags_.no_shuffle,
+          ~static_cast<uint64_t>(flags_.seed),
+          /*discard_remainder=*/false,
+          /*prefetch=*/world_.device().is_cpu() ? 0 : 2};
+}
+
+DataLoaderOptions Job::evaluation_batches() const {
+  DataLoaderOptions options = training_batches();
+  options.shuffle = false;
+  return options;
+}
+
+std::optional<DType> Job::autocast() const {
+  if (flags_.amp == "off") return std::nullopt;
+  return flags_.amp == "fp16" ? float16 : bfloat16;
+}
+
+DataParallelOptions Job::parallel_options() const {
+  if (flags_.loss_scale) return {.scaler = LossScaler({.initial_scale = *flags_.loss_scale})};
+  return autocast() == float16 ? DataParallelOptions{.scaler = LossScaler()} : DataParallelOptions{};
+}
+
+bool Job::continues(int64_t epoch) const {
+  return epoch < flags_.epochs.value_or(INT64_MAX) && std::ssize(progress_.losses()) < flags_.steps.value_or(INT64_MAX);
+}
+
+Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task) {
+  const Callback records{
+      .after_step = [this](const Trainer& trainer, const StepResult& step) { record(trainer.epochs(), step); }};
+  return {world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records}}};
+}
+
+void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved) const {
+  const std::string report = make_report(world_, model, parallel, progress_, scores);
+  say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
+                  progress_.median_step_ms()));
+  if (scores.contains("evaluated"))
+    say(fmt::format("test {} on {:.0f} samples", describe(scores), scores.at("evaluated")));
+  if (world_.rank() != 0) return;
+  if (saved.tensors.empty()) saved.tensors = model.state();
+  saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
+  if (!flags_.save.empty()) save_safetensors(flags_.save, saved);
+  if (!flags_.report.empty()) replace_file(flags_.report, report);
+}
+
+}  // namespace paddle_dp::models

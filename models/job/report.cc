@@ -1,0 +1,59 @@
+#include "models/job/report.h"
+
+#include <cmath>
+#include <fstream>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <paddle_dp/collectives.h>
+#include <xxhash.h>
+
+namespace paddle_dp::models {
+namespace {
+
+// `getrusage` would count the memory of the process that forked this one.
+int64_t peak_rss_kib() {
+  std::ifstream status("/proc/self/status");
+  int64_t kib = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  status >> kib;
+  return kib;
+}
+
+uint64_t digest_of(const nn::Module& model) {
+  uint64_t digest = 0;
+  for (const auto& [name, tensor] : model.state()) {
+    digest = XXH3_64bits_withSeed(tensor.to(cpu).address(), tensor.bytes(), digest);
+  }
+  return digest;
+}
+
+}  // namespace
+
+std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
+                        const Progress& progress, const Scores& scores) {
+  nlohmann::ordered_json report{{"world_size", world.size()},
+                                {"device", to_string(world.device().kind)},
+                                {"backend", world.backend()},
+                                {"steps", parallel.steps_taken()},
+                                {"skipped_steps", parallel.steps_skipped()},
+                                {"samples", progress.samples()},
+                                {"loss_scale", parallel.loss_scale()},
+                                {"step_ms_median", progress.median_step_ms()},
+                                {"samples_per_s", progress.samples_per_second()},
+                                {"metrics", scores}};
+  if (scores.contains("evaluated")) report["metrics"]["evaluated"] = std::llround(scores.at("evaluated"));
+  const auto of_each_rank = [&](int64_t own) {
+    return all_gather(world, Tensor::from<int64_t>({own})).to_vector<int64_t>();
+  };
+  for (const int64_t kib : of_each_rank(peak_rss_kib()))
+    report["peak_rss_mib"].push_back(static_cast<double>(kib) / 1024);
+  for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(model)))) {
+    report["weights_digest"].push_back(fmt::format("{:016x}", digest));
+  }
+  report["losses"] = progress.losses();
+  return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "models/job/progress.h"
+
+namespace paddle_dp::models {
+
+/// Collective: the JSON object of `--report`.
+std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
+                        const Progress& progress, const Scores& scores);
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,76 @@
+// Trains a classifier of 28 by 28 images. This program writes the training loop by hand; the others use `Trainer`.
+#include <paddle_dp/data_parallel.h>
+#include <paddle_dp/nn.h>
+
+#include "models/datasets/idx.h"
+#include "models/job/job.h"
+
+namespace dp = paddle_dp;
+namespace nn = paddle_dp::nn;
+
+namespace {
+
+constexpr auto relu = dp::Activation::relu;
+
+nn::Sequential mlp(dp::Generator rng) {
+  return {nn::Flatten{},
+          {"fc1", nn::Linear{784, 512, rng, {.activation = relu}}},
+          {"fc2", nn::Linear{512, 256, rng, {.activation = relu}}},
+          {"fc3", nn::Linear{256, 10, rng}}};
+}
+
+nn::Sequential cnn(dp::Generator rng) {
+  return {{"conv1", nn::Conv2d{1, 32, 3, rng, {.padding = 1, .activation = relu}}},
+          nn::MaxPool2d{2},
+          {"conv2", nn::Conv2d{32, 64, 3, rng, {.padding = 1, .activation = relu}}},
+          nn::MaxPool2d{2},
+          nn::Flatten{},
+          {"fc1", nn::Linear{3136, 128, rng, {.activation = relu}}},
+          {"fc2", nn::Linear{128, 10, rng}}};
+}
+
+dp::models::IdxImages read_images(const std::string& folder, const std::string& part) {
+  dp::models::IdxImages images{folder, part};
+  images.require_fit(28, 28, 10);
+  return images;
+}
+
+void train(dp::models::Job& job, const std::string& model, const std::string& folder) {
+  job.follow({.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = model == "mlp" ? 5 : 2});
+  const dp::Communicator& world = job.world();
+  const nn::Sequential net = model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
+  job.prepare(net);
+  const dp::DataLoader data{world, read_images(folder, "train"), job.training_batches()};
+  const dp::DataLoader test_data{world, read_images(folder, "t10k"), job.evaluation_batches()};
+  const dp::DataParallel parallel{world, net, job.optimizer(net, data.steps_per_epoch()), job.parallel_options()};
+
+  for (int64_t epoch = 0; job.continues(epoch); ++epoch) {
+    for (dp::Step& step : parallel.steps(data.epoch(epoch))) {
+      for (const dp::Batch& part : step.parts()) {  // One part, unless accumulating.
+        const dp::Autocast half{job.autocast()};
+        step.backward(nn::cross_entropy(net(part["images"]), part["labels"]));
+      }
+      job.record(epoch, step.commit());  // All ranks update or, after an overflow, all skip.
+      if (!job.continues(epoch)) break;
+    }
+  }
+
+  const dp::Task task{.forward = [&](const dp::Batch& batch) { return net(batch["images"]); },
+                      .loss = [](const dp::Variable& logits,
+                                 const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); },
+                      .metrics = {std::make_shared<dp::Accuracy>()}};
+  job.finish(net, parallel, dp::evaluate(world, net, task, test_data.epoch(0)),
+             {.metadata = {{"architecture", model}}});
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::string model = "mlp";
+  std::string folder = dp::models::fashion_mnist_folder;
+  dp::models::CommandLine flags{"Trains a classifier on Fashion-MNIST, or on other images in its format.",
+                                "paddle-launch --nproc_per_node 2 train-mnist --model cnn --amp fp16"};
+  flags.add("--model", model, "The network", {"mlp", "cnn"});
+  flags.add("--data", folder, "The folder of the four IDX files, plain or gzipped");
+  return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, model, folder); });
+}
