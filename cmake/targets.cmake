@@ -60,3 +60,12 @@ function(paddle_dp_vectorised)
     COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=off"
     COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL)")
 endfunction()
+
+# Adds each folder below the calling one that has a CMakeLists.txt.
+function(paddle_dp_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  list(TRANSFORM lists REPLACE "/CMakeLists.txt$" "" OUTPUT_VARIABLE folders)
+  foreach(folder IN LISTS folders)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()

@@ -9,3 +9,5 @@ foreach(model mnist word2vec)
   paddle_dp_program(train-${model} train/${model}.cc)
   target_link_libraries(train-${model} PRIVATE paddle_dp_models)
 endforeach()
+
+paddle_dp_add_subfolders()
