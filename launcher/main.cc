@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "collectives/rendezvous/transport.h"
 #include "launcher/plan/placement.h"
 #include "launcher/submit/mpirun.h"
 #include "launcher/submit/slurm.h"
@@ -23,7 +24,7 @@ int launch(const Words& arguments) {
   }
 
   setenv("PADDLE_DP_INTERFACE", options->interface.c_str(), 1);
-  rendezvous::allow_many_connections();
+  rendezvous::prepare_for_many_connections();
   Signals signals;
   if (route == Route::mpirun) return run_through_mpirun(*options, environment, signals);
   const Plan plan =

@@ -18,6 +18,7 @@ namespace {
 
 // How much longer than its timeout a call waits for the server to say who is missing.
 constexpr Seconds verdict_grace{5};
+constexpr Seconds longest_pause{0.3};
 
 // A port holds one server, so a second join while the first is alive shares it.
 std::shared_ptr<Server> server_at_fixed_port(const Identity& identity) {
@@ -118,16 +119,17 @@ void Job::meet(Seconds timeout) {
   join.set_host_name(identity_.host_name);
   if (!is_loopback(own)) join.set_address(own);
 
-  // Rank 0's server may not be there yet, or may still be the one of the previous join.
+  // At a fixed address, rank 0's server may not be there yet, or may still be that of the previous join. Any other is
+  // known to be there, but gRPC 1.51 now and then takes a stray errno for a failed connect.
   wire::Reply reply;
   grpc::Status status;
   const Deadline deadline = deadline_after(timeout);
-  for (Seconds pause{0.005}, left = timeout; left.count() > 0; pause = std::min(2 * pause, Seconds(0.5))) {
+  for (Seconds pause{0.005}, left = timeout; left.count() > 0; pause = std::min(2 * pause, longest_pause)) {
     link_->stub = wire::Rendezvous::NewStub(open_channel(server));
     status = link_->call(identity_, request, reply, left);
     const bool absent =
         status.error_code() == grpc::StatusCode::UNAVAILABLE || status.error_code() == grpc::StatusCode::CANCELLED;
-    if (!absent || identity_.discovery != Discovery::fixed_address) break;
+    if (!absent || (identity_.discovery != Discovery::fixed_address && pause >= longest_pause)) break;
     std::this_thread::sleep_for(pause);
     left = deadline - std::chrono::system_clock::now();
   }

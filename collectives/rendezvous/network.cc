@@ -5,7 +5,6 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <openssl/crypto.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -147,13 +146,6 @@ bool is_another_users(std::string_view peer) {
     }
   }
   return false;
-}
-
-void allow_many_connections() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 int port_for(std::string_view job_name) {

@@ -47,9 +47,6 @@ std::string interface_with(const std::string& address);
 /// Whether gRPC's `peer`, such as "ipv4:127.0.0.1:4711", is a socket of another user on this host.
 bool is_another_users(std::string_view peer);
 
-/// Raises this process's limit on open files as far as it may, since a server holds a socket for each rank.
-void allow_many_connections();
-
 /// A port that follows from `job_name` alone, below the range that Linux hands out.
 int port_for(std::string_view job_name);
 

@@ -15,7 +15,7 @@ namespace paddle_dp::rendezvous {
 class Server::Loop {
  public:
   Loop(int size, std::string token, Endpoint where) : board_(size, std::move(token)), where_(std::move(where)) {
-    if (size > 256) allow_many_connections();
+    if (size > 256) prepare_for_many_connections();
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
     queue_ = builder.AddCompletionQueue();

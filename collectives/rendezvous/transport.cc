@@ -1,5 +1,8 @@
 #include "collectives/rendezvous/transport.h"
 
+#include <absl/synchronization/mutex.h>
+#include <sys/resource.h>
+
 #include <grpcpp/grpcpp.h>
 
 #include "runtime/base/check.h"
@@ -8,6 +11,15 @@ namespace paddle_dp::rendezvous {
 
 Deadline deadline_after(Seconds wait) {
   return std::chrono::system_clock::now() + std::chrono::duration_cast<Deadline::duration>(wait);
+}
+
+void prepare_for_many_connections() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  // Debian's Abseil keeps a graph of all mutexes for debugging, whose cost grows with the square of the connections.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }
 
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server) {

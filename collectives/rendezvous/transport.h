@@ -19,6 +19,9 @@ namespace paddle_dp::rendezvous {
 using Deadline = std::chrono::system_clock::time_point;
 Deadline deadline_after(Seconds wait);
 
+/// Lets this process hold a socket for each of thousands of ranks.
+void prepare_for_many_connections();
+
 /// A connection of its own that ignores proxies, and retries quickly while the server is not yet there.
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server);
 

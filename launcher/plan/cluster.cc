@@ -70,13 +70,13 @@ Cluster mpirun_task(const Options& options, const Environment& environment) {
 Cluster slurm_task(const Options& options, const Environment& environment) {
   const Words nodes = rendezvous::expand_host_list(variable(environment, "SLURM_STEP_NODELIST"));
   const int node = count_variable(environment, "SLURM_NODEID").value_or(0);
-  const std::string binding = variable(environment, "SLURM_CPU_BIND_TYPE");
+  const Words masks = split_list(variable(environment, "SLURM_CPU_BIND_LIST"));
   Cluster cluster{.launchers = count_variable(environment, "SLURM_STEP_NUM_TASKS").value_or(1),
                   .index = count_variable(environment, "SLURM_PROCID"),
                   .is_task = true,
                   .local_task = count_variable(environment, "SLURM_LOCALID").value_or(0),
                   .local_tasks = slurm_tasks_on(node, variable(environment, "SLURM_STEP_TASKS_PER_NODE")),
-                  .is_bound = !binding.empty() && binding != "none"};
+                  .is_bound = std::ranges::adjacent_find(masks, std::not_equal_to()) != masks.end()};
   if (std::ssize(nodes) == cluster.launchers) cluster.hosts = nodes;
   const std::string step = variable(environment, "SLURM_JOB_ID") + "." + variable(environment, "SLURM_STEP_ID");
   cluster.master = requested_master(options).value_or(

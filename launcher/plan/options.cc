@@ -4,6 +4,7 @@
 #include <map>
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include "runtime/base/check.h"
 #include "runtime/base/settings.h"
@@ -32,7 +33,8 @@ const std::map<std::string, Words> missing_modes = {
 class Flags {
  public:
   explicit Flags(Options& options) : options_(options) {
-    app_.footer("Usage: paddle-launch [flags] program [arguments]\nIn a flag's name, - and _ are the same.");
+    app_.get_formatter()->label("OPTIONS", "flags] program [arguments");
+    app_.footer("In a flag's name, - and _ are the same. A flag beats the variable in brackets.");
     app_.set_version_flag("--version", "paddle-launch " PADDLE_DP_VERSION);
     app_.option_defaults()->take_last();
     declare_ranks();
@@ -74,8 +76,14 @@ class Flags {
   bool unused_switch_ = false;
 };
 
-const CLI::Range port_range(1, 65535);
-const CLI::Range seconds_range(0.0, 1e9);
+// CLI::Range lets "nan" pass.
+auto seconds_from(double least) {
+  return [least](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    const bool fits = seconds >= least && seconds <= 1e9;
+    return fits ? "" : fmt::format("'{}' must be a number of seconds from {} to 1e9", text, least);
+  };
+}
 
 void Flags::declare_ranks() {
   Options& o = options_;
@@ -99,7 +107,7 @@ void Flags::declare_hosts() {
   add("--nnodes", o.nnodes, "The number of hosts", {"PADDLE_NNODES", "PET_NNODES"});
   add("--master,--master_addr,--rdzv_endpoint", o.master, "host:port where the launchers meet",
       {"PADDLE_MASTER", "PET_RDZV_ENDPOINT", "PET_MASTER_ADDR"});
-  add("--master_port", o.master_port, "That port, given apart", {"PET_MASTER_PORT"})->check(port_range);
+  add("--master_port", o.master_port, "That port, given apart", {"PET_MASTER_PORT"})->check(CLI::Range(1, 65535));
   add("--rank,--node_rank", o.rank, "This host's place, from 0; default: automatic",
       {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK"})
       ->check(CLI::Range(-1, INT_MAX));
@@ -135,13 +143,13 @@ void Flags::declare_supervision() {
       ->check(CLI::Range(0, INT_MAX - 1));
   add("--grace_period,--shutdown_timeout", o.grace_period,
       "Seconds before SIGKILL; default 30 after a signal, 3 after a failure")
-      ->check(seconds_range);
+      ->check(seconds_from(0));
   o.join_timeout = Settings().join_timeout.count();
   add("--join_timeout,--elastic_timeout", o.join_timeout, "Seconds to wait for the other hosts; default 300",
       {"PADDLE_DP_JOIN_TIMEOUT", "PADDLE_ELASTIC_TIMEOUT"})
-      ->check(CLI::Range(0.001, 1e9));
+      ->check(seconds_from(0.001));
   add("--host_timeout", o.host_timeout, "Seconds of silence after which a host counts as lost; default 10")
-      ->check(CLI::Range(1.0, 1e9));
+      ->check(seconds_from(1));
   group_ = "Output";
   add("--log_dir", o.log_dir, "Where workerlog.N is written; default log", {"PADDLE_LOG_DIR"});
   add("--log_overwrite", o.log_overwrite, "Replace earlier logs instead of appending", {"PADDLE_LOG_OVERWRITE"});
@@ -153,18 +161,20 @@ void Flags::declare_supervision() {
   add("--dry_run", o.dry_run, "Print each rank's command and variables, and start nothing");
 }
 
-// Flags of Paddle and torchrun whose usual values ask for what happens anyway.
+// Flags of Paddle and torchrun that ask for what happens anyway.
 void Flags::declare_tolerated() {
   group_ = "";
-  const auto only = [](const Words& values, const std::string& mode) {
-    return [values, mode](const std::string& value) {
-      if (std::ranges::count(values, lower_case(value)) > 0) return std::string();
-      return fmt::format("'{}' asks for {}, which paddle-launch does not have", value, mode);
-    };
+  // CLI11 would leave a hidden flag's name out of its own message.
+  const auto allow_only = [&](const std::string& flag, const Words& values, const Words& variables) {
+    add(flag, unused_, "", variables)->each([flag, values](const std::string& value) {
+      require(std::ranges::count(values, lower_case(value)) > 0,
+              "{} {} belongs to a mode that paddle-launch does not support; it takes {}", flag, value,
+              fmt::join(values, " or "));
+    });
   };
-  add("--run_mode", unused_, "", {"PADDLE_RUN_MODE"})->check(only({"collective"}, "a mode other than collective"));
-  add("--elastic_level", unused_, "", {"PADDLE_ELASTIC_LEVEL"})->check(only({"-1", "1"}, "elastic regrouping"));
-  add("--rdzv_backend", unused_, "")->check(only({"c10d", "static"}, "an outside server"));
+  allow_only("--run_mode", {"collective"}, {"PADDLE_RUN_MODE"});
+  allow_only("--elastic_level", {"-1", "1"}, {"PADDLE_ELASTIC_LEVEL"});
+  allow_only("--rdzv_backend", {"c10d", "static"}, {});
   add("--role", options_.role, "");
   for (const char* names : {"--monitor_interval", "--start_method", "-r,--redirects", "-t,--tee", "--numa_binding"}) {
     add(names, unused_, "");

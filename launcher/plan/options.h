@@ -69,7 +69,7 @@ std::optional<Options> parse_options(const Words& arguments, const Environment& 
 /// The arguments again, without the flags `dropped`, and with `added` before the program.
 Words restate(const Options& options, const Words& dropped, const Words& added = {});
 
-/// The same arguments in a form that mpirun, which takes a word such as ":" for itself, leaves alone.
+/// The same arguments in a form that mpirun and srun, which take a word such as ":" for themselves, leave alone.
 Words shield(const Words& arguments);
 
 }  // namespace paddle_dp::launcher

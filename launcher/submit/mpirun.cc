@@ -19,8 +19,11 @@
 namespace paddle_dp::launcher {
 namespace {
 
-// How long mpirun may take to end by itself after the verdict, and then after SIGTERM.
-constexpr Seconds mpirun_grace{3};
+// How long mpirun has to end by itself after the verdict, and then after SIGTERM. It would wait for ever for a lost
+// host, but after a success it may still be passing output on.
+constexpr Seconds patience_after_success{60};
+constexpr Seconds patience_after_failure{1};
+constexpr Seconds patience_after_sigterm{2};
 
 struct HostfileJob {
   Options options;
@@ -77,6 +80,8 @@ HostfileJob lay_out(const Options& options, const Environment& environment) {
   job.environment["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
   // The launchers share the cores out. As a variable, it yields to a --bind-to of the user's.
   job.environment.emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
+  // A rank that fails skips MPI_Finalize, and the verdict says more about that than mpirun can.
+  job.environment.emplace("OMPI_MCA_orte_allowed_exit_without_sync", "1");
   if (!options.interface.empty()) job.environment["OMPI_MCA_oob_tcp_if_include"] = options.interface;
   return job;
 }
@@ -143,12 +148,14 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
     verdict = coordinator.oversee(signals.take());
     if (!verdict && mpirun.finished() && !coordinator.has_started()) {
       return {make_verdict(std::max(mpirun_status, 1),
-                           fmt::format("mpirun ended with status {} before the ranks started", mpirun_status))};
+                           fmt::format("mpirun ended with status {}, and {}", mpirun_status, coordinator.absentees()))};
     }
     if (!verdict) continue;
     if (!over_since) over_since = Clock::now();
-    if (Clock::now() - *over_since > mpirun_grace && !std::exchange(terminated, true)) mpirun.signal(SIGTERM);
-    if (Clock::now() - *over_since > 2 * mpirun_grace) break;
+    const Seconds overdue =
+        Clock::now() - *over_since - (verdict->status() == 0 ? patience_after_success : patience_after_failure);
+    if (overdue > Seconds(0) && !std::exchange(terminated, true)) mpirun.signal(SIGTERM);
+    if (overdue > patience_after_sigterm) break;
   }
   return {*verdict, coordinator.may_restart()};
 }

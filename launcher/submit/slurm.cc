@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 
@@ -75,8 +76,8 @@ void submit_to_slurm(const Options& options, const Environment& environment) {
 }
 
 void run_through_srun(const Options& options, const Environment& environment) {
-  // The launchers end the job together, each with its status, and share the cores out themselves.
-  Words command{"srun", "--mpi=none", "--kill-on-bad-exit=0", "--cpu-bind=none", "--export=ALL", "--unbuffered"};
+  // The launchers end the job together, each with its status.
+  Words command{"srun", "--mpi=none", "--kill-on-bad-exit=0", "--export=ALL", "--unbuffered"};
   const int allocated = count_variable(environment, "SLURM_JOB_NUM_NODES").value_or(0);
   const int nodes = requested_nodes(options).value_or(allocated);
   if (nodes > 0) command.push_back(fmt::format("--nodes={}", nodes));
@@ -91,7 +92,8 @@ void run_through_srun(const Options& options, const Environment& environment) {
     append(command, {fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1"});
   }
   command.push_back(launcher_path());
-  append(command, restate(options, own_flags));
+  const Words arguments = restate(options, own_flags);
+  append(command, std::ranges::count(arguments, ":") > 0 ? shield(arguments) : arguments);
   if (options.dry_run) {
     std::cout << shell_line(command) << '\n';
     return;

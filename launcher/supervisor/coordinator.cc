@@ -164,7 +164,8 @@ void Coordinator::advance() {
   if (verdict_) return;
   const Clock::time_point now = Clock::now();
   if (attempt_ == 0) {
-    if (now >= join_deadline_) verdict_ = make_verdict(1, name_absentees(arrivals_, cluster_, options_));
+    if (now >= join_deadline_)
+      verdict_ = make_verdict(1, "by the join timeout, " + name_absentees(arrivals_, cluster_, options_));
     return;
   }
   if (now >= next_roll_call_ && (cluster_.launchers > 1 || cluster_.is_task)) {
@@ -210,6 +211,11 @@ std::optional<wire::Verdict> Coordinator::oversee(const std::vector<int>& signal
 bool Coordinator::has_started() {
   const std::lock_guard lock(mutex_);
   return attempt_ > 0;
+}
+
+std::string Coordinator::absentees() {
+  const std::lock_guard lock(mutex_);
+  return name_absentees(arrivals_, cluster_, options_);
 }
 
 bool Coordinator::may_restart() {

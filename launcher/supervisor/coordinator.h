@@ -38,6 +38,9 @@ class Coordinator {
   /// Whether all launchers have come.
   bool has_started();
 
+  /// Names the launchers that have not.
+  std::string absentees();
+
   /// Whether the job failed in a way that another attempt may mend.
   bool may_restart();
 

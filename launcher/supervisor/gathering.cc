@@ -72,7 +72,7 @@ std::string name_absentees(const Arrivals& arrivals, const Cluster& cluster, con
     if (lines.empty() || lines.back() != line) lines.push_back(line);
   }
   if (present.size() > most_named) present = {};
-  return fmt::format("only {} of {} launchers came in time{}{}{}", arrivals.size(), cluster.launchers,
+  return fmt::format("only {} of {} launchers came{}{}{}", arrivals.size(), cluster.launchers,
                      present.empty() ? "" : ": ", fmt::join(present, ", "), fmt::join(lines, ""));
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <paddle_dp/device.h>
+#include <paddle_dp/error.h>
 
 #include "runtime/base/environment.h"
 

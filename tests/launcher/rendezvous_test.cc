@@ -1,7 +1,6 @@
 #include <array>
 #include <future>
 
-#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
@@ -102,6 +101,13 @@ TEST(Rendezvous, TwoProcessesWithOneRankAreBothTold) {
   auto other = std::async(std::launch::async, join);
   EXPECT_THAT(join(), HasSubstr("two processes claim to be rank 1"));
   EXPECT_THAT(other.get(), HasSubstr("two processes claim to be rank 1"));
+}
+
+TEST(Rendezvous, ARanksTrafficDoesNotGrowWithTheJob) {
+  const auto bytes_a_rank = [](const char* ranks) {
+    return std::stoi(test::run({test::built("tests/bin/rendezvous_load"), ranks}).output);
+  };
+  EXPECT_LT(bytes_a_rank("384"), bytes_a_rank("16") + 24) << "only rank numbers get longer";
 }
 
 TEST(Rendezvous, RanksMeetTwiceUnderMpirun) {

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tests/jobs/two_hosts.h"
+
+namespace paddle_dp::test {
+
+/// A real Slurm cluster whose nodes are the two hosts, with two CPUs each. Tests are skipped where it is not installed.
+class Slurm : public TwoHosts {
+ protected:
+  void SetUp() override;
+
+  /// Runs a command on h1 that may call sbatch or srun.
+  Outcome run_in_cluster(const Words& command);
+
+  /// Submits the test's one job through paddle-launch, and waits. The outcome has its wait status and its output.
+  Outcome submit(const std::string& flags, const Words& program);
+};
+
+}  // namespace paddle_dp::test
