@@ -1,9 +1,25 @@
 add_subdirectory(rendezvous)
 
-paddle_dp_library(collectives core/*.cc algorithms/*.cc shm/*.cc)
+paddle_dp_library(collectives core/*.cc algorithms/*.cc shm/*.cc hosts/*.cc)
 paddle_dp_public_headers(collectives)
 paddle_dp_vectorised(core/*_simd.cc)
 target_compile_options(paddle_dp_collectives PRIVATE -fopenmp-simd)
 target_link_libraries(paddle_dp_collectives
   PUBLIC PaddleDP::runtime Threads::Threads
-  PRIVATE PaddleDP::rendezvous hwy::hwy PkgConfig::xxhash)
+  PRIVATE PaddleDP::rendezvous hwy::hwy nlohmann_json::nlohmann_json PkgConfig::xxhash)
+
+# An engine whose library is missing is left out, and a job that needs it says so.
+find_package(Gloo CONFIG GLOBAL)
+if(Gloo_FOUND)
+  paddle_dp_module(gloo gloo/*.cc)
+  target_link_libraries(paddle_dp_gloo PRIVATE PaddleDP::base gloo)
+  add_dependencies(paddle_dp_collectives paddle_dp_gloo)
+endif()
+
+find_package(MPI COMPONENTS C GLOBAL)
+if(MPI_C_FOUND)
+  target_compile_definitions(MPI::MPI_C INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  paddle_dp_module(mpi mpi/*.cc)
+  target_link_libraries(paddle_dp_mpi PRIVATE PaddleDP::base MPI::MPI_C)
+  add_dependencies(paddle_dp_collectives paddle_dp_mpi)
+endif()

@@ -23,12 +23,18 @@ struct Slice {
   }
 };
 
-/// One for each rank, in any order within the buffer.
+/// One for each rank. Those of a call follow one another from the start of their buffer.
 using Slices = std::span<const Slice>;
 
 inline int64_t longest(Slices slices) {
   int64_t bytes = 0;
   for (const Slice& slice : slices) bytes = std::max(bytes, slice.bytes);
+  return bytes;
+}
+
+inline int64_t total_bytes(Slices slices) {
+  int64_t bytes = 0;
+  for (const Slice& slice : slices) bytes += slice.bytes;
   return bytes;
 }
 

@@ -41,7 +41,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
 Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int ranks) {
   if (op != ReduceOp::mean) return {dtype, op};
   require(is_floating(dtype), "{}: a mean needs a floating type, not {}; take the sum and divide it", name, dtype);
-  return {dtype, ReduceOp::sum, ranks};
+  return {dtype, ReduceOp::sum, static_cast<float>(ranks)};
 }
 
 Lengths even_lengths(int64_t total, int parts) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "collectives/core/group.h"
+#include "collectives/hosts/two_level.h"
 #include "collectives/shm/shm_backend.h"
 #include "runtime/base/check.h"
 
@@ -46,7 +47,7 @@ Topology make_topology(int rank, const std::vector<int>& host_ids, const std::fu
 }
 
 Contacts pick_contacts(const Topology& topology, const std::function<Contact(int rank)>& contact_of) {
-  Contacts contacts;
+  Contacts contacts{.first = contact_of(0)};
   for (const int rank : topology.local_ranks()) contacts.local.push_back(contact_of(rank));
   return contacts;
 }
@@ -63,10 +64,11 @@ Group::Group(const Topology& topology, JobContext job, const Introductions& intr
 void Group::connect(const Topology& topology, const Introductions& introduce) {
   const Seconds timeout = duration_or(job_.options.timeout, "timeout", settings().timeout);
   const Seconds stall_warning = duration_or(job_.options.stall_warning, "stall_warning", settings().stall_warning);
-  require<Error>(topology.host_count() == 1, "the ranks are on {} hosts, but must share one", topology.host_count());
   const bool leads = topology.local_rank == 0;
   handover_ = std::make_unique<Handover>(leads && topology.local_size() > 1);
-  Contact own{.handover = handover_->address(), .secret = random_id()};
+  std::optional<Star> star;
+  if (leads && topology.host_count() > 1) star.emplace(topology, job_.bind_address);
+  Contact own{.handover = handover_->address(), .secret = random_id(), .star = star ? star->address() : StarAddress{}};
   sched_getaffinity(0, sizeof own.cores, &own.cores);
   const Contacts contacts = introduce(own);
   if (job_.crowding.cores == 0) job_.crowding = crowding_of(contacts.local);
@@ -76,14 +78,23 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   handover_->connect(topology, leader.handover, fmt::format("{:016x}{}", leader.secret, job_.token), deadline);
   const auto share = [&](int64_t bytes) { return leads ? handover_->offer(bytes) : handover_->take(deadline); };
   const std::shared_ptr<Segment> board = share(Monitor::board_bytes(topology.local_size()));
+  const std::shared_ptr<Segment> channel =
+      topology.size() > 1 ? share(Channel::segment_bytes(topology.local_size())) : nullptr;
   // Where ranks are threads, one that closes its spare descriptor of the board would drop the locks of the others.
   handover_->meet(topology, deadline);
   monitor_ = std::make_unique<Monitor>(topology, board, timeout, stall_warning);
   handover_->meet(topology, deadline);
-  if (topology.local_size() > 1) {
-    host_ =
-        std::make_unique<ShmBackend>(share(Channel::segment_bytes(topology.local_size())), *monitor_, job_.crowding);
+
+  std::unique_ptr<Leaders> leaders;
+  if (star) {
+    constexpr Seconds longest_silence{10};
+    star->connect(contacts.first.star, fmt::format("{:016x}", contacts.first.secret),
+                  std::min(timeout / 2, longest_silence), deadline);
+    leaders = std::make_unique<Leaders>(*monitor_, *job_.engine, *star, deadline);
   }
+  if (channel) host_ = std::make_unique<ShmBackend>(channel, *monitor_, job_.crowding);
+  if (topology.host_count() > 1)
+    host_ = std::make_unique<TwoLevelBackend>(monitor_->topology(), std::move(host_), std::move(leaders));
 }
 
 void Group::connect_cards() {

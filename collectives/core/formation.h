@@ -10,6 +10,8 @@
 #include <paddle_dp/communicator.h>
 
 #include "collectives/core/topology.h"
+#include "collectives/hosts/engine.h"
+#include "collectives/hosts/star.h"
 
 namespace paddle_dp {
 
@@ -19,6 +21,8 @@ struct JobContext {
   std::string token;
   /// Where this rank listens for other hosts.
   std::string bind_address = "127.0.0.1";
+  /// Needed if the job has several hosts.
+  std::shared_ptr<Engine> engine;
   /// No cores until the job's first group has counted them.
   Crowding crowding{.cores = 0};
 };
@@ -27,11 +31,13 @@ struct JobContext {
 struct Contact {
   uint64_t handover = 0;  ///< Where it listens for the ranks of its host.
   uint64_t secret = 0;    ///< What they must know, besides the job's token.
+  StarAddress star;       ///< Where rank 0 listens for the other hosts' leaders.
   cpu_set_t cores{};
 };
 
 struct Contacts {
   std::vector<Contact> local;  ///< By local rank.
+  Contact first;               ///< Rank 0's. Only leaders need it.
 };
 
 /// Collective: passes this rank's contact on, and returns those that it needs.

@@ -59,10 +59,19 @@ Group::~Group() {
 
 std::string Group::backend() const {
   if (!host_) return "none";
-  return card_ ? card_->name() : "shm";
+  if (card_) return card_->name();
+  if (topology().host_count() == 1) return "shm";
+  return (topology().host_count() < topology().size() ? "shm+" : "") + job_.engine->name();
 }
 
-bool Group::overlaps() const { return host_ && (card_ || job_.crowding.cores > job_.crowding.ranks * cpu_threads()); }
+bool Group::may_use_worker() const {
+  return host_ && (topology().host_count() == 1 || job_.engine->serves_any_thread());
+}
+
+bool Group::overlaps() const {
+  const bool has_spare_core = job_.crowding.cores > job_.crowding.ranks * cpu_threads();
+  return card_ || (may_use_worker() && (topology().host_count() > 1 || has_spare_core));
+}
 
 template <class Body>
 void Group::take_part(const Fingerprint& id, const Body& body) {
@@ -99,7 +108,7 @@ Work Group::start(Call call) {
     take_part(taken.id, [&] { run_on_host(taken); });
   });
   work.pending_->on_host = job.get_future();
-  if (host_) {
+  if (may_use_worker()) {
     worker_.post(std::move(job));
   } else {
     job();

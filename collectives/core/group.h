@@ -35,6 +35,7 @@ class Group {
  private:
   void connect(const Topology& topology, const Introductions& introduce);
   void connect_cards();
+  bool may_use_worker() const;
   bool goes_by_card(const Call& call) const {
     return card_ && call.output && call.output.device() == job_.options.device;
   }

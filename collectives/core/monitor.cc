@@ -58,6 +58,8 @@ void Monitor::begin(const Fingerprint& call) {
 
 void Monitor::end() { seat(topology_.local_rank).progress.store(++progress_, std::memory_order_relaxed); }
 
+int64_t Monitor::progress() const { return seat(topology_.local_rank).progress; }
+
 void Monitor::leave() { seat(topology_.local_rank).left = true; }
 
 void Monitor::check(Wait& wait, int awaited) {

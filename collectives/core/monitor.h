@@ -76,6 +76,8 @@ class Monitor {
   /// Of the ranks that are known to be gone, on any host, the one that went earliest.
   std::optional<Departure> departure() const;
   void leave();
+  /// This rank's, as in `Position`.
+  int64_t progress() const;
   /// This host's rank that has come least far; and of those that are gone, the one that went earliest.
   Position slowest_here() const;
   std::optional<Departure> departure_here() const;

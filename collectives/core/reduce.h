@@ -11,7 +11,7 @@ namespace paddle_dp {
 struct Reduction {
   DType dtype = float32;
   ReduceOp op = ReduceOp::sum;  ///< A mean is a sum here, and has a `divisor`.
-  int divisor = 1;
+  float divisor = 1;
 };
 
 /// Combines `bytes` of each source, element by element. `output` may be one of the sources.

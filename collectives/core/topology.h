@@ -20,6 +20,7 @@ struct Topology {
   int size() const { return static_cast<int>(host_of.size()); }
   int host() const { return host_of[rank]; }
   int host_count() const { return static_cast<int>(hosts.size()); }
+  int leader_of(int host) const { return hosts[host].ranks[0]; }
   const std::vector<int>& local_ranks() const { return hosts[host()].ranks; }
   int local_size() const { return static_cast<int>(local_ranks().size()); }
 

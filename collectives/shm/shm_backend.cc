@@ -34,6 +34,7 @@ void ShmBackend::reduce_scatter(const std::byte* whole, Slices slices, std::byte
 
 void ShmBackend::all_gather(const std::byte* part, std::byte* whole, Slices slices) {
   if (part != whole + slices[rank_].offset) std::copy_n(part, slices[rank_].bytes, whole + slices[rank_].offset);
+  if (size_ == 1) return;
   if (longest(slices) <= tuning_.one_step_bytes || !find_buffers(whole)) return all_gather_staged(whole, slices);
   all_gather_mapped(whole, slices);
 }

@@ -8,7 +8,8 @@
 
 namespace paddle_dp {
 
-/// The collectives among the ranks of one host, numbered by local rank.
+/// The collectives among the ranks of one host, numbered by local rank. For the two-level scheme it also serves a
+/// single rank, and takes slices that lie anywhere.
 ///
 /// When all ranks pass buffers from the same `Communicator::allocate` call, they read each other's directly
 /// (mapped.cc). Small calls, and those on other memory, are copied through the channel's slots (staged.cc).

@@ -85,9 +85,13 @@ void for_each_buffer(const std::function<void(const Communicator&, const Tensor&
         if (length == long_lengths[0]) check(world, world.rank() == 1 ? Tensor::empty({length}, dtype) : mapped);
       }
     };
-    for (const DType dtype : all_types) check_lengths(dtype, short_lengths);
+    // A call between hosts is a hundred times slower, and there the type matters only to the sums.
+    const bool on_one_host = world.local_size() == world.size();
+    for (const DType dtype : all_types) {
+      check_lengths(dtype, std::span(short_lengths).last(on_one_host || dtype == float32 ? short_lengths.size() : 1));
+    }
     check_lengths(bfloat16, std::span(long_lengths).first(1));
-    check_lengths(float32, long_lengths);
+    check_lengths(float32, std::span(long_lengths).first(on_one_host || world.size() == 2 ? 2 : 1));
   });
 }
 

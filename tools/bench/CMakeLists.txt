@@ -1,12 +1,9 @@
-find_package(MPI COMPONENTS C)
-find_package(Gloo CONFIG)
-if(NOT MPI_C_FOUND OR NOT Gloo_FOUND)
+if(NOT TARGET paddle_dp_mpi OR NOT TARGET paddle_dp_gloo)
   message(STATUS "paddle-dp-bench is left out: it needs its peers, Open MPI and Gloo")
   return()
 endif()
 
 paddle_dp_program(paddle-dp-bench *.cc)
-target_compile_definitions(paddle-dp-bench PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(paddle-dp-bench
   PRIVATE PaddleDP::collectives MPI::MPI_C gloo CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The peers' reductions and the loops that refill the buffers are compiled here.

@@ -1,6 +1,8 @@
 #include "tools/bench/contenders.h"
 
 #include <cstdlib>
+#include <cstring>
+#include <future>
 #include <map>
 
 #include <gloo/allgather.h>
@@ -43,6 +45,18 @@ class GatheringStore : public gloo::rendezvous::Store {
   std::map<std::string, std::vector<char>> values_;
 };
 
+// mpirun binds a rank to one core. Gloo is many times slower if its own thread is bound there too.
+std::shared_ptr<gloo::transport::Device> make_gloo_device(const std::string& address) {
+  return std::async(std::launch::async,
+                    [&] {
+                      cpu_set_t every_core;
+                      std::memset(&every_core, 0xff, sizeof every_core);
+                      sched_setaffinity(0, sizeof every_core, &every_core);
+                      return gloo::transport::tcp::CreateDevice(address.c_str());
+                    })
+      .get();
+}
+
 }  // namespace
 
 Contender our_contender(std::string name, const Communicator& world, Collective collective, const Tensor& buffer) {
@@ -69,7 +83,7 @@ struct Peers::Gloo {
 };
 
 Peers::Peers(const Communicator& world) : size_(world.size()), gloo_(std::make_unique<Gloo>()) {
-  auto device = gloo::transport::tcp::CreateDevice(world.group().job().bind_address.c_str());
+  auto device = make_gloo_device(world.group().job().bind_address);
   GatheringStore store(world);
   gloo_->context = std::make_shared<gloo::rendezvous::Context>(world.rank(), world.size());
   gloo_->context->connectFullMesh(store, device);

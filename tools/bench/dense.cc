@@ -116,8 +116,8 @@ void print_comparison(const nlohmann::json& rows) {
     for (const auto& ratio : row["ratio"].items()) {
       const double median = ratio.value()["median"];
       log_sums[ratio.key()] += std::log(median);
-      fmt::print("{:>22}", fmt::format("{:.2f} ({:.1f}-{:.1f})", median, ratio.value()["low"].get<double>(),
-                                       ratio.value()["high"].get<double>()));
+      fmt::print(" {:>21}", fmt::format("{:.2f} ({:.3g}-{:.3g})", median, ratio.value()["low"].get<double>(),
+                                        ratio.value()["high"].get<double>()));
     }
   }
   fmt::print("\n{:<{}}", "geometric mean", 10 + 16 * rows[0]["us"].size());

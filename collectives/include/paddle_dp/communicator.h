@@ -41,6 +41,10 @@ class Communicator {
  public:
   /// Joins the job that started this process; a world of one if none did.
   static Communicator from_environment(const CommunicatorOptions& options = {});
+  /// Collective over an MPI communicator of the host program, given as `MPI_Comm_c2f` returns it. Ranks keep their
+  /// numbers. The program finalises MPI, after the last handle has gone. Below `MPI_THREAD_MULTIPLE`, a collective
+  /// between hosts is done by the time that its `start_` form returns.
+  static Communicator from_mpi(int mpi_communicator, const CommunicatorOptions& options = {});
   /// A world of one.
   static Communicator alone(const CommunicatorOptions& options = {});
 

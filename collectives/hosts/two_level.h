@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "collectives/core/backend.h"
+#include "collectives/hosts/leaders.h"
+
+namespace paddle_dp {
+
+/// The collectives of a group on several hosts, in three phases: to each host's leader through shared memory, among the
+/// leaders on the engine, and back. So a host's link carries the data once, however many ranks the host has.
+///
+/// Every operation has all three, with a barrier where there is nothing to move: the first compares the call within
+/// the host, and the last holds the other ranks back until the leaders have compared it too.
+class TwoLevelBackend final : public Backend {
+ public:
+  /// `leaders` is null on all other ranks.
+  TwoLevelBackend(const Topology& topology, std::unique_ptr<Backend> local, std::unique_ptr<Leaders> leaders)
+      : topology_(topology), local_(std::move(local)), leaders_(std::move(leaders)) {}
+
+  void begin(const Fingerprint& call) override;
+  void barrier() override;
+  void broadcast(std::byte* data, int64_t bytes, int root) override;
+  void all_reduce(std::byte* data, int64_t bytes, Reduction reduction) override;
+  void reduce_scatter(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction) override;
+  void all_gather(const std::byte* part, std::byte* whole, Slices slices) override;
+  void all_to_all(const std::byte* input, Slices sent, std::byte* output, Slices received) override;
+
+ private:
+  /// Reduces this host's `input` into the leader's `output`, and returns what is left for the leaders to do.
+  Reduction reduce_to_leader(const std::byte* input, std::byte* output, int64_t bytes, Reduction reduction);
+  /// Local slices in which the leader has `bytes`, and the others nothing.
+  std::vector<Slice> all_for_leader(int64_t bytes) const;
+  std::vector<Slice> local_slices(Slices slices) const;
+  Leaders::Holdings holdings_of(Slices slices) const;
+  void route(const std::vector<Slice>& tables, const std::byte* inputs, Slices input_slices, std::byte* outputs,
+             Slices output_slices);
+
+  const Topology& topology_;
+  std::unique_ptr<Backend> local_;
+  std::unique_ptr<Leaders> leaders_;
+};
+
+}  // namespace paddle_dp
