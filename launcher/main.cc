@@ -7,6 +7,7 @@
 #include "launcher/plan/placement.h"
 #include "launcher/submit/mpirun.h"
 #include "launcher/submit/slurm.h"
+#include "launcher/supervisor/console.h"
 #include "launcher/supervisor/program.h"
 #include "launcher/supervisor/supervisor.h"
 

@@ -10,6 +10,8 @@
 
 #include "launcher/plan/hostfile.h"
 #include "launcher/plan/placement.h"
+#include "launcher/submit/setup.h"
+#include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
 #include "launcher/supervisor/keeper.h"
 #include "launcher/supervisor/program.h"
@@ -97,10 +99,7 @@ Words mpirun_command(const HostfileJob& job, int earlier_attempts) {
     if (is_forwarded(name)) append(command, {"-x", name});
   }
   for (const std::string& line : options.mpirun_args) append(command, split_words(line));
-  if (!options.setup.empty()) {
-    // A login shell, because that is where `module` is defined.
-    append(command, {"bash", "-lc", fmt::format("set -e\n{}\nexec \"$0\" \"$@\"", fmt::join(options.setup, "\n"))});
-  }
+  if (!options.setup.empty()) append(command, {"bash", "-c", setup_script(options.setup) + R"(exec "$0" "$@")"});
   command.push_back(launcher_path());
   const Words own_flags{"--hostfile", "--mpirun_args", "--setup", "--secret_file", "--dry_run"};
   const Words parent{"--parent", job.cluster.master.text(), "--earlier_attempts", std::to_string(earlier_attempts)};

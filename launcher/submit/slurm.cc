@@ -7,9 +7,10 @@
 #include <iostream>
 
 #include "launcher/plan/plan.h"
+#include "launcher/submit/setup.h"
+#include "launcher/supervisor/console.h"
 #include "launcher/supervisor/program.h"
 #include "launcher/supervisor/rank_output.h"
-#include "launcher/supervisor/supervisor.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -36,7 +37,7 @@ std::string sbatch_directive(const Words& words) {
 }  // namespace
 
 std::string batch_script(const Options& options, const std::string& launcher) {
-  std::string script = "#!/bin/bash -l\n";
+  std::string script = "#!/bin/bash\n";
   const bool named = options.job_id != Options().job_id;
   const std::string program = std::filesystem::path(options.program.front()).filename();
   script += sbatch_directive({"--job-name=" + (named ? options.job_id : program)});
@@ -53,8 +54,7 @@ std::string batch_script(const Options& options, const std::string& launcher) {
   // Later directives win.
   for (const std::string& line : options.sbatch_args) script += sbatch_directive(split_words(line));
 
-  script += "set -e\n";
-  for (const std::string& line : options.setup) script += line + '\n';
+  script += setup_script(options.setup);
   Words own_flags{"--submit", "--sbatch_args", "--setup", "--dry_run", "--nnodes"};
   if (!cards.empty()) own_flags.emplace_back("--gpus");
   return script + fmt::format("exec {} {}\n", shell_quote(launcher), shell_line(restate(options, own_flags)));

@@ -1,13 +1,13 @@
 #include "launcher/supervisor/rank_output.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pty.h>
 #include <sys/ioctl.h>
 
 #include <cstring>
 #include <filesystem>
 
+#include "launcher/supervisor/console.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -31,9 +31,8 @@ bool open_terminal_like(int model, std::array<int, 2>& ends) {
 bool write_all(int descriptor, std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = write(descriptor, text.data(), text.size());
-    if (written < 0 && errno != EAGAIN && errno != EINTR) return false;
-    if (pollfd writable{descriptor, POLLOUT}; written < 0) poll(&writable, 1, -1);
-    if (written > 0) text.remove_prefix(written);
+    if (written < 0) return false;
+    text.remove_prefix(written);
   }
   return true;
 }
@@ -70,7 +69,7 @@ bool RankOutput::read_once(Stream& stream) {
   if (length <= 0) return false;
   const std::string_view bytes(buffer.data(), length);
   if (log_ && !write_all(log_.get(), bytes)) {
-    write_all(STDERR_FILENO, fmt::format("paddle-launch: {}its log ends here: {}\n", tag_, std::strerror(errno)));
+    say(fmt::format("{}its log ends here: {}", tag_, std::strerror(errno)));
     log_ = {};
   }
   stream.pending += bytes;
@@ -93,7 +92,7 @@ void RankOutput::pass_lines(Stream& stream) {
     if (last_lines_.size() > kept_lines) last_lines_.pop_front();
   }
   stream.pending.erase(0, start);
-  if (shown_) write_all(stream.number, tagged);
+  if (shown_) show(stream.number, tagged);
 }
 
 void RankOutput::pump() {

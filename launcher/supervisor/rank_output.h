@@ -9,7 +9,7 @@
 
 namespace paddle_dp::launcher {
 
-/// Writes all of `text`, unless the reader is gone or the disk is full; returns whether it did.
+/// Writes all of `text` to a file, and returns whether it could.
 bool write_all(int descriptor, std::string_view text);
 
 /// Does nothing for "", which stands for no logs. Throws `FileError`.

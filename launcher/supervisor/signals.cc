@@ -2,13 +2,28 @@
 
 #include <sys/signalfd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
 
+namespace {
+
+constexpr std::array stop_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGABRT};
+bool stop_was_taken = false;
+
+}  // namespace
+
 bool stops_the_job(int signal) { return signal != SIGUSR1 && signal != SIGUSR2; }
+
+bool stop_was_requested() {
+  sigset_t pending;
+  sigpending(&pending);
+  return stop_was_taken || std::ranges::any_of(stop_signals, [&](int signal) { return sigismember(&pending, signal); });
+}
 
 Signals::Signals() {
   // A reader of the launcher's output that goes away is no reason to lose the job.
@@ -16,11 +31,12 @@ Signals::Signals() {
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t set;
   sigemptyset(&set);
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2}) sigaddset(&set, signal);
+  for (const int signal : stop_signals) sigaddset(&set, signal);
+  for (const int signal : {SIGUSR1, SIGUSR2}) sigaddset(&set, signal);
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   const bool under_nohup = hangup.sa_handler == SIG_IGN;
-  if (!under_nohup) sigaddset(&set, SIGHUP);
+  if (under_nohup) sigdelset(&set, SIGHUP);
   sigprocmask(SIG_BLOCK, &set, nullptr);
   descriptor_ = FileDescriptor(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!descriptor_) fail_with_errno("cannot watch for signals");
@@ -33,6 +49,7 @@ std::vector<int> Signals::take() {
   for (signalfd_siginfo info{}; read(descriptor_.get(), &info, sizeof info) > 0;) {
     const int signal = static_cast<int>(info.ssi_signo);
     if (signal != last_signal_ || Clock::now() - last_time_ > echo) signals.push_back(signal);
+    stop_was_taken = stop_was_taken || stops_the_job(signal);
     last_signal_ = signal;
     last_time_ = Clock::now();
   }

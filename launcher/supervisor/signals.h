@@ -12,6 +12,9 @@ using Clock = std::chrono::steady_clock;
 /// Whether a signal to the launcher ends the job, or is only passed on.
 bool stops_the_job(int signal);
 
+/// Whether such a signal has come, taken or not.
+bool stop_was_requested();
+
 /// The signals sent to the launcher, as something to poll. It blocks them for good, so it is made before any thread.
 class Signals {
  public:

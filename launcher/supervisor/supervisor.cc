@@ -7,6 +7,7 @@
 #include <fstream>
 #include <random>
 
+#include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
 #include "launcher/supervisor/local_ranks.h"
 #include "launcher/supervisor/program.h"
@@ -247,8 +248,6 @@ std::string read_secret(const Options& options, const Environment& environment) 
   require<FileError>(!trimmed.empty(), "{}: holds no secret", options.secret_file);
   return trimmed.front();
 }
-
-void say(const std::string& message) { write_all(STDERR_FILENO, fmt::format("paddle-launch: {}\n", message)); }
 
 std::string restart_notice(const std::string& reason, int restart, const Options& options) {
   return fmt::format("{}\n  All ranks start again: restart {} of {}", reason, restart, options.max_restart);

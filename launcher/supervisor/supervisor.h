@@ -13,9 +13,6 @@ int supervise(const Plan& plan, Signals& signals);
 /// What the launchers of a job must all know: the content of `--secret_file`, else `PADDLE_DP_JOB_TOKEN`, else "".
 std::string read_secret(const Options& options, const Environment& environment);
 
-/// Prints a message of the launcher's own.
-void say(const std::string& message);
-
 /// The message that announces restart number `restart`.
 std::string restart_notice(const std::string& reason, int restart, const Options& options);
 

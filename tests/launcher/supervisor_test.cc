@@ -55,6 +55,21 @@ TEST_F(Launcher, LinesStayWholeAndLogsAreAppended) {
   EXPECT_EQ(read_file(folder() / "log/workerlog.1"), run({"seq", "100000"}).output);
 }
 
+TEST_F(Launcher, RanksSeeATerminalOnlyIfTheLauncherHasOne) {
+  const Words rank = shell("test -t 1 && printf '10%%\\r20%%\\r' || echo piped");
+  EXPECT_THAT(launch("", rank), Ended(0, "[rank 0] piped\n"));
+  EXPECT_THAT(run({"script", "-qec", launcher::shell_line(launch_command("--log_dir ''", rank)), "/dev/null"}),
+              Ended(0, HasSubstr("[rank 0] 10%\r[rank 0] 20%\r")));
+}
+
+TEST_F(Launcher, AReaderThatTakesNothingDoesNotKeepSignalsOut) {
+  Process stuck(shell("mkfifo full; exec \"$@\" 1<>full") + Words{"sh"} + launch_command("", {"yes"}),
+                {.directory = folder().path()});
+  ASSERT_TRUE(eventually([&] { return read_file(folder() / "log/workerlog.0").size() > 20000; }));
+  kill(stuck.pid(), SIGTERM);
+  EXPECT_THAT(stuck.wait(), Ended(143, HasSubstr("stopped by SIGTERM")));
+}
+
 TEST_F(Launcher, ArgumentsArriveUnchanged) {
   EXPECT_THAT(launch("", argument_recorder("arguments")), Ended(0, ""));
   EXPECT_EQ(read_file(folder() / "arguments.0"), recorded_arguments());
