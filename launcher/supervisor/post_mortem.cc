@@ -18,8 +18,9 @@ bool reports_lost_peer(const wire::RankEnd& end) {
   const auto& lines = end.last_lines();
   return std::any_of(lines.end() - std::min(lines.size(), 5), lines.end(), [](const std::string& line) {
     return std::ranges::any_of(
-        std::initializer_list<const char*>{"has died", "has left", "is gone", "has ended", "ended without joining",
-                                           "closed by peer", "reset by peer", "remote process exited"},
+        std::initializer_list<const char*>{"has died", "has left", "is gone", "the connection to rank", "has ended",
+                                           "ended without joining", "closed by peer", "reset by peer",
+                                           "remote process exited"},
         [&](const char* words) { return line.find(words) != std::string::npos; });
   });
 }

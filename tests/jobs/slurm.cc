@@ -15,6 +15,7 @@ SlurmctldHost=h1(10.77.0.1)
 AuthInfo=socket={0}/munge
 StateSaveLocation={0}
 SlurmdSpoolDir={0}/spool-%n
+TmpFS={0}/spool-%n
 SlurmctldPidFile={0}/slurmctld.pid
 SlurmdPidFile={0}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
