@@ -44,24 +44,33 @@ Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int rank
   return {dtype, ReduceOp::sum, static_cast<float>(ranks)};
 }
 
+namespace {
+
+int64_t even_length(int64_t total, int part, int parts) { return total / parts + (part < total % parts ? 1 : 0); }
+
+}  // namespace
+
 Lengths even_lengths(int64_t total, int parts) {
   require(total >= 0 && parts > 0, "even_lengths: cannot cut {} into {} parts", total, parts);
-  Lengths lengths(parts, total / parts);
-  for (int part = 0; part < total % parts; ++part) ++lengths[part];
+  Lengths lengths(parts);
+  for (int part = 0; part < parts; ++part) lengths[part] = even_length(total, part, parts);
   return lengths;
 }
 
 std::vector<Slice> slices_of(std::string_view name, const Tensor& whole, const Lengths& lengths, int ranks) {
   require(whole.rank() > 0, "{}: {} has no axis to cut into parts", name, whole);
+  require(lengths.empty() || std::ssize(lengths) == ranks, "{}: {} lengths were given for {} ranks", name,
+          lengths.size(), ranks);
   const int64_t rows = whole.shape()[0];
-  if (lengths.empty()) return slices_of(name, whole, even_lengths(rows, ranks), ranks);
-  require(std::ssize(lengths) == ranks, "{}: {} lengths were given for {} ranks", name, lengths.size(), ranks);
   const int64_t row_bytes = rows == 0 ? 0 : whole.bytes() / rows;
   std::vector<Slice> slices(ranks);
   int64_t taken = 0;
   int rank = 0;
-  for (; rank < ranks && lengths[rank] >= 0 && lengths[rank] <= rows - taken; taken += lengths[rank++]) {
-    slices[rank] = {taken * row_bytes, lengths[rank] * row_bytes};
+  for (; rank < ranks; ++rank) {
+    const int64_t length = lengths.empty() ? even_length(rows, rank, ranks) : lengths[rank];
+    if (length < 0 || length > rows - taken) break;
+    slices[rank] = {taken * row_bytes, length * row_bytes};
+    taken += length;
   }
   if (rank < ranks || taken < rows) {
     fail("{}: the lengths [{}] do not cut axis 0 of {} into parts", name, fmt::join(lengths, ", "), whole);

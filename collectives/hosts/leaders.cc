@@ -114,13 +114,13 @@ void Leaders::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
     for (int host = 0; host < hosts_; ++host) sources[host] = header_of(host).payload.data();
     return reduce_in_order(reduction, sources, data, bytes);
   }
-  // Every host holds everything.
-  if (bytes * (hosts_ - 1) <= latency_bound_bytes)
-    return reduce_scatter(data, Holdings(hosts_, {{0, bytes}}), reduction);
+  // If every host holds everything there is one round. Between two hosts that moves no more bytes.
+  const bool in_one_round = hosts_ == 2 || bytes * (hosts_ - 1) <= latency_bound_bytes;
   for (int64_t start = 0; start < bytes; start += network_chunk_bytes) {
-    const Holdings holdings = even_holdings(Slice{0, bytes}.window(start, network_chunk_bytes));
+    const Slice chunk = Slice{0, bytes}.window(start, network_chunk_bytes);
+    const Holdings holdings = in_one_round ? Holdings(hosts_, {chunk}) : even_holdings(chunk);
     reduce_scatter(data, holdings, reduction);
-    all_gather(data, holdings);
+    if (!in_one_round) all_gather(data, holdings);
   }
 }
 

@@ -27,7 +27,9 @@ void relax() {
 
 }  // namespace
 
-int64_t Channel::segment_bytes(int size) { return sizeof(Bell) + 2 * size * sizeof(Slot); }
+int64_t Channel::segment_bytes(int size) {
+  return sizeof(Bell) + size * (2 * sizeof(Slot) + size * lane_capacity(size));
+}
 
 Channel::Channel(std::shared_ptr<Segment> segment, Monitor& monitor, Crowding crowding)
     : segment_(std::move(segment)),
@@ -36,6 +38,7 @@ Channel::Channel(std::shared_ptr<Segment> segment, Monitor& monitor, Crowding cr
       slots_(reinterpret_cast<Slot*>(bell_ + 1)),
       rank_(monitor.topology().local_rank),
       size_(monitor.topology().local_size()),
+      lanes_(reinterpret_cast<std::byte*>(slots_ + 2 * size_)),
       oversubscribed_(crowding.oversubscribed()) {}
 
 void Channel::step() {

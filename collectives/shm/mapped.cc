@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "collectives/shm/shm_backend.h"
+#include "collectives/shm/uncached_copy.h"
 
 namespace paddle_dp {
 
@@ -13,12 +14,12 @@ bool ShmBackend::find_buffers(const std::byte* own) {
   };
   const Segment* segment = Segment::holding(own);
   const Place own_place = segment != nullptr ? Place{segment->id(), own - segment->data()} : Place{};
-  std::memcpy(channel_.outbox(sizeof(Place)), &own_place, sizeof(Place));
+  std::memcpy(channel_.to_all(sizeof(Place)), &own_place, sizeof(Place));
   channel_.step();
   if (segment == nullptr) return false;
   for (int peer = 0; peer < size_; ++peer) {
-    Place place;
-    std::memcpy(&place, channel_.inbox(peer, sizeof(Place)), sizeof(Place));
+    Place place = own_place;
+    if (peer != rank_) std::memcpy(&place, channel_.from_all(peer, sizeof(Place)), sizeof(Place));
     if (place.segment != own_place.segment) return false;
     buffers_[peer] = segment->data() + place.offset;
   }
@@ -30,26 +31,33 @@ void ShmBackend::reduce_mapped(Slice slice, std::byte* output, Reduction reducti
   reduce_in_order(reduction, sources_, output, slice.bytes);
 }
 
-// Chunk by chunk, each rank reduces its share and then fetches the others'.
-void ShmBackend::all_reduce_mapped(std::byte* data, int64_t bytes, Reduction reduction) {
-  for (int64_t start = 0; start < bytes; start += tuning_.mapped_bytes) {
-    const Slice chunk = Slice{0, bytes}.window(start, tuning_.mapped_bytes);
-    const Slice own = share_of(chunk, rank_, size_);
-    reduce_mapped(own, data + own.offset, reduction);
-    channel_.step();
-    for (int distance = 1; distance < size_; ++distance) {
-      const int peer = (rank_ + distance) % size_;
-      const Slice share = share_of(chunk, peer, size_);
-      std::memcpy(data + share.offset, buffers_[peer] + share.offset, share.bytes);
+void ShmBackend::reduce_into_all(Slice slice, Reduction reduction) {
+  for (int64_t start = 0; start < slice.bytes; start += tuning_.block_bytes) {
+    const Slice block = slice.window(start, tuning_.block_bytes);
+    std::byte* result = buffers_[rank_] + block.offset;
+    reduce_mapped(block, result, reduction);
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) std::memcpy(buffers_[peer] + block.offset, result, block.bytes);
     }
   }
+}
+
+// Each rank reduces a share, for all. Every cache line is then fetched once.
+void ShmBackend::all_reduce_mapped(int64_t bytes, Reduction reduction) {
+  reduce_into_all(share_of({0, bytes}, rank_, size_), reduction);
   channel_.step();
 }
 
 void ShmBackend::all_gather_mapped(std::byte* whole, Slices slices) {
+  const bool is_long = total_bytes(slices) - slices[rank_].bytes >= tuning_.uncached_bytes;
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + distance) % size_;
-    std::memcpy(whole + slices[peer].offset, buffers_[peer] + slices[peer].offset, slices[peer].bytes);
+    const auto [offset, bytes] = slices[peer];
+    if (is_long) {
+      copy_uncached(whole + offset, buffers_[peer] + offset, bytes);
+    } else {
+      std::memcpy(whole + offset, buffers_[peer] + offset, bytes);
+    }
   }
   channel_.step();
 }

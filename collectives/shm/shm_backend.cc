@@ -20,7 +20,7 @@ void ShmBackend::broadcast(std::byte* data, int64_t bytes, int root) {
 
 void ShmBackend::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
   if (bytes <= tuning_.one_step_bytes) return all_reduce_at_once(data, bytes, reduction);
-  if (find_buffers(data)) return all_reduce_mapped(data, bytes, reduction);
+  if (find_buffers(data)) return all_reduce_mapped(bytes, reduction);
   all_reduce_staged(data, bytes, reduction);
 }
 

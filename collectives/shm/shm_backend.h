@@ -11,8 +11,8 @@ namespace paddle_dp {
 /// The collectives among the ranks of one host, numbered by local rank. For the two-level scheme it also serves a
 /// single rank, and takes slices that lie anywhere.
 ///
-/// When all ranks pass buffers from the same `Communicator::allocate` call, they read each other's directly
-/// (mapped.cc). Small calls, and those on other memory, are copied through the channel's slots (staged.cc).
+/// When all ranks pass buffers from the same `Communicator::allocate` call, they use each other's directly
+/// (mapped.cc). Small calls, and those on other memory, are copied through the channel (staged.cc).
 class ShmBackend final : public Backend {
  public:
   ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowding crowding);
@@ -29,14 +29,14 @@ class ShmBackend final : public Backend {
   /// Takes a step. If every rank's buffer is mapped here, fills `buffers_` with them and returns true.
   bool find_buffers(const std::byte* own);
   void reduce_mapped(Slice slice, std::byte* output, Reduction reduction);
-  void all_reduce_mapped(std::byte* data, int64_t bytes, Reduction reduction);
+  void all_reduce_mapped(int64_t bytes, Reduction reduction);
   void all_gather_mapped(std::byte* whole, Slices slices);
 
-  /// The room for one peer in a slot that holds something for each.
-  int64_t lane_bytes(int64_t longest_slice) const;
-  /// Reduces what the last step has brought at `offset` of inboxes of `box_bytes`, with `own` in this rank's place.
-  void reduce_inboxes(int64_t box_bytes, int64_t offset, const std::byte* own, std::byte* output, int64_t bytes,
-                      Reduction reduction);
+  /// Reduces a slice of `buffers_`, and overwrites it in all of them with the result.
+  void reduce_into_all(Slice slice, Reduction reduction);
+
+  /// Takes a step that sends each peer up to `bytes` of its slice, from `start` on.
+  void send_to_each(const std::byte* buffer, Slices slices, int64_t start, int64_t bytes);
   void all_reduce_at_once(std::byte* data, int64_t bytes, Reduction reduction);
   void all_reduce_staged(std::byte* data, int64_t bytes, Reduction reduction);
   void reduce_scatter_staged(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction);

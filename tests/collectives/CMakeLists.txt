@@ -5,7 +5,16 @@ paddle_dp_test(collectives *.cc)
 target_link_libraries(collectives_test PRIVATE PaddleDP::collectives PaddleDP::rendezvous nlohmann_json::nlohmann_json)
 add_dependencies(collectives_test collective_rank paddle-dp-bench)
 
-# For scripts/check-tsan.
-paddle_dp_program(protocol_test protocol_test.cc)
-target_link_libraries(protocol_test PRIVATE PaddleDP::collectives GTest::gmock_main)
-set_target_properties(protocol_test PROPERTIES EXCLUDE_FROM_ALL ON)
+# For scripts/check-tsan. The second program has a copy of the channel with its release store weakened, whose
+# functions take the place of the library's.
+if(PADDLE_DP_SANITIZE STREQUAL "thread")
+  foreach(program IN ITEMS protocol_test weakened_protocol_test)
+    paddle_dp_program(${program} protocol_test.cc)
+    target_link_libraries(${program} PRIVATE PaddleDP::collectives GTest::gmock_main)
+  endforeach()
+  set(channel ${PROJECT_SOURCE_DIR}/collectives/shm/channel.cc)
+  add_custom_command(OUTPUT weakened_channel.cc DEPENDS ${channel}
+    COMMAND sed s/memory_order_release/memory_order_relaxed/ ${channel} > weakened_channel.cc)
+  target_sources(weakened_protocol_test PRIVATE weakened_channel.cc)
+  target_compile_options(paddle_dp_collectives PRIVATE -fsemantic-interposition)
+endif()

@@ -45,13 +45,15 @@ class GatheringStore : public gloo::rendezvous::Store {
   std::map<std::string, std::vector<char>> values_;
 };
 
-// mpirun binds a rank to one core. Gloo is many times slower if its own thread is bound there too.
+// mpirun binds a rank to one core. Gloo is many times slower if its own thread is bound there too, or pre-empts it.
 std::shared_ptr<gloo::transport::Device> make_gloo_device(const std::string& address) {
   return std::async(std::launch::async,
                     [&] {
                       cpu_set_t every_core;
                       std::memset(&every_core, 0xff, sizeof every_core);
                       sched_setaffinity(0, sizeof every_core, &every_core);
+                      const sched_param no_priority{};
+                      sched_setscheduler(0, SCHED_BATCH, &no_priority);
                       return gloo::transport::tcp::CreateDevice(address.c_str());
                     })
       .get();

@@ -116,8 +116,8 @@ void print_comparison(const nlohmann::json& rows) {
     for (const auto& ratio : row["ratio"].items()) {
       const double median = ratio.value()["median"];
       log_sums[ratio.key()] += std::log(median);
-      fmt::print(" {:>21}", fmt::format("{:.2f} ({:.3g}-{:.3g})", median, ratio.value()["low"].get<double>(),
-                                        ratio.value()["high"].get<double>()));
+      fmt::print(" {:>21}", fmt::format("{1:.{0}f} ({2:.{0}f}-{3:.{0}f})", median < 10 ? 2 : 0, median,
+                                        ratio.value()["low"].get<double>(), ratio.value()["high"].get<double>()));
     }
   }
   fmt::print("\n{:<{}}", "geometric mean", 10 + 16 * rows[0]["us"].size());
