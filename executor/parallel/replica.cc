@@ -15,6 +15,7 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
     : world(callers_world.split(0)),
       model(module),
       optimizer(its_optimizer),
+      layers(world, module),
       scaler(options.scaler),
       bucket_bytes_(options.bucket_bytes) {
   require(options.bucket_bytes > 0, "DataParallel: buckets cannot have {} bytes", options.bucket_bytes);
@@ -28,6 +29,11 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
   for (const auto& [name, tensor] : model.state()) share(name, tensor);
   for (const Variable& parameter : optimizer.parameters()) share("a parameter", parameter.value());
   refresh_buckets();
+}
+
+void Replica::abort(const std::string& reason) const {
+  world.abort(reason);
+  layers.abort(reason);
 }
 
 void Replica::refresh_buckets() {

@@ -5,6 +5,7 @@
 #include <paddle_dp/data_parallel.h>
 
 #include "executor/parallel/buckets.h"
+#include "executor/parallel/layer_exchange.h"
 
 namespace paddle_dp {
 
@@ -14,6 +15,8 @@ class Replica {
   Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
           const DataParallelOptions& options);
 
+  /// Tells the other ranks why this one gives up.
+  void abort(const std::string& reason) const;
   /// Collective if the optimizer's trainable parameters have changed: lays out their buckets anew.
   void refresh_buckets();
   std::string name_of(const Variable& parameter) const;
@@ -22,6 +25,7 @@ class Replica {
   const Communicator world;
   const nn::Module model;
   const Optimizer optimizer;
+  const LayerExchange layers;
   std::optional<LossScaler> scaler;
   std::optional<Buckets> buckets;
 

@@ -40,13 +40,16 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
   replica_->refresh_buckets();
   replica_->optimizer.zero_grad();
+  context_.step = replica_->steps_taken;
+  context_.defer = [this](std::function<void()> change) { deferred_.push_back(std::move(change)); };
+  if (!replica_->layers.is_idle()) context_.sum_across_ranks = std::bind_front(&LayerExchange::sum, &replica_->layers);
   replica_->has_open_step = true;
 }
 
 Transaction::~Transaction() {
   if (committed_) return;
   // The peers may be waiting in this step. Telling them also ends the sums that this rank has started.
-  if (std::uncaught_exceptions() > exceptions_at_start_) replica_->world.abort("an exception ended its step");
+  if (std::uncaught_exceptions() > exceptions_at_start_) replica_->abort("an exception ended its step");
   release();
 }
 
@@ -61,7 +64,6 @@ void Transaction::require_open(std::string_view call) const {
 }
 
 const Batch& Transaction::enter_part(size_t index) {
-  context_.step = replica_->steps_taken;
   context_.sample_ids = parts_[index].ids;
   context_.random_calls.clear();
   PartContext::current() = &context_;
@@ -115,6 +117,7 @@ Tensor Transaction::measure(bool with_norms) const {
 Transaction::Closing Transaction::close(bool with_norms) {
   leave_part();
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
+  replica_->layers.finish_step();
   replica_->buckets->finish();
   sum_sparse_gradients(replica_->world, parameters);
 
@@ -164,6 +167,7 @@ StepResult Transaction::commit() {
     result.gradient_norm = update.gradient_norm;
     if (scaler) scaler->update(!update.applied);
   }
+  for (size_t i = 0; result.applied && i < deferred_.size(); ++i) deferred_[i]();
   ++replica_->steps_taken;
   replica_->steps_skipped += result.applied ? 0 : 1;
   if (scaler && scaler->is_stuck()) fail_stuck();

@@ -57,6 +57,7 @@ class Transaction {
   double loss_scale_ = 1;
   size_t backward_calls_ = 0;
   std::vector<Tensor> loss_sums_, loss_counts_;  // Read at the closing, so that a card is waited for once.
+  std::vector<std::function<void()>> deferred_;
   std::optional<Closing> closing_;
   bool stop_requested_ = false, vetoed_ = false, committed_ = false;
 };

@@ -20,8 +20,8 @@ Gradient checked_gradient(const Gradient& gradient, const Node& node, std::strin
   return {};
 }
 
-Engine::Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options)
-    : output_(output), wanted_(wanted), options_(std::move(options)) {}
+Engine::Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options, uint64_t boundary)
+    : output_(output), wanted_(wanted), options_(std::move(options)), boundary_(boundary) {}
 
 std::vector<Variable> Engine::run() {
   const NoGrad unrecorded(!options_.create_graph);
@@ -55,10 +55,15 @@ void Engine::find_nodes() {
     }
     return place->second;
   };
+  // Nothing older than the oldest wanted variable can lead to a wanted gradient.
+  uint64_t oldest = wanted_ != nullptr ? UINT64_MAX : 0;
+  for (size_t i = 0; wanted_ != nullptr && i < wanted_->size(); ++i)
+    oldest = std::min(oldest, Access::node((*wanted_)[i])->sequence);
   visit(Access::node(output_));
   for (size_t done = 0; done < newest_first_.size(); ++done) {
+    if (newest_first_[done]->node->sequence < boundary_) continue;
     for (const std::shared_ptr<Node>& input : newest_first_[done]->node->inputs) {
-      if (input) ++visit(input).users_left;
+      if (input && input->sequence >= oldest) ++visit(input).users_left;
     }
   }
   std::ranges::sort(newest_first_, std::greater{}, [](const Pending* pending) { return pending->node->sequence; });
@@ -66,19 +71,17 @@ void Engine::find_nodes() {
 
 void Engine::mark_needed() {
   for (const Variable& input : *wanted_) pending_[Access::node(input).get()].wanted = true;
-  std::for_each(newest_first_.rbegin(), newest_first_.rend(), [&](Pending* pending) {
-    pending->needed = pending->wanted || std::ranges::any_of(pending->node->inputs, [&](const auto& input) {
-                        return input && pending_.at(input.get()).needed;
-                      });
-  });
+  std::for_each(newest_first_.rbegin(), newest_first_.rend(),
+                [&](Pending* pending) { pending->needed = pending->wanted || has_needed_input(*pending->node); });
 }
 
 void Engine::seed() {
   require(options_.seed || output_.value().numel() == 1, "backward: an output of shape {} needs a seed, or a sum first",
           output_.shape());
-  Pending& root = *newest_first_.front();
-  root.dense = options_.seed ? std::get<Tensor>(checked_gradient(options_.seed, *root.node, "backward"))
-                             : Tensor::full(output_.shape(), 1, output_.dtype(), output_.device());
+  require(!options_.seed || options_.seed.shape() == output_.shape(),
+          "backward: a seed of shape {} does not fit an output of shape {}", options_.seed.shape(), output_.shape());
+  newest_first_.front()->dense = options_.seed ? cast(options_.seed, output_.dtype())
+                                               : Tensor::full(output_.shape(), 1, output_.dtype(), output_.device());
 }
 
 // Leaves the whole gradient in `dense` or, for a collecting parameter that got only rows, in `sparse`.
@@ -91,7 +94,7 @@ void Engine::run_hooks(Pending& pending) {
     pending.dense = pending.dense ? pending.dense + rows : rows;
   };
   settle();
-  if (node.hooks.empty()) return;
+  if (node.hooks.empty() || node.sequence < boundary_) return;
   for (const auto& [id, hook] : std::map(node.hooks)) {  // A copy, because a hook may remove itself.
     Gradient gradient = pending.dense ? Gradient(pending.dense.value()) : pending.sparse;
     if (std::holds_alternative<std::monostate>(gradient)) return;
@@ -120,9 +123,8 @@ void Engine::finish_parameter(Pending& pending) {
 void Engine::run_op(Pending& pending) {
   Node& node = *pending.node;
   run_hooks(pending);
-  const bool passes_on =
-      std::ranges::any_of(node.inputs, [&](const auto& input) { return input && pending_.at(input.get()).needed; });
-  if (pending.dense && passes_on) {
+  if (node.sequence < boundary_) return;
+  if (pending.dense && has_needed_input(node)) {
     require(node.derivative != nullptr, "backward: {} has released its saved values; ask the first pass to keep_graph",
             node.name);
     Backward backward(*this, pending.node, pending.wanted ? pending.dense : std::exchange(pending.dense, {}));
@@ -139,9 +141,15 @@ void Engine::run_op(Pending& pending) {
 Engine::Pending* Engine::pending_input(const Node& node, int input) {
   require(input >= 0 && input < std::ssize(node.inputs), "{}: its derivative refers to input {}, but it recorded {}",
           node.name, input, node.inputs.size());
-  if (!node.inputs[input]) return nullptr;
-  Pending& pending = pending_.at(node.inputs[input].get());
-  return pending.needed ? &pending : nullptr;
+  const auto found = pending_.find(node.inputs[input].get());
+  return found != pending_.end() && found->second.needed ? &found->second : nullptr;
+}
+
+bool Engine::has_needed_input(const Node& node) {
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    if (pending_input(node, input) != nullptr) return true;
+  }
+  return false;
 }
 
 }  // namespace paddle_dp::autograd

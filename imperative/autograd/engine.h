@@ -14,7 +14,8 @@ Gradient checked_gradient(const Gradient& gradient, const Node& node, std::strin
 class Engine {
  public:
   /// With `wanted`, `run` returns those variables' gradients. Without, the parameters collect theirs.
-  Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options);
+  /// Nodes older than `boundary` are ends: they get their share, but neither run their hooks nor pass it on.
+  Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options, uint64_t boundary = 0);
 
   std::vector<Variable> run();
 
@@ -39,10 +40,12 @@ class Engine {
   void run_op(Pending& pending);
   /// Null if that input's gradient is not needed.
   Pending* pending_input(const Node& node, int input);
+  bool has_needed_input(const Node& node);
 
   const Variable& output_;
   const std::vector<Variable>* wanted_;
   GradOptions options_;
+  uint64_t boundary_;
   std::unordered_map<const Node*, Pending> pending_;
   std::vector<Pending*> newest_first_;
 };

@@ -24,7 +24,7 @@ Variable Dropout::operator()(const Variable& x) const {
     part->random_calls.push_back(key_);
   }
   // A first axis of tokens still belongs to the samples, in order. Anything else gets one mask, the same on all ranks.
-  const int64_t samples = part != nullptr ? part->sample_ids.numel() : 0;
+  const int64_t samples = part != nullptr && part->sample_ids ? part->sample_ids.numel() : 0;
   const bool by_sample = samples > 0 && x.rank() > 0 && x.size(0) % samples == 0;
   op.sample_ids = by_sample ? part->sample_ids.to(x.device()) : Tensor::zeros({1}, int64, x.device());
   op.mask = Tensor::empty({op.sample_ids.numel(), x.value().numel() / op.sample_ids.numel()}, x.dtype(), x.device());

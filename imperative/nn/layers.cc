@@ -51,6 +51,11 @@ Conv2d::Conv2d(int64_t inputs, int64_t outputs, Size2d window, Generator& rng, c
   if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, fan_in));
 }
 
+LayerNorm::LayerNorm(int64_t width, double epsilon)
+    : weight(add_parameter("weight", Tensor::full({width}, 1))),
+      bias(add_parameter("bias", Tensor::zeros({width}))),
+      epsilon_(epsilon) {}
+
 Embedding::Embedding(int64_t height, int64_t width, Generator& rng, const EmbeddingOptions& options)
     : padding_id_(options.padding_id) {
   weight = add_parameter("weight", initial_table(height, width, rng, options), {.sparse = options.sparse});

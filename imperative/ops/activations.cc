@@ -1,4 +1,5 @@
 #include "imperative/ops/support.h"
+#include "runtime/kernels/softmax.h"
 
 namespace paddle_dp {
 namespace {
@@ -78,12 +79,19 @@ Variable gelu_tanh(const Variable& x) {
 }
 
 Variable log_softmax(const Variable& x, int axis) {
-  const Variable wide = cast(x, summing_type(x.dtype()));
+  const Variable wide = widened(x);
   return cast(wide - log_sum_exp(wide, axis, true), wide_under_autocast(x.dtype()));
 }
 
 Variable softmax(const Variable& x, int axis) {
-  return cast(exp(log_softmax(cast(x, summing_type(x.dtype())), axis)), wide_under_autocast(x.dtype()));
+  const Variable input = transpose(cast(x, wide_under_autocast(x.dtype())), axis, -1);
+  const Tensor result = Tensor::empty(input.shape(), input.dtype(), x.device());
+  if (result.numel() > 0) launch(Softmax{as_rows(input.value().contiguous()).value(), as_rows(result).value()});
+  const auto derivative = [saved = Saved(result)](Backward& back) {
+    const Variable p = back.use_result(saved);
+    back.add(0, p * (back.gradient() - sum(p * back.gradient(), {-1}, true)));
+  };
+  return transpose(record("softmax", result, {input}, derivative), axis, -1);
 }
 
 }  // namespace paddle_dp

@@ -6,8 +6,6 @@
 namespace paddle_dp {
 namespace {
 
-Variable widened(const Variable& x) { return cast(x, summing_type(x.dtype())); }
-
 // Logits and labels as a matrix and a vector.
 struct LabelledRows {
   LabelledRows(std::string_view op, const Variable& scores, const Tensor& classes,

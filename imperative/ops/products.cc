@@ -1,3 +1,5 @@
+#include "imperative/ops/products.h"
+
 #include "imperative/ops/support.h"
 #include "runtime/kernels/matmul.h"
 
@@ -21,39 +23,23 @@ Tensor as_matrices(const Tensor& x, const Shape& batch_shape) {
 
 Shape batch_shape_of(const Tensor& x) { return Shape(std::span(x.shape().begin(), x.rank() - 2)); }
 
-// Fills the contiguous `output`, whose leading axes the operands broadcast to.
-void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias = {}, bool relu = false) {
-  if (output.numel() == 0) return;
-  if (a.size(-1) == 0) {
-    bias ? output.copy_from(relu ? paddle_dp::relu(bias).value() : bias) : output.fill(0);
-    return;
-  }
-  const Shape batch = batch_shape_of(output);
-  launch(Matmul{as_matrices(a, batch), as_matrices(b, batch), bias ? bias.contiguous() : bias,
-                output.reshape({batch.numel(), output.size(-2), output.size(-1)}), relu});
-}
-
 Variable multiply_matrices(const Variable& a, const Variable& b) {
-  Shape shape = broadcast_shapes("matmul", batch_shape_of(a.value()), batch_shape_of(b.value()));
-  shape.push_back(a.size(-2));
-  shape.push_back(b.size(-1));
-  const Tensor result = Tensor::empty(shape, a.dtype(), a.device());
-  multiply_into(result, a.value(), b.value());
   // A transposed operand gets a transposed gradient, so that undoing the transpose leaves it contiguous.
   const auto product_like = [](bool transposed, const Variable& left, const Variable& right) {
     if (!transposed) return multiply_matrices(left, right);
     return transpose(multiply_matrices(transpose(right, -1, -2), transpose(left, -1, -2)), -1, -2);
   };
-  return record("matmul", result, {a, b}, [saved_a = Saved(a), saved_b = Saved(b), product_like](Backward& back) {
-    const Variable left = back.use(saved_a);
-    const Variable right = back.use(saved_b);
-    const auto is_transposed = [](const Variable& x) { return x.value().strides()[x.rank() - 1] != 1; };
-    if (back.needs(0)) back.add(0, product_like(is_transposed(left), back.gradient(), transpose(right, -1, -2)));
-    if (back.needs(1)) back.add(1, product_like(is_transposed(right), transpose(left, -1, -2), back.gradient()));
-  });
+  return record("matmul", multiply(a.value(), b.value()), {a, b},
+                [saved_a = Saved(a), saved_b = Saved(b), product_like](Backward& back) {
+                  const Variable left = back.use(saved_a);
+                  const Variable right = back.use(saved_b);
+                  const auto is_transposed = [](const Variable& x) { return x.value().strides()[x.rank() - 1] != 1; };
+                  if (back.needs(0))
+                    back.add(0, product_like(is_transposed(left), back.gradient(), transpose(right, -1, -2)));
+                  if (back.needs(1))
+                    back.add(1, product_like(is_transposed(right), transpose(left, -1, -2), back.gradient()));
+                });
 }
-
-Variable as_rows(const Variable& x) { return reshape(x, {x.shape().with(-1, 1).numel(), x.size(-1)}); }
 
 void linear_derivative(Backward& back, const Variable& x, const Variable& weight, const Variable& gradient) {
   const Variable rows = as_rows(gradient);
@@ -68,6 +54,26 @@ void linear_derivative(Backward& back, const Variable& x, const Variable& weight
 }
 
 }  // namespace
+
+void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu) {
+  if (output.numel() == 0) return;
+  if (a.size(-1) == 0) {
+    bias ? output.copy_from(relu ? paddle_dp::relu(bias).value() : bias) : output.fill(0);
+    return;
+  }
+  const Shape batch = batch_shape_of(output);
+  launch(Matmul{as_matrices(a, batch), as_matrices(b, batch), bias ? bias.contiguous() : bias,
+                output.reshape({batch.numel(), output.size(-2), output.size(-1)}), relu});
+}
+
+Tensor multiply(const Tensor& a, const Tensor& b) {
+  Shape shape = broadcast_shapes("matmul", batch_shape_of(a), batch_shape_of(b));
+  shape.push_back(a.size(-2));
+  shape.push_back(b.size(-1));
+  Tensor result = Tensor::empty(shape, a.dtype(), a.device());
+  multiply_into(result, a, b);
+  return result;
+}
 
 Variable matmul(const Variable& a, const Variable& b) {
   const Variable left = autocast(a);

@@ -98,7 +98,7 @@ Variable mean(const Variable& x, const Shape& axes, bool keep_axes) {
 }
 
 Variable variance(const Variable& x, const Shape& axes, bool keep_axes) {
-  const Variable wide = cast(x, summing_type(x.dtype()));
+  const Variable wide = widened(x);
   return narrow_like(mean(pow(wide - mean(wide, axes, true), 2), axes, keep_axes), x);
 }
 

@@ -35,6 +35,23 @@ void require_alike(std::string_view op, std::initializer_list<Variable> operands
   }
 }
 
+void add_gradients_of_twin(Backward& back, const std::vector<Variable>& inputs,
+                           const std::function<Variable(const std::vector<Variable>&)>& twin) {
+  // Each input gets an alias, so that one which is given twice, or is computed from another, is not counted twice.
+  std::vector<Variable> aliases;
+  std::vector<Variable> wanted;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    aliases.push_back(
+        record("alias", inputs[i].value(), {inputs[i]}, [](Backward& own) { own.add(0, own.gradient()); }));
+    if (back.needs(i)) wanted.push_back(aliases.back());
+  }
+  const std::vector<Variable> gradients = grad(twin(aliases), wanted, {.seed = back.gradient(), .create_graph = true});
+  auto next = gradients.begin();
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (back.needs(i)) back.add(i, *next++);
+  }
+}
+
 Tensor as_indices(std::string_view op, const Tensor& indices, Device device) {
   require(indices && !is_floating(indices.dtype()), "{}: needs integer indices, not {}", op, indices);
   return indices.to(device).to(int64).contiguous();

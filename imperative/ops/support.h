@@ -34,6 +34,17 @@ void require_alike(std::string_view op, std::initializer_list<Variable> operands
 /// Integer `indices` as contiguous int64 on `device`.
 Tensor as_indices(std::string_view op, const Tensor& indices, Device device);
 
+/// `x` as a matrix that keeps its last axis.
+inline Variable as_rows(const Variable& x) { return reshape(x, {x.shape().with(-1, 1).numel(), x.size(-1)}); }
+
+/// `x` in its `summing_type`.
+inline Variable widened(const Variable& x) { return cast(x, summing_type(x.dtype())); }
+
+/// A derivative for a fused op that has a plain twin: differentiates `twin`, which computes the op from its
+/// `inputs` in plain ops, and adds the results. So a fused op has higher derivatives, at the twin's speed.
+void add_gradients_of_twin(Backward& back, const std::vector<Variable>& inputs,
+                           const std::function<Variable(const std::vector<Variable>&)>& twin);
+
 /// `gradient` where `gate` is positive, and 0 elsewhere: the derivative of ReLU, given its result.
 Variable where_positive(const Tensor& gate, const Variable& gradient);
 

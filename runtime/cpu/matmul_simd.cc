@@ -17,22 +17,24 @@ namespace {
 // Batches of small vector products, as embedding models have, would spend their time in a BLAS's set-up.
 template <class T>
 HWY_FLATTEN void multiply_thin(GemmSize size, MatrixRef<T> left, MatrixRef<T> right, T* __restrict output) {
-  const bool by_dot_products = size.k > 1 && left.column_step() == 1 && right.row_step() == 1;
+  if (size.n == 1) {  // The transposed product has the same output, and long rows.
+    std::swap(size.m, size.n);
+    left = std::exchange(right, left.flipped()).flipped();
+  }
   for (int64_t i = 0; i < size.m; ++i, output += size.n) {
     const T* row = left.first + i * left.row_step();
-    for (int64_t j = 0; by_dot_products && j < size.n; ++j) {
-      const T* column = right.first + j * right.column_step();
-      output[j] = sum_of<T>(size.k, [&](int64_t p) { return row[p] * column[p]; });
-    }
-    for (int64_t p = 0; !by_dot_products && p < size.k; ++p) {
-      const T factor = row[p * left.column_step()];
-      const T* other = right.first + p * right.row_step();
-      const int64_t step = right.column_step();
-      if (p == 0) {
-        for (int64_t j = 0; j < size.n; ++j) output[j] = factor * other[j * step];
-      } else {
-        for (int64_t j = 0; j < size.n; ++j) output[j] += factor * other[j * step];
+    const int64_t step = left.column_step();
+    if (right.column_step() == 1) {
+      for (int64_t j = 0; j < size.n; ++j) output[j] = row[0] * right.first[j];
+      for (int64_t p = 1; p < size.k; ++p) {
+        for (int64_t j = 0; j < size.n; ++j) output[j] += row[p * step] * right.first[p * right.row_step() + j];
       }
+      continue;
+    }
+    for (int64_t j = 0; j < size.n; ++j) {
+      const T* column = right.first + j * right.column_step();
+      output[j] = step == 1 ? sum_of<T>(size.k, [&](int64_t p) { return row[p] * column[p]; })
+                            : sum_of<T>(size.k, [&](int64_t p) { return row[p * step] * column[p]; });
     }
   }
 }

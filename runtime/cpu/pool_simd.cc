@@ -1,3 +1,4 @@
+#include "runtime/cpu/channel_blocks.h"
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"
@@ -11,94 +12,111 @@ HWY_BEFORE_NAMESPACE();
 namespace paddle_dp::HWY_NAMESPACE {
 namespace {
 
+// One window of one image. Offsets count elements from the start of the batch.
 struct PoolWindow {
   int64_t top, bottom, left, right;
   int64_t divisor;
-  int64_t output_pixel;  // Counted through the whole batch.
-};
+  int64_t image_offset, output_offset;
+  int64_t image_width, channels;
 
-// Calls `visit(image, window)` for every window, and `begin(image)` before an image's first.
-template <class Primitive, class Begin, class Visit>
-void for_each_window(const Primitive& op, const Tensor& inputs, const Begin& begin, const Visit& visit) {
-  parallel_for(inputs.size(0), inputs.numel() / inputs.size(0), [&](int64_t first, int64_t last) HWY_ATTR {
-    int64_t pixel = first * op.rows.output_length * op.columns.output_length;
-    for (int64_t image = first; image < last; ++image) {
-      begin(image);
-      for (int64_t y = 0; y < op.rows.output_length; ++y) {
-        for (int64_t x = 0; x < op.columns.output_length; ++x) {
-          visit(image, PoolWindow{op.rows.first(y), op.rows.last(y), op.columns.first(x), op.columns.last(x),
-                                  op.rows.divisor(y) * op.columns.divisor(x), pixel++});
-        }
+  // Calls `visit(position, offset)` for each pixel.
+  template <class Visit>
+  void for_each_pixel(const Visit& visit) const {
+    for (int64_t y = top; y < bottom; ++y) {
+      for (int64_t position = y * image_width + left; position < y * image_width + right; ++position) {
+        visit(static_cast<int32_t>(position), image_offset + position * channels);
       }
     }
-  });
-}
+  }
+};
 
-template <class T>
-void keep_larger(const T* __restrict pixel, int32_t position, T* __restrict best, int32_t* __restrict positions,
-                 int64_t channels) {
-  for (int64_t c = 0; c < channels; ++c) {
-    const bool larger = (pixel[c] > best[c]) | (pixel[c] != pixel[c]);
-    const T value = larger ? pixel[c] : best[c];
-    const int32_t where = larger ? position : positions[c];
-    best[c] = value;
-    positions[c] = where;
+// Calls `visit(window, first_channel, block_width)` for every window of the images [first, last).
+template <class Visit>
+HWY_FLATTEN void for_each_window(PoolAxis rows, PoolAxis columns, int64_t channels, int64_t first, int64_t last,
+                                 const Visit visit) {
+  int64_t output_offset = first * rows.output_length * columns.output_length * channels;
+  for (int64_t image = first; image < last; ++image) {
+    for (int64_t y = 0; y < rows.output_length; ++y) {
+      for (int64_t x = 0; x < columns.output_length; ++x, output_offset += channels) {
+        const PoolWindow window{rows.first(y),
+                                rows.last(y),
+                                columns.first(x),
+                                columns.last(x),
+                                rows.divisor(y) * columns.divisor(x),
+                                image * rows.input_length * columns.input_length * channels,
+                                output_offset,
+                                columns.input_length,
+                                channels};
+        for_channel_blocks(channels, [&](int64_t channel, auto width) { visit(window, channel, width); });
+      }
+    }
   }
 }
 
 template <class T>
 void pool(const Pool& op) {
-  const int64_t channels = op.input.size(1);
-  const int64_t width = op.columns.input_length;
-  const int64_t image_size = op.rows.input_length * width * channels;
-  const auto visit = [&](int64_t image, const PoolWindow& window) HWY_ATTR {
-    const T* input = op.input.data<T>() + image * image_size;
-    T* __restrict output = op.output.data<T>() + window.output_pixel * channels;
-    int32_t* positions = op.positions ? op.positions.data<int32_t>() + window.output_pixel * channels : nullptr;
-    const auto corner = static_cast<int32_t>(window.top * width + window.left);
-    for (int64_t c = 0; c < channels; ++c) output[c] = input[corner * channels + c];
-    for (int64_t c = 0; positions != nullptr && c < channels; ++c) positions[c] = corner;
-    for (int64_t y = window.top; y < window.bottom; ++y) {
-      for (int64_t x = y == window.top ? window.left + 1 : window.left; x < window.right; ++x) {
-        const T* pixel = input + (y * width + x) * channels;
-        if (positions != nullptr) keep_larger(pixel, static_cast<int32_t>(y * width + x), output, positions, channels);
-        for (int64_t c = 0; positions == nullptr && c < channels; ++c) output[c] += pixel[c];
-      }
-    }
-    for (int64_t c = 0; positions == nullptr && c < channels; ++c) output[c] /= static_cast<T>(window.divisor);
+  const T* input = op.input.data<T>();
+  T* output = op.output.data<T>();
+  auto* positions = op.positions.data<int32_t>();
+  const auto take_maximum = [=](const PoolWindow& window, int64_t channel, auto width) {
+    std::array<T, width> best;
+    std::array<int32_t, width> where;
+    best.fill(-INFINITY);
+    where.fill(static_cast<int32_t>(window.top * window.image_width + window.left));
+    window.for_each_pixel([&](int32_t position, int64_t offset) {
+      for_lanes(width, [&](int64_t c) {
+        const T value = input[offset + channel + c];
+        where[c] = value <= best[c] || best[c] != best[c] ? where[c] : position;
+        best[c] = math::max(best[c], value);
+      });
+    });
+    std::ranges::copy(best, output + window.output_offset + channel);
+    std::ranges::copy(where, positions + window.output_offset + channel);
   };
-  for_each_window(
-      op, op.input, [](int64_t) {}, visit);
+  const auto take_average = [=](const PoolWindow& window, int64_t channel, auto width) {
+    std::array<T, width> sum{};
+    window.for_each_pixel([&](int32_t /*position*/, int64_t offset) {
+      for_lanes(width, [&](int64_t c) { sum[c] += input[offset + channel + c]; });
+    });
+    for_lanes(width,
+              [&](int64_t c) { output[window.output_offset + channel + c] = sum[c] / static_cast<T>(window.divisor); });
+  };
+  parallel_for(op.input.size(0), op.input.numel() / op.input.size(0), [&](int64_t first, int64_t last) {
+    if (op.positions) return for_each_window(op.rows, op.columns, op.input.size(1), first, last, take_maximum);
+    for_each_window(op.rows, op.columns, op.input.size(1), first, last, take_average);
+  });
+}
+
+// Whether every pixel lies in exactly one window.
+bool is_tiled(const PoolAxis& axis) {
+  return axis.size == axis.stride && axis.padding == 0 && axis.size * axis.output_length == axis.input_length;
 }
 
 template <class T>
 void pool_gradient(const PoolGradient& op) {
-  const int64_t channels = op.input_gradient.size(1);
-  const int64_t width = op.columns.input_length;
-  const int64_t image_size = op.rows.input_length * width * channels;
-  const auto clear = [&](int64_t image) {
-    std::fill_n(op.input_gradient.data<T>() + image * image_size, image_size, 0);
+  const T* gradient = op.output_gradient.data<T>();
+  T* result = op.input_gradient.data<T>();
+  const auto* positions = op.positions.data<int32_t>();
+  const bool tiled = is_tiled(op.rows) && is_tiled(op.columns);
+  const auto spread = [=](const PoolWindow& window, int64_t channel, auto width) {
+    const int64_t from = window.output_offset + channel;
+    window.for_each_pixel([&](int32_t position, int64_t offset) {
+      std::array<T, width> share;
+      for_lanes(width, [&](int64_t c) { share[c] = gradient[from + c]; });
+      if (positions != nullptr)
+        for_lanes(width, [&](int64_t c) { share[c] = positions[from + c] == position ? share[c] : T{0}; });
+      if (positions == nullptr) for_lanes(width, [&](int64_t c) { share[c] *= T{1} / static_cast<T>(window.divisor); });
+      if (!tiled) for_lanes(width, [&](int64_t c) { share[c] += result[offset + channel + c]; });
+      for_lanes(width, [&](int64_t c) { result[offset + channel + c] = share[c]; });
+    });
   };
-  const auto visit = [&](int64_t image, const PoolWindow& window) HWY_ATTR {
-    const T* gradient = op.output_gradient.data<T>() + window.output_pixel * channels;
-    const int32_t* positions = op.positions ? op.positions.data<int32_t>() + window.output_pixel * channels : nullptr;
-    const T share = T{1} / static_cast<T>(window.divisor);
-    for (int64_t y = window.top; y < window.bottom; ++y) {
-      for (int64_t x = window.left; x < window.right; ++x) {
-        const auto position = static_cast<int32_t>(y * width + x);
-        T* __restrict pixel = op.input_gradient.data<T>() + image * image_size + position * channels;
-        if (positions == nullptr) {
-          for (int64_t c = 0; c < channels; ++c) pixel[c] += gradient[c] * share;
-          continue;
-        }
-        for (int64_t c = 0; c < channels; ++c) {
-          const T value = gradient[c];
-          pixel[c] += positions[c] == position ? value : T{0};
-        }
-      }
+  const int64_t image_size = op.input_gradient.numel() / op.input_gradient.size(0);
+  parallel_for(op.input_gradient.size(0), image_size, [&](int64_t first, int64_t last) {
+    for (int64_t image = first; image < last; ++image) {
+      if (!tiled) std::fill_n(result + image * image_size, image_size, 0);
+      for_each_window(op.rows, op.columns, op.input_gradient.size(1), image, image + 1, spread);
     }
-  };
-  for_each_window(op, op.input_gradient, clear, visit);
+  });
 }
 
 void register_pool_kernels() {

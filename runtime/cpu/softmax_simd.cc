@@ -13,13 +13,68 @@ HWY_BEFORE_NAMESPACE();
 namespace paddle_dp::HWY_NAMESPACE {
 namespace {
 
+// What to take from a row so that no exponential overflows.
+template <class T>
+T shift_of_row(const T* row, int64_t length) {
+  const hwy::HWY_NAMESPACE::ScalableTag<T> tag;
+  const auto lanes = static_cast<int64_t>(Lanes(tag));
+  auto largest_in_lane = Set(tag, row[0]);
+  int64_t j = 0;
+  for (; j + lanes <= length; j += lanes) largest_in_lane = Max(largest_in_lane, LoadU(tag, row + j));
+  T largest = GetLane(MaxOfLanes(tag, largest_in_lane));
+  for (; j < length; ++j) largest = std::max(largest, row[j]);
+  return std::isinf(largest) ? 0 : largest;
+}
+
 template <class T>
 HWY_FLATTEN T log_sum_of_row(const T* row, int64_t classes) {
-  T largest = row[0];
-#pragma omp simd reduction(max : largest)
-  for (int64_t j = 0; j < classes; ++j) largest = row[j] > largest ? row[j] : largest;
-  const T shift = std::isinf(largest) ? 0 : largest;
+  const T shift = shift_of_row(row, classes);
   return shift + std::log(sum_of<T>(classes, [&](int64_t j) { return math::exp(row[j] - shift); }));
+}
+
+template <class T>
+HWY_FLATTEN void softmax_of_row(const T* input, T* output, int64_t visible, int64_t columns, T scale) {
+  constexpr int64_t block = 16;  // Running on to a whole block, with zeros, spares the loops their scalar tails.
+  const auto length = static_cast<int32_t>(std::min((visible + block - 1) / block * block, columns));
+  const T shift = shift_of_row(input, visible);
+#pragma omp simd
+  for (int32_t j = 0; j < length; ++j) {
+    const T power = math::exp((input[j] - shift) * scale);
+    output[j] = j < static_cast<int32_t>(visible) ? power : T{0};
+  }
+  const T total = sum_of<T>(length, [&](int64_t j) { return output[j]; });
+  const T share = total == 0 ? 0 : 1 / total;
+  for (int32_t j = 0; j < length; ++j) output[j] *= share;
+  std::fill(output + length, output + columns, 0);
+}
+
+template <class T>
+void softmax(const Softmax& op) {
+  const int64_t columns = op.input.size(1);
+  parallel_for(op.input.size(0), columns, [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t i = first; i < last; ++i) {
+      softmax_of_row(op.input.data<T>() + i * columns, op.output.data<T>() + i * columns, op.causal.visible(i, columns),
+                     columns, static_cast<T>(op.scale));
+    }
+  });
+}
+
+template <class T>
+HWY_FLATTEN void softmax_gradient_of_row(const T* p, const T* g, T* result, int64_t columns, T scale) {
+  const T mean = sum_of<T>(columns, [&](int64_t j) { return p[j] * g[j]; });
+#pragma omp simd
+  for (int64_t j = 0; j < columns; ++j) result[j] = scale * p[j] * (g[j] - mean);
+}
+
+template <class T>
+void softmax_gradient(const SoftmaxGradient& op) {
+  const int64_t columns = op.probabilities.size(1);
+  parallel_for(op.probabilities.size(0), columns, [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t at = first * columns; at < last * columns; at += columns) {
+      softmax_gradient_of_row(op.probabilities.data<T>() + at, op.output_gradient.data<T>() + at,
+                              op.input_gradient.data<T>() + at, columns, static_cast<T>(op.scale));
+    }
+  });
 }
 
 template <class T>
@@ -65,6 +120,8 @@ void cross_entropy_gradient(const CrossEntropyGradient& op) {
 
 void register_softmax_kernels() {
   PADDLE_DP_FLOATING_KERNEL(LogSumExp, log_sum_exp);
+  PADDLE_DP_FLOATING_KERNEL(Softmax, softmax);
+  PADDLE_DP_FLOATING_KERNEL(SoftmaxGradient, softmax_gradient);
   PADDLE_DP_FLOATING_KERNEL(CrossEntropy, cross_entropy);
   PADDLE_DP_FLOATING_KERNEL(CrossEntropyGradient, cross_entropy_gradient);
 }

@@ -7,20 +7,21 @@
 namespace paddle_dp {
 
 /// The sum of `term(i)` over [0, count). Sixteen running sums let the loop vectorise, and fix its order on every
-/// processor.
+/// processor. GCC would unroll the short loops before it vectorises them, hence the pragmas.
 template <class T, class Term>
 __attribute__((always_inline)) inline T sum_of(int64_t count, const Term& term) {
   constexpr int64_t lanes = 16;
   std::array<T, lanes> sums{};
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-#pragma omp simd
+#pragma GCC unroll 1
     for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += term(i + lane);
   }
   T rest = 0;
   for (; i < count; ++i) rest += term(i);
-  for (int64_t lane = 0; lane < 8; ++lane) sums[lane] += sums[lane + 8];
-  for (int64_t lane = 0; lane < 4; ++lane) sums[lane] += sums[lane + 4];
+#pragma GCC unroll 1
+  for (int64_t lane = 0; lane < 4; ++lane)
+    sums[lane] = (sums[lane] + sums[lane + 8]) + (sums[lane + 4] + sums[lane + 12]);
   return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest;
 }
 

@@ -2,15 +2,47 @@
 
 #include <paddle_dp/kernel.h>
 
+#include "runtime/kernels/portable.h"
+
 // Primitives on each row of a contiguous, floating [rows, classes] input with at least one class. What they write for
 // each row is float64 for a float64 input and float32 otherwise.
 namespace paddle_dp {
 
-/// output[i] = log(sum(exp(input[i]))), without overflow. With `Map` it gives softmax and its logarithm.
+/// output[i] = log(sum(exp(input[i]))), without overflow.
 struct LogSumExp {
   static constexpr std::string_view name = "log_sum_exp";
   Tensor input, output;
   static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+};
+
+/// Which columns the rows of a stack of causal attention matrices see.
+struct CausalRows {
+  int64_t period = 0;  ///< Rows in each matrix; 0 if all rows see all columns.
+  int64_t first = 0;   ///< The last column that a matrix's first row sees.
+
+  PADDLE_DP_PORTABLE int64_t visible(int64_t row, int64_t columns) const {
+    return period == 0 ? columns : math::min(first + row % period + 1, columns);
+  }
+};
+
+/// output[i] = softmax(scale * input[i]) over the visible columns, and 0 in the others. A row whose visible inputs
+/// are all minus infinity gives zeros. `scale` is positive. The output has the input's type, and may be the input.
+struct Softmax {
+  static constexpr std::string_view name = "softmax";
+  Tensor input, output;
+  double scale = 1;
+  CausalRows causal{};
+  static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+};
+
+/// input_gradient = scale * p * (g - the row's sum of p * g), all of one type. It may be `output_gradient`.
+struct SoftmaxGradient {
+  static constexpr std::string_view name = "softmax_gradient";
+  Tensor probabilities, output_gradient, input_gradient;
+  double scale = 1;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.probabilities), reads(self.output_gradient), writes(self.input_gradient);
+  }
 };
 
 [[noreturn]] void fail_outside_classes(int64_t label, int64_t classes);

@@ -1,6 +1,9 @@
 #include "tests/imperative/op_cases.h"
 
-#include <paddle_dp/nn.h>
+#include <paddle_dp/sequence.h>
+
+#include "imperative/ops/lstm.h"
+#include "imperative/ops/support.h"
 
 namespace paddle_dp::test {
 namespace {
@@ -152,11 +155,52 @@ std::vector<OpCase> layer_cases() {
            }}};
 }
 
+Variable batch_norm(In x, bool training) {
+  nn::BatchNorm layer(x[0].size(1), {.activation = Activation::relu});
+  layer.to(x[0].dtype() == float64 ? float64 : float32);
+  layer.weight = x[1];
+  layer.bias = x[2];
+  layer.train(training);
+  return layer(x[0]);
+}
+
+template <class Network>
+Variable recurrent(In x) {
+  Generator rng{1};
+  const Network network(2, 2, rng, {.layers = 2, .bidirectional = true});
+  network.to(x[0].dtype());
+  const auto [output, state] = network.run(x[0], ids({1, 3}, {2}), {x[1], x[1] * 0.5});
+  return concat({flatten(output, 0), flatten(state.cell ? state.hidden + state.cell : state.hidden, 0)}, 0);
+}
+
+std::vector<OpCase> fused_cases() {
+  return {{"layer_norm", {{2, 2, 18}, {18}, {18}}, [](In x) { return layer_norm(x[0], x[1], x[2]); }},
+          {"batch_norm", {{3, 17, 2}, {17}, {17}}, [](In x) { return batch_norm(x, true); }, false},
+          {"fixed_batch_norm", {{2, 2, 2, 2}, {2}, {2}}, [](In x) { return batch_norm(x, false); }, false},
+          {"causal_self_attention", {{2, 4, 3}}, [](In x) { return attention(x[0], x[0], x[0], {.causal = true}); }},
+          {"masked_attention",
+           {{2, 2, 3}, {2, 3, 3}, {2, 3, 2}},
+           [](In x) {
+             return attention(x[0], x[1], x[2], {.mask = ids({1, 0, 1, 0, 0, 0}, {2, 1, 3})});
+           }},
+          {"simple_rnn", {{2, 3, 2}, {4, 2, 2}}, recurrent<nn::SimpleRnn>},
+          {"gru", {{2, 3, 2}, {4, 2, 2}}, recurrent<nn::Gru>},
+          {"lstm", {{2, 3, 2}, {4, 2, 2}}, recurrent<nn::Lstm>},
+          {"lstm_weights",
+           {{2, 1, 8}, {8, 2}, {1, 2}, {1, 2}},
+           [](In x) { return lstm_over_time(widened(x[0]), widened(x[1]), widened(x[2]), widened(x[3])); }},
+          {"recompute", {{2, 3}, {3}}, [](In x) {
+             const Variable first = tanh(x[0]);
+             const Variable second = first * x[1];
+             return recompute([=] { return sigmoid(first * second) * x[1]; }) + second;
+           }}};
+}
+
 }  // namespace
 
 std::vector<OpCase> op_cases() {
   std::vector<OpCase> all;
-  for (const auto& group : {arithmetic_cases(), shape_cases(), layer_cases()})
+  for (const auto& group : {arithmetic_cases(), shape_cases(), layer_cases(), fused_cases()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }

@@ -80,6 +80,38 @@ class Conv2d : public Module {
   Conv2dOptions options_;
 };
 
+class LayerNorm : public Module {
+ public:
+  explicit LayerNorm(int64_t width, double epsilon = 1e-5);
+  Variable operator()(const Variable& x) const { return layer_norm(x, weight, bias, epsilon_); }
+
+  Variable weight, bias;
+
+ private:
+  double epsilon_;
+};
+
+struct BatchNormOptions {
+  double epsilon = 1e-5;
+  /// The share of a batch's statistics in the running ones.
+  double momentum = 0.1;
+  Activation activation = Activation::none;
+  /// Whether, inside a step, the statistics are those of all ranks' samples. Every rank must then run the layer.
+  bool synchronised = true;
+};
+
+/// Normalises axis 1 of [batch, channels, ...]. Inside a step, the running statistics change only if it is applied.
+class BatchNorm : public Module {
+ public:
+  explicit BatchNorm(int64_t channels, const BatchNormOptions& options = {});
+  Variable operator()(const Variable& x) const;
+
+  Variable weight, bias, running_mean, running_var;
+
+ private:
+  BatchNormOptions options_;
+};
+
 /// While training, zeroes elements at `rate` and scales up the rest. Inside a step of a `DataParallel`, the mask
 /// depends on the layer, the step and each sample's id, and so not on the number of ranks.
 class Dropout : public Module {

@@ -138,6 +138,23 @@ Variable linear(const Variable& x, const Variable& weight, const Variable& bias 
                 Activation activation = Activation::none);
 /// @}
 
+/// Gives the last axis mean 0 and variance 1, then scales it by `weight` and shifts it by `bias`.
+Variable layer_norm(const Variable& x, const Variable& weight, const Variable& bias, double epsilon = 1e-5);
+
+struct AttentionOptions {
+  /// Query `i` sees the keys up to `i` only.
+  bool causal = false;
+  /// Broadcasts to [..., queries, keys]. A floating one is added to the scores; an integer one hides keys where it is
+  /// 0. A query that sees no key gives zeros.
+  Tensor mask{};
+  /// Of the scores; by default 1 / sqrt(width).
+  std::optional<double> scale{};
+};
+/// softmax(scale * query x transposed key + mask) x value, on [..., length, width]. The scores are made a few queries
+/// at a time, and again in backward, so memory grows linearly with the length.
+Variable attention(const Variable& query, const Variable& key, const Variable& value,
+                   const AttentionOptions& options = {});
+
 /// @name Images, of the shape [batch, channels, height, width]
 /// @{
 /// For the height, then the width. One number stands for both.

@@ -91,7 +91,7 @@ class Variable {
 };
 
 struct GradOptions {
-  Tensor seed;
+  Variable seed;
   bool keep_graph = false;
   /// Records the backward pass, so that its results can be differentiated in turn. Implies `keep_graph`.
   bool create_graph = false;
@@ -101,6 +101,10 @@ struct GradOptions {
 /// No parameter's collected gradient changes.
 std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& inputs,
                            const GradOptions& options = {});
+
+/// The result of `block`, without keeping the values that it computes on the way: backward runs `block` again, with
+/// the same random masks. It must hold what it uses, as it is copied and outlives this call.
+Variable recompute(const std::function<Variable()>& block);
 
 /// While one exists, this thread's ops are not recorded, unless it was made with `false`.
 class NoGrad {

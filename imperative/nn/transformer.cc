@@ -1,0 +1,64 @@
+#include <paddle_dp/sequence.h>
+
+#include "imperative/ops/support.h"
+
+namespace paddle_dp::nn {
+namespace {
+
+// From [batch, length, count * width] to `count` views of [batch, heads, length, width / heads].
+std::vector<Variable> split_heads(const Variable& x, int64_t count, int64_t heads) {
+  require(x.rank() == 3, "MultiHeadAttention: needs sequences of the shape [batch, length, width], not {} axes",
+          x.rank());
+  const Variable all = transpose(reshape(x, {x.size(0), x.size(1), count * heads, x.size(2) / (count * heads)}), 1, 2);
+  return split(all, 1, std::vector(count, heads));
+}
+
+}  // namespace
+
+MultiHeadAttention::MultiHeadAttention(int64_t width, int64_t heads, Generator& rng)
+    : qkv(add_module("qkv", Linear{width, 3 * width, rng})),
+      out(add_module("out", Linear{width, width, rng})),
+      heads_(heads) {
+  require(heads > 0 && width % heads == 0, "MultiHeadAttention: a width of {} cannot be shared by {} heads", width,
+          heads);
+}
+
+Variable MultiHeadAttention::operator()(const Variable& x, const AttentionOptions& options) const {
+  const std::vector<Variable> parts = split_heads(qkv(x), 3, heads_);
+  return attend(parts[0], parts[1], parts[2], options);
+}
+
+Variable MultiHeadAttention::operator()(const Variable& x, const Variable& memory,
+                                        const AttentionOptions& options) const {
+  const int64_t width = out.weight.size(0);
+  const auto project = [&](const Variable& input, int64_t first, int64_t count) {
+    const auto part_of = [&](const Variable& parameter) { return slice(parameter, 0, first * width, count * width); };
+    return split_heads(linear(input, part_of(qkv.weight), part_of(qkv.bias)), count, heads_);
+  };
+  const std::vector<Variable> keys_and_values = project(memory, 1, 2);
+  return attend(project(x, 0, 1)[0], keys_and_values[0], keys_and_values[1], options);
+}
+
+Variable MultiHeadAttention::attend(const Variable& queries, const Variable& keys, const Variable& values,
+                                    const AttentionOptions& options) const {
+  return out(flatten(transpose(attention(queries, keys, values, options), 1, 2), 2));
+}
+
+TransformerBlock::TransformerBlock(int64_t width, int64_t heads, Generator& rng, const TransformerBlockOptions& options)
+    : norm1(add_module("norm1", LayerNorm{width, options.epsilon})),
+      attention(add_module("attention", MultiHeadAttention{width, heads, rng})),
+      norm2(add_module("norm2", LayerNorm{width, options.epsilon})),
+      up(add_module("up", Linear{width, options.hidden_width.value_or(4 * width), rng})),
+      down(add_module("down", Linear{up.weight.size(0), width, rng})),
+      dropout_(add_module("dropout", Dropout{options.dropout, rng})),
+      options_(options) {}
+
+Variable TransformerBlock::operator()(const Variable& x, const AttentionOptions& options) const {
+  const auto residual = [&](const Variable& input, const LayerNorm& norm, const auto& body) {
+    return options_.norm_first ? input + dropout_(body(norm(input))) : norm(input + dropout_(body(input)));
+  };
+  const Variable mixed = residual(x, norm1, [&](const Variable& input) { return attention(input, options); });
+  return residual(mixed, norm2, [&](const Variable& input) { return down(options_.activation(up(input))); });
+}
+
+}  // namespace paddle_dp::nn
