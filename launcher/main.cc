@@ -1,5 +1,7 @@
 // paddle-launch: starts the ranks of a data-parallel job, and supervises them. See docs/launcher.md.
 
+#include <fcntl.h>
+
 #include <cstdlib>
 #include <iostream>
 
@@ -15,6 +17,10 @@ namespace paddle_dp::launcher {
 namespace {
 
 int launch(const Words& arguments) {
+  // A standard stream that is closed would lend its number to the next file.
+  for (int number = STDIN_FILENO; number <= STDERR_FILENO; ++number) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   const Environment environment = current_environment();
   const std::optional<Options> options = parse_options(arguments, environment);
   if (!options) return 0;
@@ -43,11 +49,11 @@ int main(int argc, char** argv) {
   using namespace paddle_dp;
   try {
     return launcher::launch({argv + 1, argv + argc});
-  } catch (const launcher::ProgramError& error) {
-    launcher::say(error.what());
-    return error.status;
   } catch (const std::exception& error) {
-    launcher::say(error.what());
+    // mpirun and srun mix the messages of all hosts.
+    const bool is_task = std::getenv("OMPI_COMM_WORLD_RANK") != nullptr || std::getenv("SLURM_STEP_ID") != nullptr;
+    launcher::say((is_task ? "on " + rendezvous::this_host_name() + ": " : "") + error.what());
+    if (const auto* unfit = dynamic_cast<const launcher::ProgramError*>(&error)) return unfit->status;
     return dynamic_cast<const InvalidArgument*>(&error) != nullptr ? 2 : 1;
   }
 }

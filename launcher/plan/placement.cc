@@ -154,7 +154,7 @@ std::string describe(const Plan& plan, const Attempt& attempt) {
   return text;
 }
 
-std::string preview(const Plan& plan) {
+std::string preview(const Plan& plan, bool all_launchers) {
   const Cluster& cluster = plan.cluster;
   const int own = cluster.index.value_or(cluster.coordinates == Cluster::Coordinates::no ? 1 : 0);
   Attempt attempt{.interface = plan.options.interface, .pod_name = "random"};
@@ -173,8 +173,14 @@ std::string preview(const Plan& plan) {
     member.mutable_ports()->Add(attempt.ports.begin(), attempt.ports.end());
   }
   members.front().set_store_port(fixed_store_port(plan));
-  attempt.placement = place(members).at(own);
-  return describe(plan, attempt);
+  const std::vector<wire::Placement> placements = place(members);
+  std::string text;
+  for (int index = 0; index < cluster.launchers; ++index) {
+    if (index != own && !all_launchers) continue;
+    attempt.placement = placements[index];
+    text += describe(plan, attempt);
+  }
+  return text;
 }
 
 int fixed_store_port(const Plan& plan) { return plan.cluster.launchers == 1 ? plan.options.master_port : 0; }

@@ -37,6 +37,6 @@ std::string printable(const Environment& variables, std::string_view indent);
 std::string describe(const Plan& plan, const Attempt& attempt);
 
 /// `describe` without having met the other launchers, which are taken to start as many ranks as this one.
-std::string preview(const Plan& plan);
+std::string preview(const Plan& plan, bool all_launchers = false);
 
 }  // namespace paddle_dp::launcher

@@ -111,12 +111,7 @@ Words mpirun_command(const HostfileJob& job, int earlier_attempts) {
 std::string preview_ranks(const HostfileJob& job) {
   Plan plan{.options = job.options, .cluster = job.cluster, .command = command_of(job.options, job.environment)};
   plan.ranks.resize(1);
-  std::string text;
-  for (int rank = 0; rank < job.cluster.launchers; ++rank) {
-    plan.cluster.index = rank;
-    text += preview(plan);
-  }
-  return text;
+  return preview(plan, /*all_launchers=*/true);
 }
 
 struct AttemptOutcome {
@@ -134,7 +129,7 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
   children.push_back({.path = find_program("mpirun", job.environment),
                       .command = mpirun_command(job, earlier_attempts),
                       .environment = job.environment});
-  Keeper mpirun(std::move(children));
+  Keeper mpirun(children);
 
   std::optional<wire::Verdict> verdict;
   std::optional<Clock::time_point> over_since;
@@ -147,7 +142,8 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
     verdict = coordinator.oversee(signals.take());
     if (!verdict && mpirun.finished() && !coordinator.has_started()) {
       return {make_verdict(std::max(mpirun_status, 1),
-                           fmt::format("mpirun ended with status {}, and {}", mpirun_status, coordinator.absentees()))};
+                           fmt::format("mpirun ended with status {} for the reason above, and {}", mpirun_status,
+                                       coordinator.absentees()))};
     }
     if (!verdict) continue;
     if (!over_since) over_since = Clock::now();

@@ -129,7 +129,7 @@ std::vector<pid_t> start_children(const std::vector<Child>& children, int launch
 
 }  // namespace
 
-Keeper::Keeper(std::vector<Child> children) : running_(children.size()), inherited_(own_children()) {
+Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()), inherited_(own_children()) {
   std::iota(running_.begin(), running_.end(), 0);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_with_errno("cannot make a socket");

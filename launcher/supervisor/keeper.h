@@ -39,7 +39,7 @@ struct ChildEnd {
 /// launcher is a subreaper too, and does the same if the keeper is killed.
 class Keeper {
  public:
-  explicit Keeper(std::vector<Child> children);
+  explicit Keeper(const std::vector<Child>& children);
   /// Kills what is left, and waits until it is gone.
   ~Keeper();
 

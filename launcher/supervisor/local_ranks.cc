@@ -39,7 +39,7 @@ LocalRanks::LocalRanks(const Plan& plan, const Attempt& attempt, const std::stri
                         .output = output.open_stream(STDOUT_FILENO),
                         .errors = output.open_stream(STDERR_FILENO)});
   }
-  keeper_ = std::make_unique<Keeper>(std::move(children));
+  keeper_ = std::make_unique<Keeper>(children);
 }
 
 void LocalRanks::watch(std::vector<pollfd>& events) const {

@@ -39,18 +39,18 @@ std::string random_pod_name() {
 
 std::string own_address(const Plan& plan) {
   const Cluster& cluster = plan.cluster;
-  const std::string chosen = rendezvous::chosen_address();
+  std::string chosen = rendezvous::chosen_address();
   if (cluster.launchers == 1) return rendezvous::loopback_address;
   if (!chosen.empty()) return chosen;
   // One --host or POD_IP cannot be right for all the hosts that mpirun or srun hands it to.
   if (!cluster.is_task && (!plan.options.host.empty() || !cluster.hosts.empty())) {
     const std::string name =
         plan.options.host.empty() ? cluster.hosts.at(cluster.index.value_or(0)) : plan.options.host;
-    const std::string address = rendezvous::resolve(name);
+    std::string address = rendezvous::resolve(name);
     require(!address.empty(), "this host's name '{}' is unknown", name);
     if (!rendezvous::is_loopback(address) || rendezvous::is_loopback(name)) return address;
   }
-  const std::string address = rendezvous::address_towards(cluster.master.host);
+  std::string address = rendezvous::address_towards(cluster.master.host);
   require<Error>(!address.empty(), "{} has no route to the master {}, or does not know that name",
                  rendezvous::this_host_name(), cluster.master.host);
   return address;

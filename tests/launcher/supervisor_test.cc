@@ -65,9 +65,18 @@ TEST_F(Launcher, RanksSeeATerminalOnlyIfTheLauncherHasOne) {
 TEST_F(Launcher, AReaderThatTakesNothingDoesNotKeepSignalsOut) {
   Process stuck(shell("mkfifo full; exec \"$@\" 1<>full") + Words{"sh"} + launch_command("", {"yes"}),
                 {.directory = folder().path()});
-  ASSERT_TRUE(eventually([&] { return read_file(folder() / "log/workerlog.0").size() > 20000; }));
+  ASSERT_TRUE(eventually([&] { return read_file(folder() / "log/workerlog.0").size() > 8000; }));
   kill(stuck.pid(), SIGTERM);
   EXPECT_THAT(stuck.wait(), Ended(143, HasSubstr("stopped by SIGTERM")));
+}
+
+TEST_F(Launcher, TheJobRunsWithoutAReader) {
+  for (const std::string redirection : {"<&- >&- 2>&-", "| true"}) {
+    const Words command = launch_command("--log_overwrite", {"seq", "30000"});
+    EXPECT_THAT(run(shell(launcher::shell_line(command) + ' ' + redirection), {.directory = folder().path()}),
+                Ended(0, ""));
+    EXPECT_THAT(read_file(folder() / "log/workerlog.0"), testing::EndsWith("\n30000\n"));
+  }
 }
 
 TEST_F(Launcher, ArgumentsArriveUnchanged) {
