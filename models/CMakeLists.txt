@@ -5,7 +5,7 @@ target_link_libraries(paddle_dp_models
   PUBLIC PaddleDP::executor
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::xxhash ZLIB::ZLIB)
 
-foreach(model mnist word2vec)
+foreach(model mnist word2vec gpt lstm)
   paddle_dp_program(train-${model} train/${model}.cc)
   target_link_libraries(train-${model} PRIVATE paddle_dp_models)
 endforeach()

@@ -1,6 +1,7 @@
 #include "models/datasets/input_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <zlib.h>
 
@@ -41,6 +42,16 @@ Tensor InputFile::read_up_to(int64_t limit) {
   }
   char* const memory = bytes.get();
   return Tensor::wrap(memory, {size}, uint8, cpu, std::move(bytes));
+}
+
+Tensor file_contents(const std::filesystem::path& path) {
+  InputFile file(path);
+  if (!is_regular_file(path) || file.is_gzipped() || file_size(path) == 0) return file.read_up_to(INT64_MAX);
+  const size_t size = file_size(path);
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, open_for_reading(path).get(), 0);
+  if (memory == MAP_FAILED) fail_with_errno<FileError>("{}: cannot be mapped", file.path());
+  return Tensor::wrap(memory, {static_cast<int64_t>(size)}, uint8, cpu,
+                      {memory, [size](void* start) { munmap(start, size); }});
 }
 
 }  // namespace paddle_dp::models

@@ -31,4 +31,8 @@ class InputFile {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
 
+/// All of a file's bytes as a uint8 vector, not to be written to. A plain file is mapped, so it may be larger than
+/// memory, and a host's ranks share one copy.
+Tensor file_contents(const std::filesystem::path& path);
+
 }  // namespace paddle_dp::models

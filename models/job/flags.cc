@@ -23,8 +23,9 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
   command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this");
 
-  command_line.add("--init", init, "Start from the weights in this safetensors file");
-  command_line.add("--save", save, "Write the final weights to this safetensors file");
+  command_line.add("--init", init,
+                   "Start from the weights in this safetensors file, or in this folder's model.safetensors");
+  command_line.add("--save", save, "Write the final weights to this safetensors file, or into this folder/");
   command_line.add("--report", report, "Write losses, metrics, speed and memory to this JSON file");
 }
 

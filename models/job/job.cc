@@ -30,6 +30,11 @@ Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& param
   return name == "adamw" ? Optimizer(AdamW(parameters, options)) : Adam(parameters, options);
 }
 
+// A folder holds its weights under the name that Hugging Face's libraries use.
+std::filesystem::path weights_file(const std::filesystem::path& path) {
+  return is_directory(path) ? path / "model.safetensors" : path;
+}
+
 std::string describe(const Scores& scores) {
   std::string line;
   for (const auto& [name, value] : scores) {
@@ -72,13 +77,11 @@ Job::Job(Flags flags, const Communicator& world)
   require(threads <= most_threads, "--threads is {}, and the limit is {}", threads, most_threads);
   set_cpu_threads(static_cast<int>(threads));
   if (world.rank() == 0) {
-    check_writable(flags_.save);
+    if (flags_.save.ends_with('/')) std::filesystem::create_directories(flags_.save);
+    check_writable(weights_file(flags_.save));
     check_writable(flags_.report);
   }
-  if (!flags_.init.empty()) {
-    const std::filesystem::path path = flags_.init;
-    initial_weights_ = load_safetensors(is_directory(path) ? path / "model.safetensors" : path);
-  }
+  if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init));
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
                   threads, world.backend()));
 }
@@ -162,7 +165,10 @@ void Job::finish(const nn::Module& model, const DataParallel& parallel, const Sc
   if (world_.rank() != 0) return;
   if (saved.tensors.empty()) saved.tensors = model.state();
   saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
-  if (!flags_.save.empty()) save_safetensors(flags_.save, saved);
+  if (!flags_.save.empty()) save_safetensors(weights_file(flags_.save), saved);
+  if (const std::filesystem::path folder = flags_.save; is_directory(folder) && saved.metadata.contains("config")) {
+    replace_file(folder / "config.json", saved.metadata.at("config"));
+  }
   if (!flags_.report.empty()) replace_file(flags_.report, report);
 }
 

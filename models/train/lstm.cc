@@ -1,0 +1,60 @@
+// Trains a recurrent language model.
+#include <paddle_dp/sequence.h>
+
+#include "models/job/language_model.h"
+
+namespace dp = paddle_dp;
+namespace nn = paddle_dp::nn;
+
+namespace {
+
+struct Options {
+  dp::models::TextFlags text;
+  std::string model = "lstm";
+  std::optional<int64_t> vocabulary;
+  int64_t context = 64;
+  int64_t embedding = 64;
+  int64_t width = 256;
+  nn::RecurrentOptions recurrent;
+};
+
+nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Generator rng) {
+  const auto recurrent = [&]() -> nn::Layer {
+    if (options.model == "gru") return nn::Gru{options.embedding, options.width, rng, options.recurrent};
+    return nn::Lstm{options.embedding, options.width, rng, options.recurrent};
+  };
+  return {{"tokens", nn::Embedding{vocabulary, options.embedding, rng, {.sparse = false}}},
+          {options.model, recurrent()},
+          nn::Dropout{options.recurrent.dropout, rng},
+          {"head", nn::Linear{options.width, vocabulary, rng}}};
+}
+
+void train(dp::models::Job& job, const Options& options) {
+  job.follow({.optimizer = "adam", .learning_rate = 2e-3, .batch = 16, .steps = 1000, .clip_norm = 1});
+  const dp::models::TokenFile file = options.text.open();
+  const int64_t vocabulary = options.vocabulary ? *options.vocabulary : options.text.vocabulary_for(file);
+  const nn::Sequential net = make_network(options, vocabulary, job.rng());
+  job.prepare(net);
+  train_language_model(job, options.text, file, {net, vocabulary, options.context}, [&] {
+    return dp::Safetensors{.metadata = {{"architecture", options.model}}};
+  });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Options options;
+  dp::models::CommandLine flags{
+      "Trains an LSTM or a GRU to predict a text's next byte, or a token file's next id.",
+      "paddle-launch --nproc_per_node 2 train-lstm --data plays.txt --model gru --sample 300"};
+  options.text.add_to(flags);
+  flags.add("--model", options.model, "The recurrent cell", {"lstm", "gru"});
+  flags.add("--vocabulary", options.vocabulary,
+            "Tokens that the model knows; by default 256, or as many as --tokens uses");
+  flags.add("--context", options.context, "Tokens in a window");
+  flags.add("--embedding", options.embedding, "Numbers for each token");
+  flags.add("--width", options.width, "Numbers in the hidden state");
+  flags.add("--depth", options.recurrent.layers, "Recurrent layers");
+  flags.add("--dropout", options.recurrent.dropout, "After each recurrent layer");
+  return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
+}
