@@ -1,0 +1,36 @@
+#include "models/ctr/click_job.h"
+
+namespace paddle_dp::models {
+
+void ClickFlags::add_to(CommandLine& command_line) {
+  command_line.add("--data", data,
+                   "Files to train on, plain or gzipped, or folders of them; by default a generated log");
+  command_line.add("--test", test, "Files to evaluate on");
+  command_line.add("--predict", predict, "Files to predict; they need no label");
+  command_line.add("--output", output, "Write the probabilities of --predict here, a line for each sample");
+
+  command_line.add("--format", format, "CSV or TSV, Paddle's slots, or name:value pairs",
+                   {"auto", "csv", "slots", "pairs"});
+  command_line.add("--feed", feed, "Paddle's data-feed description of slot files");
+  command_line.add("--prefixes", prefixes, "Which of ins_id,content,logkey start a line of slots", ',');
+  command_line.add("--label", columns.label, "The label's column, by name or by number from 1");
+  command_line.add("--positive", columns.positive, "The label that means a click, in CSV whose labels are not 0 and 1");
+  command_line.add("--numeric", columns.numeric, "Columns of numbers, as A,B,...; the others are categorical", ',');
+  command_line.add("--ignore", columns.ignored, "Columns to leave out, as A,B,...", ',');
+  command_line.add("--log-numeric", log_numeric, "Take the logarithm of numbers before standardising them");
+  command_line.add("--shuffle-buffer", shuffle_buffer, "Samples that are shuffled together, on all ranks");
+
+  command_line.add("--model", model, "The network; wide-deep by default", {"wide-deep", "deepfm"});
+  command_line.add("--table-rows", table_rows, "Rows that the ids are hashed into; 262144 by default");
+  command_line.add("--width", width, "Numbers in a row; 8 by default");
+  command_line.add("--hidden", hidden, "Sizes of the hidden layers; 64,32 by default", ',');
+
+  command_line.add("--mask", columns.mask, "Also score the samples for which this column is not 0");
+  command_line.add("--cmatch-rank", cmatch_rank, "Also score the samples that match one of 222_1,223_2,...", ',');
+  command_line.add("--ignore-rank", ignore_rank, "--cmatch-rank lists bare cmatch numbers");
+  command_line.add("--multi-task", multi_task, "Give each of 222_1,223_2,... its own output, and score those", ',');
+  command_line.add("--cmatch-rank-column", columns.cmatch_rank,
+                   "Where a sample's cmatch and rank are, if not in a logkey");
+}
+
+}  // namespace paddle_dp::models

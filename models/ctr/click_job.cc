@@ -1,0 +1,195 @@
+#include "models/ctr/click_job.h"
+
+#include <chrono>
+#include <cmath>
+
+#include "models/ctr/formats.h"
+#include "models/ctr/planted_log.h"
+#include "models/ctr/statistics.h"
+#include "models/ctr/values.h"
+#include "runtime/base/check.h"
+#include "runtime/base/file.h"
+
+namespace paddle_dp::models {
+namespace {
+
+// PaddleBox's lists have spaces between the entries.
+std::vector<CmatchRank> cmatch_ranks_in(const std::vector<std::string>& lists, bool ignore_rank) {
+  std::vector<CmatchRank> entries;
+  for (std::string_view rest : lists) {
+    while (!trimmed(rest).empty()) entries.push_back(CmatchRank::parse(take_word(rest), ignore_rank));
+  }
+  return entries;
+}
+
+Schema find_schema(const Communicator& world, std::vector<TextSource> files, const ClickFlags& flags) {
+  // The first file is the pattern for the others, so it must have something in it.
+  const auto first =
+      std::ranges::find_if(files, [](const TextSource& file) { return LineReader(file).next().has_value(); });
+  require<FileError>(first != files.end(), "{}: is empty", files[0].name);
+  std::iter_swap(files.begin(), first);
+  LogFormat format = flags.format == "csv"     ? LogFormat::csv
+                     : flags.format == "pairs" ? LogFormat::pairs
+                                               : LogFormat::slots;
+  if (flags.format == "auto" && flags.feed.empty()) format = guess_format(files[0]);
+  if (format == LogFormat::slots) {
+    require<FileError>(!flags.feed.empty(), "{}: seems to hold slots; give their description with --feed",
+                       files[0].name);
+    return slot_schema(find_text_files({flags.feed})[0], flags.prefixes, files, flags.columns);
+  }
+  require(flags.feed.empty() && flags.prefixes.empty(), "--feed and --prefixes are only for slot files");
+  return format == LogFormat::csv ? csv_schema(files, flags.columns) : pair_schema(world, files, flags.columns);
+}
+
+void set_network(const ClickFlags& flags, ModelCard& card) {
+  if (!flags.model.empty()) card.architecture = flags.model;
+  card.width = flags.width.value_or(card.width);
+  card.encoding.table_rows = flags.table_rows.value_or(card.encoding.table_rows);
+  card.encoding.logarithms |= flags.log_numeric;
+  card.encoding.fields = card.schema.fields;
+  if (!flags.multi_task.empty()) card.encoding.tasks = cmatch_ranks_in(flags.multi_task, false);
+  if (!flags.hidden.empty()) card.hidden.clear();
+  for (const std::string& text : flags.hidden) {
+    const std::optional<uint64_t> size = parse_whole(trimmed(text));
+    require(size.has_value(), "--hidden takes sizes such as 64,32, not {}", shown(text));
+    card.hidden.push_back(static_cast<int64_t>(*size));
+  }
+  card.check_sizes();
+}
+
+// Flags may repeat what the saved weights say, and may put a column to use that the model does not read.
+void follow_saved_card(const ClickFlags& flags, const std::string& source, ModelCard& card) {
+  for (Column& column : card.schema.columns) {
+    if (column.role == Role::mask) column.role = Role::ignored;
+  }
+  const ModelCard saved = card;
+  card.schema.apply(flags.columns, source);
+  set_network(flags, card);
+  ModelCard asked = card;
+  for (size_t i = 0; i < saved.schema.columns.size(); ++i) {
+    Role& role = asked.schema.columns[i].role;
+    const bool for_metrics = role == Role::mask || role == Role::cmatch_rank;
+    if (for_metrics && saved.schema.columns[i].role == Role::ignored) role = Role::ignored;
+    require<FileError>(role == saved.schema.columns[i].role, "{}: was trained with another use of the column {}",
+                       source, shown(saved.schema.columns[i].name));
+  }
+  const bool same_click =
+      flags.columns.positive.empty() ||
+      (!saved.schema.label_words.empty() && saved.schema.label_words[1] == label_word(flags.columns.positive));
+  require<FileError>(same_click && asked.metadata() == saved.metadata(),
+                     "{}: was trained with another --model, --table-rows, --width, --hidden, --log-numeric, "
+                     "--multi-task or --positive; leave these out, and they follow the weights",
+                     source);
+}
+
+std::vector<std::shared_ptr<Metric>> metrics_for(const ClickFlags& flags, const ModelCard& card) {
+  const std::vector<CmatchRank> entries = cmatch_ranks_in(flags.cmatch_rank, flags.ignore_rank);
+  require((entries.empty() && card.encoding.tasks.empty()) || card.schema.find(Role::cmatch_rank) != nullptr ||
+              card.schema.find(Role::logkey) != nullptr,
+          "--cmatch-rank and --multi-task need --cmatch-rank-column, or --prefixes with logkey");
+  require(!flags.ignore_rank || !entries.empty(), "--ignore-rank needs --cmatch-rank");
+  const std::string mask = flags.columns.mask.empty() ? "" : "masks";
+  std::vector<std::shared_ptr<Metric>> metrics;
+  const auto add = [&](const ClickMetricOptions& options) {
+    metrics.push_back(std::make_shared<ClickMetric>(options));
+  };
+  add({});
+  if (!mask.empty()) add({.prefix = "masked_", .mask_field = mask});
+  if (!entries.empty()) add({.prefix = "cmatch_rank_", .mask_field = mask, .entries = entries});
+  if (!card.encoding.tasks.empty()) add({.prefix = "multi_task_", .entries = card.encoding.tasks});
+  return metrics;
+}
+
+// Also finds the normalisation, unless it came with the weights, and the share of colliding ids.
+ClickLog survey_training(const Job& job, std::vector<TextSource> files, ClickJob& clicks) {
+  Encoding& encoding = clicks.card.encoding;
+  const int64_t numbers = encoding.means.empty() ? clicks.card.schema.numbers : 0;
+  Moments moments(numbers);
+  Collisions collisions(encoding.table_rows);
+  double megabytes = 0;
+  for (const TextSource& file : files) megabytes += static_cast<double>(file.stored_bytes) / 1e6;
+  const auto start = std::chrono::steady_clock::now();
+  ClickLog log =
+      ClickLog::survey(job.world(), std::move(files), clicks.card.schema, Labels::read, [&](const Sample& sample) {
+        for (int64_t i = 0; i < numbers; ++i) moments.add(i, encoding.transformed(sample.numbers[i]));
+        for (const Sample::Id& id : sample.ids) collisions.add(id.key);
+      });
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  if (numbers > 0) {
+    Moments::Result found = moments.finish(job.world());
+    encoding.means = std::move(found.means);
+    encoding.deviations = std::move(found.deviations);
+  }
+  const Collisions::Result ids = collisions.finish(job.world());
+  clicks.data_scores["colliding_ids"] = ids.share;
+  job.say(fmt::format("{} samples in {} file(s), checked at {:.0f} MB/s", log.samples(), log.files.size(),
+                      megabytes / seconds.count()));
+  job.say(log.schema.describe());
+  job.say(fmt::format(
+      "{} distinct ids in a table of {} rows; {:.2f}% of them collide",
+      std::isnan(ids.distinct_ids) ? "very many" : fmt::format("{}{:.0f}", ids.exact ? "" : "about ", ids.distinct_ids),
+      encoding.table_rows, 100 * ids.share));
+  return log;
+}
+
+}  // namespace
+
+ClickJob ClickJob::open(const Job& job, const ClickFlags& given) {
+  ClickFlags flags = given;
+  const Communicator& world = job.world();
+  require(flags.predict.empty() == flags.output.empty(), "--predict and --output go together");
+  if (world.rank() == 0) check_writable(flags.output);
+  std::vector<TextSource> data = find_text_files(flags.data);
+  std::vector<TextSource> test = find_text_files(flags.test);
+  if (data.empty() && test.empty() && flags.predict.empty()) {
+    job.say("no --data: training on a click log generated from a planted model");
+    data = {planted_log(100'000, Generator(1))};
+    test = {planted_log(20'000, Generator(2))};
+    if (flags.columns.numeric.empty()) flags.columns.numeric = planted_numeric;
+  }
+
+  ClickJob clicks;
+  const auto& weights = job.initial_weights();
+  if (std::optional<ModelCard> saved = weights ? ModelCard::from(weights->metadata, job.flags().init) : std::nullopt) {
+    clicks.card = std::move(*saved);
+    follow_saved_card(flags, job.flags().init, clicks.card);
+  } else {
+    require(!data.empty(), "--test and --predict need --data, or --init with weights that train-ctr has saved");
+    clicks.card.schema = find_schema(world, data, flags);
+    set_network(flags, clicks.card);
+    clicks.card.metadata();  // Fails now if it cannot be saved.
+  }
+  clicks.metrics = metrics_for(flags, clicks.card);
+
+  const auto stream = [&](const ClickLog& log, const DataLoaderOptions& batches) {
+    return ClickStream(world, log, clicks.card.encoding, batches, flags.shuffle_buffer);
+  };
+  const auto in_order = [&](std::vector<TextSource> files, Labels labels) {
+    return stream(ClickLog::survey(world, std::move(files), clicks.card.schema, labels), job.evaluation_batches());
+  };
+  if (!data.empty()) {
+    const ClickLog log = survey_training(job, std::move(data), clicks);
+    clicks.training = stream(log, job.training_batches());
+    if (test.empty()) {
+      job.say("no --test: the scores will be those of the training data");
+      clicks.test = stream(log, job.training_batches());
+    }
+  }
+  if (!test.empty()) clicks.test = in_order(std::move(test), Labels::read);
+  if (!flags.predict.empty()) clicks.to_predict = in_order(find_text_files(flags.predict), Labels::unused);
+  return clicks;
+}
+
+void write_click_probabilities(const Trainer& trainer, const ClickStream& samples, const std::string& path) {
+  std::optional<ReplacingFile> file;
+  if (trainer.world().rank() == 0) file.emplace(path);
+  trainer.predict(samples.epoch(0), [&](const Tensor& /*ids*/, const Tensor& logits) {
+    if (!file) return;
+    std::string lines;
+    for (const double logit : logits.to_vector<double>()) lines += fmt::format("{:.8g}\n", 1 / (1 + std::exp(-logit)));
+    file->write(lines);
+  });
+  if (file) file->commit();
+}
+
+}  // namespace paddle_dp::models

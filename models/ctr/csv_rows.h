@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "models/ctr/text.h"
+
+struct csv_parser;
+
+namespace paddle_dp::models {
+
+/// The rows of CSV text, which libcsv splits into cells. A quoted cell may span lines.
+class CsvRows {
+ public:
+  /// `lines` must outlive this.
+  CsvRows(LineReader& lines, char delimiter);
+
+  /// Moves to the next row that has a filled cell, without splitting it. False at the end.
+  bool next();
+  /// The current row's first line.
+  int64_t line_number() const { return line_number_; }
+  /// The current row's cells, trimmed. Valid until the next call.
+  const std::vector<std::string_view>& split();
+
+ private:
+  bool try_split();
+
+  LineReader& lines_;
+  char delimiter_;
+  std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
+  std::string_view row_;
+  int64_t line_number_ = 0;
+  std::string joined_lines_, cell_text_;
+  size_t cell_text_used_ = 0;
+  std::vector<std::string_view> cells_;
+};
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <paddle_dp/click_metrics.h>
+
+#include "models/ctr/schema.h"
+
+namespace paddle_dp::models {
+
+/// How samples become a model's inputs.
+struct Encoding {
+  int64_t fields = 0;
+  int64_t table_rows = 0;
+  /// Whether numbers become sign(x) log(1 + |x|) before they are standardised.
+  bool logarithms = false;
+  std::vector<double> means, deviations;
+  /// Each has an output of its own, and samples that match none have one more.
+  std::vector<CmatchRank> tasks;
+
+  float transformed(float number) const;
+
+  /// "rows" of the table and their "offsets", with a bag for each field of each sample; "numbers", standardised, of
+  /// which a missing one is 0; "labels", "masks", "cmatch_ranks" and "tasks".
+  Batch batch_of(const std::vector<Sample>& samples) const;
+};
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,77 @@
+#include "models/ctr/model_card.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/check.h"
+
+namespace paddle_dp::models {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(LogFormat,
+                             {{LogFormat::csv, "csv"}, {LogFormat::slots, "slots"}, {LogFormat::pairs, "pairs"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
+                                    {Role::ids, "ids"},
+                                    {Role::numbers, "numbers"},
+                                    {Role::label, "label"},
+                                    {Role::mask, "mask"},
+                                    {Role::cmatch_rank, "cmatch_rank"},
+                                    {Role::logkey, "logkey"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, name, role, values)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Schema, format, columns, named, label_words, drops_zeros)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Encoding, table_rows, logarithms, means, deviations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelCard, architecture, width, hidden, schema, encoding)
+
+namespace {
+
+constexpr const char* card_key = "click_model";
+// The name of how values become rows. Weights that were trained under another rule are of no use.
+constexpr const char* hashing_rule = "xxh3-by-column-1";
+
+}  // namespace
+
+ModelCard::Metadata ModelCard::metadata() const {
+  nlohmann::json card = *this;
+  card["hashing"] = hashing_rule;
+  card["tasks"] = nlohmann::json::array();
+  for (const CmatchRank& task : encoding.tasks) card["tasks"].push_back(fmt::format("{}_{}", task.cmatch, *task.rank));
+  try {
+    return {{"architecture", architecture}, {card_key, card.dump()}};
+  } catch (const nlohmann::json::type_error&) {
+    fail("a column's name or a label is not UTF-8; save the data as UTF-8");
+  }
+}
+
+std::optional<ModelCard> ModelCard::from(const Metadata& metadata, const std::string& source) try {
+  const auto text = metadata.find(card_key);
+  if (text == metadata.end()) return std::nullopt;
+  const nlohmann::json saved = nlohmann::json::parse(text->second);
+  require(saved.at("hashing") == hashing_rule, "its ids were hashed by a rule other than {}", hashing_rule);
+  auto card = saved.get<ModelCard>();
+  for (const nlohmann::json& task : saved.at("tasks"))
+    card.encoding.tasks.push_back(CmatchRank::parse(task.get<std::string>()));
+  for (const Column& column : card.schema.columns)
+    require(!column.name.empty() || column.role == Role::ignored, "a column has no name");
+  card.schema.lay_out(source);
+  card.encoding.fields = card.schema.fields;
+  card.check_sizes();
+  require(std::ssize(card.encoding.means) == card.schema.numbers &&
+              std::ssize(card.encoding.deviations) == card.schema.numbers &&
+              (card.schema.label_words.empty() || card.schema.label_words.size() == 2),
+          "its parts do not fit together");
+  return card;
+} catch (const FileError&) {
+  throw;
+} catch (const std::exception& error) {
+  fail<FileError>("{}: its description of the model cannot be used: {:.200}", source, error.what());
+}
+
+void ModelCard::check_sizes() const {
+  const auto check = [](const char* flag, int64_t size, int64_t most) {
+    require(size >= 1 && size <= most, "{} is {}, and must be from 1 to {}", flag, size, most);
+  };
+  require(architecture == "wide-deep" || architecture == "deepfm", "'{}' is not a click model", architecture);
+  check("--table-rows", encoding.table_rows, int64_t{1} << 36);
+  check("--width", width, 1 << 12);
+  for (const int64_t size : hidden) check("--hidden", size, 1 << 16);
+}
+
+}  // namespace paddle_dp::models

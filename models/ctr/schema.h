@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace paddle_dp::models {
+
+enum class LogFormat { csv, slots, pairs };
+
+enum class Role { ignored, ids, numbers, label, mask, cmatch_rank, logkey };
+
+/// A column of a CSV file, a slot, or a name of `name:value` lines.
+struct Column {
+  /// In lower case. Without a header, the column's number from 1.
+  std::string name;
+  Role role = Role::ids;
+  /// The values that a line holds. 0 is any number of them; numbers are then summed into one.
+  int64_t values = 0;
+
+  // Set by `Schema::lay_out`.
+  int64_t place = 0;  ///< The field of these ids, or the first of these numbers.
+  uint64_t salt = 0;  ///< Makes equal values of different columns different ids.
+};
+
+/// What the user says of the columns, each by its name or number. Empty is the default.
+struct ColumnChoices {
+  std::string label, mask, cmatch_rank;
+  std::vector<std::string> numeric, ignored;
+  /// The label that means a click.
+  std::string positive;
+};
+
+/// What the lines of a click log hold.
+struct Schema {
+  static constexpr int64_t most_columns = 1 << 14;
+  static constexpr int64_t most_numbers = 1 << 14;
+  /// The names that make a column the label when the user names none, the likeliest first.
+  static const std::vector<std::string> label_names;
+
+  LogFormat format = LogFormat::csv;
+  /// In the order of the first training file.
+  std::vector<Column> columns;
+  /// Whether the columns have names, and not only numbers.
+  bool named = true;
+  /// The labels for no click and for a click, unless they are 0 and 1 or the like.
+  std::vector<std::string> label_words;
+  /// Whether the id 0 is padding, as it is to Paddle's in-memory feeds.
+  bool drops_zeros = false;
+
+  // Set by `lay_out`.
+  int64_t fields = 0, numbers = 0;
+
+  /// Null if there is none.
+  const Column* find(Role role) const;
+  /// Gives the chosen columns their roles, and finds a label by its name if none was chosen. Numbers count from 1 or,
+  /// if one of them is 0, from 0. Errors name `source`.
+  void apply(const ColumnChoices& choices, const std::string& source);
+  /// Orders the model's inputs by name, so that the order in a file does not matter.
+  void lay_out(const std::string& source);
+  /// One line for the user.
+  std::string describe() const;
+};
+
+/// One line of a click log.
+struct Sample {
+  struct Id {
+    /// A 64-bit hash of the column's name and the value.
+    uint64_t key;
+    int64_t field;
+    bool operator==(const Id&) const = default;
+  };
+  std::vector<Id> ids;
+  /// A missing one is NaN.
+  std::vector<float> numbers;
+  bool clicked = false;
+  bool in_mask = true;
+  int64_t cmatch_rank = 0;
+  /// Its place among the samples of all the files.
+  int64_t position = 0;
+};
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <unordered_set>
+
+#include <paddle_dp/communicator.h>
+
+// Summaries of the training data, in bounded memory. They do not depend on which rank saw which sample.
+namespace paddle_dp::models {
+
+/// The mean and standard deviation of each of a sample's numbers, from exact sums.
+class Moments {
+ public:
+  explicit Moments(int64_t numbers) : sums_(numbers * exponents * 4) {}
+
+  /// A NaN is left out.
+  void add(int64_t number, float value);
+
+  struct Result {
+    /// A number that never varies has the deviation 1.
+    std::vector<double> means, deviations;
+  };
+  /// Collective.
+  Result finish(const Communicator& world);
+
+ private:
+  static constexpr int64_t exponents = 256;
+  // For each number and exponent: a count, the mantissas, and the upper and lower halves of their squares.
+  std::vector<int64_t> sums_;
+};
+
+/// The share of distinct ids that have their row of the table in common with another. It keeps the ids of all rows or,
+/// once they are too many, of every second row, and so on.
+class Collisions {
+ public:
+  explicit Collisions(int64_t table_rows) : table_rows_(table_rows) {}
+
+  void add(uint64_t key);
+
+  struct Result {
+    double distinct_ids = 0, share = 0;
+    bool exact = true;
+  };
+  /// Collective.
+  Result finish(const Communicator& world);
+
+ private:
+  bool is_watched(uint64_t key) const;
+
+  int64_t table_rows_;
+  int64_t stride_ = 1;
+  std::unordered_set<uint64_t> keys_;
+};
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace paddle_dp::models {
+
+/// Text that can be read again and again.
+struct TextSource {
+  /// Fills a buffer, or less of it at the end, and returns the bytes read.
+  using Read = std::function<size_t(std::span<char>)>;
+
+  std::string name;
+  int64_t stored_bytes = 0;
+  std::function<Read()> open;
+
+  static TextSource in_memory(std::string name, std::string text);
+};
+
+/// The files named, plain or gzipped. A folder stands for its files in the order of their names, but for those that
+/// start with a full stop or an underscore.
+std::vector<TextSource> find_text_files(const std::vector<std::string>& paths);
+
+/// The lines of UTF-8 text, without a byte-order mark or line ends. Failures are thrown as `FileError`.
+class LineReader {
+ public:
+  static constexpr size_t longest_line = 16 << 20;
+
+  explicit LineReader(const TextSource& source);
+
+  /// Valid until the next call.
+  std::optional<std::string_view> next();
+  /// Of the last line given, from 1.
+  int64_t number() const { return number_; }
+  const std::string& name() const { return name_; }
+
+  /// A copy of the first hundred lines or so. Call it before `next`.
+  TextSource head();
+
+ private:
+  std::string_view unread() const { return std::string_view(buffer_).substr(start_); }
+  bool read_more();
+
+  std::string name_;
+  TextSource::Read read_;
+  std::string buffer_;
+  size_t start_ = 0;
+  char line_end_ = '\n';
+  int64_t number_ = 0;
+};
+
+inline bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
+std::string_view trimmed(std::string_view text);
+/// Removes the first word from `text` and returns it; it is empty if there is none.
+std::string_view take_word(std::string_view& text);
+/// Trimmed and in lower case, as names are compared.
+std::string folded(std::string_view text);
+/// Quoted, cut short and without control characters, for a message.
+std::string shown(std::string_view text);
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,127 @@
+#include <cmath>
+
+#include <gmock/gmock.h>
+
+#include "tests/ctr/logs.h"
+#include "tests/support/errors.h"
+
+namespace paddle_dp::test {
+namespace {
+
+using models::ColumnChoices;
+using testing::HasSubstr;
+
+const ColumnChoices shop_columns{.label = "bought", .numeric = {"price"}};
+const std::string shop = "bought,price,city,item\n1,2.5,Rome,hat\n0,,Oslo,\n0,-40,New York,cap\n";
+
+std::vector<models::Sample> read_csv(const std::string& text, const ColumnChoices& choices = shop_columns) {
+  return samples_in(text, models::csv_schema({log_of(text)}, choices));
+}
+
+std::string csv_error(const std::string& text, const ColumnChoices& choices = shop_columns) {
+  return error_of([&] { read_csv(text, choices); });
+}
+
+TEST(Csv, ReadsLabelsNumbersAndIds) {
+  const auto samples = read_csv(shop + "1,3,hat,hat\n");
+  ASSERT_EQ(samples.size(), 4);
+  EXPECT_TRUE(samples[0].clicked);
+  EXPECT_FALSE(samples[1].clicked);
+  EXPECT_EQ(samples[0].numbers, std::vector{2.5F});
+  EXPECT_TRUE(std::isnan(samples[1].numbers[0]));
+  EXPECT_EQ(samples[0].ids[1], samples[3].ids[1]);
+  EXPECT_NE(samples[3].ids[0].key, samples[3].ids[1].key);
+}
+
+TEST(Csv, FilesAsPeopleSaveThemGiveTheSameSamples) {
+  for (const char* variant : {
+           "bought,price,city,item\r\n1,2.5,Rome,hat\r\n0,,Oslo,\r\n0,-40,New York,cap\r\n",
+           "bought,price,city,item\r1,2.5,Rome,hat\r0,,Oslo,\r0,-40,New York,cap\r",
+           "\xEF\xBB\xBF\"bought\",price,city,item\n1,2.5,Rome,hat\n0,,Oslo,\n0,-40,New York,cap",
+           "sep=;\nbought;price;city;item\n1;2,5;Rome;hat\n0;;Oslo;\n0;-40;New York;cap\n",
+           "bought\tprice\tcity\titem\n1\t2.5\tRome\that\n0\t\tOslo\t\n0\t-40\tNew York\tcap\n",
+           "bought , price , city , item\n \"1\" , 2.5, Rome ,hat\n0,\"\",\"Oslo\", \n0,-40, \"New York\",cap\n",
+           "\n\nbought,price,city,item\n,,,\n1,2.5,Rome,hat\n  \n0,NA,Oslo,\n\n0,-4e1,New York,cap\n\n",
+           "Sales,,,\nMay, 2024\n\nbought,price,city,item\n1,2.5,Rome,hat\n0,?,Oslo,\n0,-40,New York,cap\n",
+           "Item,CITY,Price,Bought\nhat,Rome,+2.5,TRUE\n,Oslo,,no\ncap,New York,-40,0.0\n",
+           ",bought,price,city,item,\n0,1,2.5,Rome,hat,\n1,0,,Oslo,,\n2,0,-40,New York,cap,\n",
+       }) {
+    EXPECT_EQ(listed(read_csv(variant)), listed(read_csv(shop))) << variant;
+    EXPECT_EQ(listed(samples_in(variant, models::csv_schema({log_of(shop)}, shop_columns))), listed(read_csv(shop)));
+  }
+}
+
+TEST(Csv, QuotesHoldDelimitersAndLineEndsAndMayStandInsideACell) {
+  EXPECT_EQ(read_csv(shop + "1,1,\"Rome, \"\"old\"\"\ntown\",hat\n1,1,Oslo,3.5\" disk\n0,1,Oslo,5\" disk\n").size(), 6);
+}
+
+TEST(Csv, WithoutAHeaderColumnsGoByNumberFromOneOrFromZero) {
+  const std::string text = "39, Clerk, <=50K\n50, Nurse, >50K\n38, ?, <=50K\n";
+  const models::Schema schema = models::csv_schema({log_of(text)}, {.label = "3", .numeric = {"1"}});
+  const auto samples = samples_in(text, schema);
+  ASSERT_EQ(samples.size(), 3);
+  EXPECT_TRUE(!samples[0].clicked && samples[1].clicked);
+  EXPECT_EQ(listed(read_csv(text, {.label = "2", .numeric = {"0"}})), listed(samples));
+  EXPECT_EQ(listed(read_csv(text, {.numeric = {"1"}})), listed(samples));
+  EXPECT_TRUE(read_csv(text, {.label = "3", .positive = "<=50K"})[0].clicked);
+  EXPECT_EQ(listed(samples_in("|a title\n39, Clerk, <=50K.\n50, Nurse, >50K.\n38, ?, <=50K.\n", schema)),
+            listed(samples));
+  EXPECT_EQ(listed(samples_in("age,job,income\n" + text, schema)), listed(samples));
+  EXPECT_EQ(samples_in("50, Nurse\n", schema, models::Labels::unused).at(0).ids, samples[1].ids);
+  EXPECT_THAT(csv_error(text, {.label = "income"}), HasSubstr("has no header with the column 'income'"));
+}
+
+TEST(Csv, AWholeNumberIsOneIdWithOrWithoutItsPoint) {
+  const auto samples = read_csv("bought,price,zip\n1,1,13\n0,1,13.0\n");
+  EXPECT_EQ(samples.at(0).ids, samples.at(1).ids);
+}
+
+TEST(Csv, SaysWhatItSkipsAndWhatCouldMeanThousands) {
+  const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
+  const auto reader =
+      models::open_csv(log_of("Sales\nbought;price;city;item;note\n1;77.516;a;b;c\n"), schema, models::Labels::read);
+  EXPECT_THAT(reader->notes(),
+              testing::ElementsAre(HasSubstr("line 1 is taken as a title"), HasSubstr("('note') is new to the model"),
+                                   HasSubstr("the point in '77.516'")));
+}
+
+TEST(Csv, CriteosLayoutNeedsNoFlags) {
+  std::string row = "1";
+  for (int i = 0; i < 39; ++i) row += i < 13 ? "\t7" : i % 2 == 0 ? "\t05db9164" : "\t";
+  const models::Schema schema = models::csv_schema({log_of(row + '\n' + row)}, {});
+  EXPECT_EQ(schema.numbers, 13);
+  EXPECT_EQ(schema.fields, 26);
+  EXPECT_TRUE(samples_in(row, schema).at(0).clicked);
+}
+
+TEST(Csv, WhatIsAmbiguousOrBrokenIsNamed) {
+  EXPECT_THAT(csv_error(shop + "1,cheap,a,b"), HasSubstr("log: line 5, column 2 ('price'): 'cheap' is not a finite"));
+  EXPECT_THAT(csv_error(shop + "1,\"1,234\",a,b"), HasSubstr("line 5, column 2 ('price'): '1,234'"));
+  EXPECT_THAT(csv_error(shop + "1,1e39,a,b"), HasSubstr("'1e39' is not a finite"));
+  EXPECT_THAT(csv_error(shop + "2,1,a,b"), HasSubstr("line 5, column 1 ('bought'): '2' is not a label"));
+  EXPECT_THAT(csv_error(shop + ",1,a,b"), HasSubstr("line 5, column 1 ('bought'): '' is a missing label"));
+  EXPECT_THAT(csv_error(shop + "1,1,a"), HasSubstr("line 5: has 3 column(s), where 4 are expected"));
+  EXPECT_THAT(csv_error(shop + "1,1,a,b,c"), HasSubstr("line 5: has 5 column(s)"));
+  EXPECT_THAT(csv_error(shop + "1,1,\"a,b\n1,1,a,b\n"), HasSubstr("line 5, column 3: a quote is never closed"));
+  EXPECT_THAT(csv_error(shop + "1,1,\"a,b\n1,1,\"a,b\n"), HasSubstr("line 5, column 3: a quote"));
+  EXPECT_THAT(csv_error("bought,price,a,A\n1,1,1,1\n"), HasSubstr("two columns named 'a'"));
+  EXPECT_THAT(csv_error(shop, {.label = "sold"}), HasSubstr("has no column 'sold'; it has 'bought' 'price'"));
+  EXPECT_THAT(csv_error("1,a,1\n0,b,0\n", {}), HasSubstr("name it with --label"));
+  EXPECT_THAT(csv_error("1,2\n0,1,a,b\n1,1,a,b\n0,1,a,c\n", {.label = "1"}), HasSubstr("line 1: has 2 column(s)"));
+  EXPECT_THAT(csv_error(std::string("\xFF\xFE") + shop), HasSubstr("UTF-16"));
+  const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
+  EXPECT_THAT(error_of([&] { samples_in("bought,price,city\n1,1,a\n", schema); }),
+              HasSubstr("lacks the column 'item'"));
+}
+
+TEST(Csv, LinesAndColumnsHaveLimits) {
+  const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
+  std::string rows = shop;
+  for (int i = 0; i < 200; ++i) rows += "1,1,a,b\n";
+  EXPECT_THAT(error_of([&] { samples_in(rows + std::string(17 << 20, 'x'), schema); }),
+              HasSubstr("line 205: is longer than the limit of 16 MiB"));
+  EXPECT_THAT(csv_error(rows + "1" + std::string(20'000, ',')), HasSubstr("more columns than the limit of 16384"));
+}
+
+}  // namespace
+}  // namespace paddle_dp::test

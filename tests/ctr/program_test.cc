@@ -1,0 +1,104 @@
+#include <sstream>
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+#include <zlib.h>
+
+#include "models/ctr/planted_log.h"
+#include "tests/support/process.h"
+#include "tests/support/scratch_dir.h"
+
+namespace paddle_dp::test {
+namespace {
+
+using testing::HasSubstr;
+
+class TrainCtr : public testing::Test {
+ protected:
+  TrainCtr() {
+    for (const int day : {1, 2, 3, 4}) {
+      const models::TextSource source = models::planted_log(1000 + day, Generator(day));
+      std::string text(source.stored_bytes, ' ');
+      source.open()(text);
+      folder.write(fmt::format("day{}.csv", day), text);
+    }
+  }
+
+  Outcome launch(int ranks, const std::string& flags) {
+    std::vector<std::string> command{built("bin/paddle-launch"), "--nproc_per_node", std::to_string(ranks),
+                                     built("bin/train-ctr")};
+    std::istringstream words("--device cpu --threads 1 --report report.json " + flags);
+    for (std::string word; words >> word;) command.push_back(word);
+    return run(command, {.directory = folder.path()});
+  }
+
+  nlohmann::json train(int ranks, const std::string& flags) {
+    const Outcome outcome = launch(ranks, flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    return nlohmann::json::parse(read_file(folder / "report.json"));
+  }
+
+  std::vector<double> numbers_in(const std::string& name) const {
+    std::istringstream text(read_file(folder / name));
+    return {std::istream_iterator<double>(text), {}};
+  }
+
+  ScratchDir folder;
+  const std::string days =
+      "--data day1.csv day2.csv day3.csv --test day4.csv --numeric price,quality --table-rows 4096 ";
+};
+
+TEST_F(TrainCtr, LearnsAlikeOnAnyNumberOfRanks) {
+  const std::string flags = days + "--model deepfm --epochs 2 --batch 200 --accumulate 2 --shuffle-buffer 700";
+  const nlohmann::json alone = train(1, flags);
+  EXPECT_EQ(alone["samples"], 2 * 3006);
+  EXPECT_EQ(alone["metrics"]["evaluated"], 1004);
+  EXPECT_GT(alone["metrics"]["auc"], 0.65);
+  const nlohmann::json shared = train(2, flags);
+  EXPECT_THAT(shared["losses"].get<std::vector<double>>(),
+              testing::Pointwise(testing::DoubleNear(1e-4), alone["losses"].get<std::vector<double>>()));
+  EXPECT_EQ(shared["metrics"]["colliding_ids"], alone["metrics"]["colliding_ids"]);
+}
+
+TEST_F(TrainCtr, SavedWeightsAloneGiveTheSamePredictionsFromAGzippedFile) {
+  const nlohmann::json trained =
+      train(1, days + "--steps 5 --amp fp16 --width 4 --log-numeric --save w --predict day4.csv --output a");
+  const std::string text = read_file(folder / "day4.csv");
+  gzFile zipped = gzopen((folder / "day4.gz").c_str(), "wb");
+  gzwrite(zipped, text.data(), text.size());
+  gzclose(zipped);
+  const nlohmann::json loaded = train(3, "--init w --test day4.gz --predict day4.gz --output b");
+  EXPECT_EQ(loaded["steps"], 0);
+  EXPECT_NEAR(loaded["metrics"]["auc"], trained["metrics"]["auc"], 1e-5);
+  EXPECT_EQ(numbers_in("a").size(), 1004);
+  EXPECT_THAT(numbers_in("b"), testing::Pointwise(testing::DoubleNear(1e-5), numbers_in("a")));
+  EXPECT_THAT(launch(1, "--init w --test day4.csv --width 5").output, HasSubstr("w: was trained with another"));
+  EXPECT_THAT(launch(1, "--init w --test day4.csv --numeric hour").output,
+              HasSubstr("another use of the column 'hour'"));
+}
+
+TEST_F(TrainCtr, ScoresMaskedAndMatchingSamples) {
+  folder.write("ads.csv", "click,ad,seen,place\n1,a,1,222_1\n0,b,0,222_1\n1,a,1,222_2\n1,c,1,223_2\n0,b,1,9_9\n");
+  const nlohmann::json metrics =
+      train(2,
+            "--data ads.csv --table-rows 64 --batch 3 --mask seen --cmatch-rank-column place "
+            "--cmatch-rank 222 --ignore-rank --multi-task 222_1,223_2")["metrics"];
+  EXPECT_EQ(metrics["masked_size"], 4);
+  EXPECT_EQ(metrics["cmatch_rank_size"], 2);
+  EXPECT_TRUE(metrics["cmatch_rank_auc"].is_null());
+  EXPECT_EQ(metrics["multi_task_size"], 3);
+  EXPECT_EQ(metrics["multi_task_auc"], 1);
+}
+
+TEST_F(TrainCtr, ABadLineThatOneRankReadsEndsAllRanksWithItsMessage) {
+  folder.write("day3.csv", read_file(folder / "day3.csv") + "1,cheap,0,1,1,1,1,1,1\n");
+  const Outcome outcome = launch(3, days);
+  EXPECT_NE(outcome.status, 0);
+  const std::string message = "day3.csv: line 1005, column 2 ('price'): 'cheap'";
+  EXPECT_THAT(outcome.output, HasSubstr(message));
+  EXPECT_THAT(read_file(folder / "log/workerlog.0"), HasSubstr(message));
+}
+
+}  // namespace
+}  // namespace paddle_dp::test

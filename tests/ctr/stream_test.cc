@@ -1,0 +1,140 @@
+#include <numeric>
+
+#include <gmock/gmock.h>
+
+#include "models/ctr/click_stream.h"
+#include "models/ctr/statistics.h"
+#include "tests/ctr/logs.h"
+#include "tests/support/ranks.h"
+
+namespace paddle_dp::test {
+namespace {
+
+// The number of each sample is its position.
+std::vector<models::TextSource> numbered_files(const std::vector<int>& lengths) {
+  std::vector<models::TextSource> files;
+  int position = 0;
+  for (const int length : lengths) {
+    std::string text = "click,number\n";
+    for (int i = 0; i < length; ++i) text += fmt::format("{},{:05}\n", i % 2, position++);
+    files.push_back(log_of(text));
+  }
+  return files;
+}
+
+models::ClickStream stream_of(const Communicator& world, const std::vector<models::TextSource>& files,
+                              const DataLoaderOptions& options) {
+  const models::Schema schema = models::csv_schema(numbered_files({2}), {.numeric = {"number"}});
+  return {world,
+          models::ClickLog::survey(world, files, schema, models::Labels::read),
+          {.table_rows = 1, .means = {0}, .deviations = {1}},
+          options,
+          50};
+}
+
+using Parts = std::vector<std::vector<int64_t>>;
+
+// The sorted samples of each part of each step, over all ranks.
+Parts global_parts(int ranks, const std::vector<int>& lengths, const DataLoaderOptions& options, int64_t epoch = 0,
+                   int64_t first_step = 0) {
+  Parts all;
+  run_ranks(ranks, [&](const Communicator& world) {
+    const BatchSource source = stream_of(world, numbered_files(lengths), options).epoch(epoch, first_step);
+    for (std::vector<Batch> parts = source(); !parts.empty(); parts = source()) {
+      for (const Batch& part : parts) {
+        EXPECT_EQ(part["numbers"].to_vector<int64_t>(), part.ids.to_vector<int64_t>());
+        std::vector<int64_t> ids = all_gather(world, part.ids).to_vector<int64_t>();
+        std::ranges::sort(ids);
+        if (world.rank() == 0) all.push_back(ids);
+      }
+    }
+  });
+  return all;
+}
+
+TEST(ClickStream, GivesEachSampleOnceInTheSameBatchesOnAnyNumberOfRanks) {
+  for (const std::vector<int>& lengths : {std::vector{301}, {100, 0, 7, 194}, std::vector(43, 7)}) {
+    const DataLoaderOptions options{.global_batch = 32, .accumulate = 2, .seed = 3};
+    const Parts alone = global_parts(1, lengths, options);
+    std::vector<int64_t> seen;
+    for (const std::vector<int64_t>& part : alone) seen.insert(seen.end(), part.begin(), part.end());
+    EXPECT_EQ(alone.at(0).size(), 16);
+    std::vector<int64_t> all(301);
+    std::iota(all.begin(), all.end(), 0);
+    EXPECT_NE(seen, all);
+    std::ranges::sort(seen);
+    EXPECT_EQ(seen, all);
+    for (const int ranks : {2, 5}) EXPECT_EQ(global_parts(ranks, lengths, options), alone);
+    EXPECT_NE(global_parts(1, lengths, options, 1), alone);
+    EXPECT_EQ(global_parts(3, lengths, options, 0, 6), Parts(alone.begin() + 12, alone.end()));
+  }
+}
+
+TEST(ClickStream, KeepsTheFilesOrderWithoutShuffling) {
+  EXPECT_EQ(global_parts(2, {2, 3, 2}, {.global_batch = 3, .shuffle = false}), (Parts{{0, 1, 2}, {3, 4, 5}, {6}}));
+}
+
+TEST(ClickStream, ARankOpensOnlyItsShareOfManyFilesAndAResumedOneSkipsThoseThatAreDone) {
+  run_ranks(2, [](const Communicator& world) {
+    std::vector<models::TextSource> files = numbered_files({100, 102, 98, 101, 100, 99});
+    int opened = 0;
+    for (models::TextSource& file : files) {
+      file.open = [&opened, open = file.open] {
+        ++opened;
+        return open();
+      };
+    }
+    const auto drain = [&](const BatchSource& source) {
+      opened = 0;
+      while (!source().empty()) continue;
+      return opened;
+    };
+    const models::ClickStream shuffled = stream_of(world, files, {.global_batch = 50});
+    EXPECT_EQ(opened, 3);
+    EXPECT_EQ(drain(shuffled.epoch(0)), 3);
+    EXPECT_EQ(drain(stream_of(world, files, {.global_batch = 50, .shuffle = false}).epoch(0, 11)), 1);
+  });
+}
+
+TEST(Moments, AreExactOnAnyNumberOfRanks) {
+  for (const int ranks : {1, 3}) {
+    run_ranks(ranks, [](const Communicator& world) {
+      models::Moments moments(4);
+      const std::array<std::array<float, 4>, 4> rows{
+          {{-3, 1e7 + 1, 0.1, NAN}, {5, 1e7 - 1, 0.1, NAN}, {NAN, 1e7 + 1, 0.1, NAN}, {NAN, 1e7 - 1, 0.1, NAN}}};
+      for (int row = world.rank(); row < 4; row += world.size()) {
+        for (int number = 0; number < 4; ++number) moments.add(number, rows[row][number]);
+      }
+      const models::Moments::Result found = moments.finish(world);
+      EXPECT_THAT(found.means, testing::ElementsAre(1, 1e7, 0.1F, 0));
+      EXPECT_THAT(found.deviations, testing::ElementsAre(4, 1, 1, 1));
+    });
+  }
+}
+
+TEST(Collisions, AreCountedOrEstimated) {
+  const auto among = [](int ids, int64_t rows) {
+    models::Collisions::Result result;
+    run_ranks(2, [&](const Communicator& world) {
+      models::Collisions collisions(rows);
+      Generator rng(1);
+      for (int i = 0; i < ids; ++i) {
+        const uint64_t key = rng.bits();
+        if (i % 3 != world.rank()) collisions.add(key);  // A third of them are seen twice.
+      }
+      const auto found = collisions.finish(world);
+      if (world.rank() == 0) result = found;
+    });
+    return result;
+  };
+  EXPECT_EQ(among(1000, 1 << 30).distinct_ids, 1000);
+  EXPECT_EQ(among(1000, 1 << 30).share, 0);
+  EXPECT_EQ(among(1000, 1).share, 1);
+  const auto many = among(150'000, 300'000);
+  EXPECT_FALSE(many.exact);
+  EXPECT_NEAR(many.distinct_ids, 150'000, 3000);
+  EXPECT_NEAR(many.share, 1 - std::exp(-0.5), 0.01);
+}
+
+}  // namespace
+}  // namespace paddle_dp::test
