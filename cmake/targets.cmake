@@ -11,7 +11,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(PADDLE_DP_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PADDLE_DP_SANITIZE};-fno-sanitize-recover=all>")
-  add_link_options($<HOST_LINK:-fsanitize=${PADDLE_DP_SANITIZE}>)
+  add_link_options(-fsanitize=${PADDLE_DP_SANITIZE})
 endif()
 
 # Gives `target` the sources that match the patterns, the warnings, and the root that private includes start from.
