@@ -4,6 +4,7 @@
 // `reduce_in_order`, so the result does not depend on the algorithm.
 #include "collectives/algorithms/sparse_choice.h"
 #include "collectives/core/group.h"
+#include "collectives/shm/uncached_copy.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 #include "runtime/kernels/map.h"
@@ -16,12 +17,6 @@ Tensor indices_like(const Tensor& model, int64_t length) { return Tensor::empty(
 
 Tensor rows_like(const Tensor& table, int64_t length) {
   return Tensor::empty(table.shape().with(0, length), table.dtype(), table.device());
-}
-
-Tensor gather_indices(const Tensor& indices, const Tensor& positions) {
-  Tensor picked = indices_like(indices, positions.numel());
-  launch(GatherRows{as_table(indices), positions, as_table(picked)});
-  return picked;
 }
 
 int64_t total_of(std::span<const int64_t> lengths) {
@@ -140,28 +135,60 @@ SelectedRows sum_by_owners(const Communicator& world, const Unmerged& own, const
 }
 
 // Gives `own` an empty group for each row that only other ranks have touched.
-void widen_to_all_touched(const Communicator& world, Unmerged& own) {
-  RowGroups& groups = own.groups;
-  const int64_t count = groups.distinct.numel();
-  const Device device = own.table.device();
-  const Tensor untouched = Tensor::full({own.height, 1}, 1, uint8, device);
-  launch(ScatterRows{Tensor::zeros({count, 1}, uint8, device), groups.distinct, untouched});
-  all_reduce(world, untouched, ReduceOp::min);
-  const RowGroups by_mark = group_rows(untouched.reshape({-1}).to(int64), 2);
-  const Tensor touched = by_mark.order.slice(0, 0, static_cast<int64_t>(by_mark.offsets.slice(0, 1, 1).item()));
+void widen_to_all_touched(const Communicator& world, Unmerged& own, const Lengths& counts) {
+  const Tensor rows = indices_like(own.table, total_of(counts));
+  all_gather(world, own.groups.distinct, rows, counts);
+  const RowGroups touched = group_rows(rows, own.height);
+  const Tensor sorted_places = indices_like(rows, rows.numel());
+  launch(GroupOfPosition{touched.offsets, sorted_places});
+  const Tensor& places = rows;  // Of each gathered row among the touched ones.
+  launch(ScatterRows{as_table(sorted_places), touched.order, as_table(places)});
 
-  const Tensor rows_after = Tensor::zeros({count + 1}, int64, device);
-  launch(Map<fn::Affine>{{.offset = 1}, {groups.distinct}, rows_after.slice(0, 1, count)});
-  const Tensor groups_before = indices_like(own.table, own.height);
-  launch(GroupOfPosition{rows_after, groups_before});
-  const Tensor offsets = Tensor::full({touched.numel() + 1}, groups.order.numel(), int64, device);
-  offsets.slice(0, 0, touched.numel())
-      .copy_from(gather_indices(groups.offsets, gather_indices(groups_before, touched)));
-  groups = {.order = groups.order, .distinct = touched, .offsets = offsets};
+  const int64_t count = counts[world.rank()];
+  const Tensor places_after = Tensor::zeros({count + 1}, int64, rows.device());
+  launch(Map<fn::Affine>{{.offset = 1}, {own_part(world, places, counts)}, places_after.slice(0, 1, count)});
+  const Tensor groups_before = indices_like(rows, touched.offsets.numel());
+  launch(GroupOfPosition{places_after, groups_before});
+  const Tensor offsets = indices_like(rows, groups_before.numel());
+  launch(GatherRows{as_table(own.groups.offsets), groups_before, as_table(offsets)});
+  own.groups = {.order = own.groups.order, .distinct = touched.distinct, .offsets = offsets};
+}
+
+bool calls_are_cheap(const Communicator& world, const Unmerged& own) {
+  return own.table.device().is_cpu() && world.device().is_cpu() && world.local_size() == world.size();
+}
+
+// The dense algorithm for a long result in shared memory. Each piece is summed and reduced within the cache, so memory
+// is read once and written once.
+Tensor sum_piece_by_piece(const Communicator& world, const Unmerged& own, int64_t rows_at_once) {
+  const int64_t length = own.groups.distinct.numel();
+  const std::span<const int64_t> starts = own.groups.offsets.values<const int64_t>();
+  const Tensor room = world.allocate(own.table.shape().with(0, rows_at_once), own.table.dtype());
+  Tensor sums = rows_like(own.table, length);
+  for (int64_t first = 0; first < length; first += rows_at_once) {
+    const int64_t count = std::min(rows_at_once, length - first);
+    const Tensor piece = room.slice(0, 0, count);
+    const Tensor offsets = indices_like(sums, count + 1);
+    std::transform(&starts[first], &starts[first + count] + 1, offsets.data<int64_t>(),
+                   [&](int64_t start) { return start - starts[first]; });
+    launch(SumRows{own.table,
+                   own.groups.order.slice(0, starts[first], starts[first + count] - starts[first]),
+                   offsets,
+                   {},
+                   piece});
+    all_reduce(world, piece);
+    copy_uncached(sums.slice(0, first, count).data<std::byte>(), piece.data<std::byte>(), piece.bytes());
+  }
+  return sums;
 }
 
 SelectedRows sum_densely(const Communicator& world, Unmerged own, const Lengths& counts) {
-  if (total_of(counts) < own.height * world.size()) widen_to_all_touched(world, own);
+  if (*std::min_element(counts.begin(), counts.end()) < own.height) widen_to_all_touched(world, own, counts);
+  const int64_t rows_at_once = rows_that_stay_in_cache(own.table.size(1) * size_of(own.table.dtype()));
+  constexpr int64_t fewest_pieces = 8;
+  if (calls_are_cheap(world, own) && own.groups.distinct.numel() >= fewest_pieces * rows_at_once) {
+    return {own.groups.distinct, sum_piece_by_piece(world, own, rows_at_once), own.height};
+  }
   SelectedRows sums = own.merged();
   all_reduce(world, sums.value);
   return sums;
@@ -216,8 +243,8 @@ SelectedRows all_reduce(const Communicator& world, const SelectedRows& sparse, R
   const Lengths counts = exchange_counts(world, {.kind = CallKind::sparse_all_reduce, .op = op}, sparse, own);
   if (world.size() == 1) return in_the_form_of(sparse, own.merged());
 
-  const SparseAlgorithm algorithm =
-      choose_sparse_algorithm(counts, own.height, own.table.size(1) * size_of(own.table.dtype()));
+  const SparseAlgorithm algorithm = choose_sparse_algorithm(
+      counts, own.height, own.table.size(1) * size_of(own.table.dtype()), calls_are_cheap(world, own));
   SelectedRows sums;
   if (algorithm == SparseAlgorithm::gather) sums = merge_up_the_tree(gather_runs(world, own, counts), counts).merged();
   if (algorithm == SparseAlgorithm::owners) sums = sum_by_owners(world, own, counts);

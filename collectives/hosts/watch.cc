@@ -1,6 +1,9 @@
 #include "collectives/hosts/watch.h"
 
 #include <poll.h>
+#include <pthread.h>
+
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -19,6 +22,39 @@ constexpr milliseconds longest_farewell{10'000};
 constexpr milliseconds farewell_pause{2};
 
 }  // namespace
+
+class Watch::OwnSocket {
+ public:
+  explicit OwnSocket(FileDescriptor socket) : file(std::move(socket)) {
+    const std::scoped_lock lock(all().mutex);
+    all().descriptors.insert(file.get());
+  }
+  ~OwnSocket() {
+    const std::scoped_lock lock(all().mutex);
+    all().descriptors.erase(file.get());
+  }
+
+  const FileDescriptor file;
+
+ private:
+  struct All {
+    All() {
+      pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); }, close_in_child);
+    }
+    std::mutex mutex;
+    std::set<int> descriptors;
+  };
+
+  static All& all() {
+    static All& sockets = *new All;
+    return sockets;
+  }
+  static void close_in_child() {
+    for (const int descriptor : all().descriptors) close(descriptor);
+    all().descriptors.clear();
+    all().mutex.unlock();
+  }
+};
 
 void Watch::Status::add(const Status& other) {
   if (other.slowest.progress < slowest.progress) slowest = other.slowest;
@@ -49,7 +85,8 @@ Watch::Watch(Monitor& monitor, std::vector<FileDescriptor> sockets, std::functio
     : monitor_(monitor), is_hub_(monitor.topology().rank == 0), on_tick_(std::move(on_tick)) {
   for (int host = 0; host < std::ssize(sockets); ++host) {
     const int leader = monitor.topology().leader_of(host);
-    if (sockets[host]) peers_.push_back({leader, std::move(sockets[host]), {.slowest = {leader, 0}}});
+    if (sockets[host])
+      peers_.push_back({leader, std::make_shared<OwnSocket>(std::move(sockets[host])), {.slowest = {leader, 0}}});
   }
   thread_ = std::thread(&Watch::serve, this);
 }
@@ -97,12 +134,13 @@ Watch::Status Watch::tick() {
 void Watch::listen_to_peers() {
   std::vector<pollfd> sockets;
   sockets.reserve(peers_.size());
-  for (const Peer& peer : peers_) sockets.push_back({.fd = peer.socket.get(), .events = POLLIN});
+  for (const Peer& peer : peers_)
+    sockets.push_back({.fd = peer.socket ? peer.socket->file.get() : -1, .events = POLLIN});
   if (poll(sockets.data(), sockets.size(), 0) <= 0) return;
   for (size_t i = 0; i < peers_.size(); ++i) {
     Peer& peer = peers_[i];
-    while (sockets[i].revents != 0 && peer.socket && wait_until_readable(peer.socket, Clock::now())) {
-      const std::optional<std::string> message = receive_message(peer.socket, Clock::now() + longest_farewell);
+    while (sockets[i].revents != 0 && peer.socket && wait_until_readable(peer.socket->file, Clock::now())) {
+      const std::optional<std::string> message = receive_message(peer.socket->file, Clock::now() + longest_farewell);
       if (message) {
         peer.status = Status::unpack(*message);
       } else {
@@ -134,7 +172,7 @@ Watch::Status Watch::status_of(const Peer& peer) const {
 void Watch::tell(Peer& peer, const std::string& status, bool is_urgent) const {
   const bool is_due = peer.has_spoken && (is_hub_ || Clock::now() - peer.heard >= routine_pause);
   if (!peer.socket || !(is_due || (is_urgent && status != peer.last_sent))) return;
-  if (!send_message(peer.socket, status) && peer.send_error == 0) peer.send_error = errno;
+  if (!send_message(peer.socket->file, status) && peer.send_error == 0) peer.send_error = errno;
   peer.last_sent = status;
   peer.has_spoken = false;
 }

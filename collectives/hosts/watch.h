@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -33,9 +34,11 @@ class Watch {
     std::string pack() const;
     static Status unpack(const std::string& packed);
   };
+  /// A socket that a forked child does not keep open, where it would hide this process's death.
+  class OwnSocket;
   struct Peer {
     int leader = 0;
-    FileDescriptor socket;
+    std::shared_ptr<OwnSocket> socket;  // Null once it is lost.
     Status status;
     std::string last_sent;
     Clock::time_point heard = Clock::now();  // Or when the connection was lost.

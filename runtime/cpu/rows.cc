@@ -10,6 +10,11 @@
 namespace paddle_dp {
 namespace {
 
+// Tables of indices are common, and a call would cost far more than their copy.
+void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
+  bytes == sizeof(int64_t) ? std::memcpy(to, from, sizeof(int64_t)) : std::memcpy(to, from, bytes);
+}
+
 void gather_rows(const GatherRows& op, const Stream& /*stream*/) {
   const auto rows = checked_rows(op.rows, op.table.size(0));
   const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());
@@ -17,7 +22,7 @@ void gather_rows(const GatherRows& op, const Stream& /*stream*/) {
   parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
       if (i + rows_ahead < last) prefetch_row(table + rows[i + rows_ahead] * bytes, bytes);
-      std::memcpy(op.output.data<std::byte>() + i * bytes, table + rows[i] * bytes, bytes);
+      copy_row(op.output.data<std::byte>() + i * bytes, table + rows[i] * bytes, bytes);
     }
   });
 }
@@ -27,7 +32,7 @@ void scatter_rows(const ScatterRows& op, const Stream& /*stream*/) {
   const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());
   parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      std::memcpy(op.table.data<std::byte>() + rows[i] * bytes, op.values.data<std::byte>() + i * bytes, bytes);
+      copy_row(op.table.data<std::byte>() + rows[i] * bytes, op.values.data<std::byte>() + i * bytes, bytes);
     }
   });
 }
@@ -93,11 +98,14 @@ void group_rows(const GroupRows& op, const Stream& /*stream*/) {
 
 void group_of_position(const GroupOfPosition& op, const Stream& /*stream*/) {
   const auto sorted = op.sorted.values<const int64_t>();
-  int64_t group = 0;
-  for (int64_t i = 0; i < op.output.numel(); ++i) {
-    while (group + 1 < std::ssize(sorted) && sorted[group + 1] <= i) ++group;
-    op.output.data<int64_t>()[i] = group;
+  auto* groups = op.output.data<int64_t>();
+  const int64_t count = op.output.numel();
+  // Marking where each group starts and taking a running maximum has no branch that the data decide.
+  std::fill_n(groups, count, 0);
+  for (int64_t group = 1; group < std::ssize(sorted) && sorted[group] < count && count > 0; ++group) {
+    groups[std::max<int64_t>(sorted[group], 0)] = group;
   }
+  std::partial_sum(groups, groups + count, groups, [](int64_t a, int64_t b) { return std::max(a, b); });
 }
 
 const KernelRegistration row_kernels[] = {{DeviceKind::cpu, gather_rows},

@@ -1,3 +1,4 @@
+#include <array>
 #include <vector>
 
 #include "runtime/base/check.h"
@@ -7,12 +8,69 @@
 #include "runtime/cpu/simd_registration.h"
 
 #define HWY_TARGET_INCLUDE "runtime/cpu/rows_simd.cc"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace paddle_dp::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Asks for the rows that come about 8 KiB later, which covers the latency of memory however short a row is.
+class RowPrefetcher {
+ public:
+  RowPrefetcher(const SumRows& op, int64_t end)
+      : table_(op.table.data<std::byte>()),
+        rows_(op.rows.data<int64_t>()),
+        bytes_(op.table.size(1) * size_of(op.table.dtype())),
+        ahead_(std::clamp<int64_t>(8192 / std::max<int64_t>(bytes_, 1), rows_ahead, 32)),
+        end_(end) {}
+
+  HWY_INLINE void at(int64_t i) const {
+    if (i + ahead_ < end_) prefetch_row(table_ + rows_[i + ahead_] * bytes_, bytes_);
+  }
+
+ private:
+  const std::byte* table_;
+  const int64_t* rows_;
+  int64_t bytes_, ahead_, end_;
+};
+
+// For float32 rows of `vectors` whole vectors, whose sum stays in registers. A large output is written past the cache,
+// which spares reading it first.
+template <int vectors>
+void sum_groups_in_registers(const SumRows& op, int64_t first, int64_t last) {
+  constexpr int64_t uncached_bytes = 4 << 20;
+  const hn::FixedTag<float, HWY_LANES(float)> tag;
+  constexpr int64_t lanes = HWY_LANES(float);
+  const auto* rows = op.rows.data<int64_t>();
+  const auto* offsets = op.offsets.data<int64_t>();
+  const auto* table = op.table.data<float>();
+  const auto* weights = op.weights.data<float>();
+  auto* output = op.output.data<float>();
+  const bool streams =
+      op.output.bytes() >= uncached_bytes && reinterpret_cast<uintptr_t>(output) % (lanes * sizeof(float)) == 0;
+  const RowPrefetcher prefetch(op, offsets[last]);
+  for (int64_t group = first; group < last; ++group) {
+    const int64_t end = offsets[group + 1];
+    std::array<hn::Vec<decltype(tag)>, vectors> sum;
+    sum.fill(hn::Set(tag, offsets[group] < end ? -0.0F : 0.0F));  // Adding to -0 changes no value.
+    for (int64_t i = offsets[group]; i < end; ++i) {
+      prefetch.at(i);
+      const auto weight = hn::Set(tag, weights != nullptr ? weights[i] : 1);
+#pragma GCC unroll 16
+      for (int v = 0; v < vectors; ++v) sum[v] += weight * hn::LoadU(tag, table + (rows[i] * vectors + v) * lanes);
+    }
+#pragma GCC unroll 16
+    for (int v = 0; v < vectors; ++v) {
+      float* to = output + (group * vectors + v) * lanes;
+      streams ? hn::Stream(sum[v], tag, to) : hn::StoreU(sum[v], tag, to);
+    }
+  }
+  if (streams) hwy::FlushStream();
+}
 
 template <class T>
 void add_row(const T* __restrict row, T weight, bool is_first, T* __restrict sum, int64_t width) {
@@ -34,12 +92,13 @@ void sum_groups(const SumRows& op, int64_t first, int64_t last) {
   const auto* table = op.table.data<std::byte>();
   const T* weights = op.weights.data<T>();
   std::vector<float> wide(half ? 2 * width : 0);  // One row, then the sum.
+  const RowPrefetcher prefetch(op, offsets[last]);
   for (int64_t group = first; group < last; ++group) {
     std::byte* output = op.output.data<std::byte>() + group * bytes;
     auto* sum = static_cast<T*>(half ? static_cast<void*>(wide.data() + width) : output);
     if (offsets[group] == offsets[group + 1]) std::fill_n(sum, width, 0);
     for (int64_t i = offsets[group]; i < offsets[group + 1]; ++i) {
-      if (i + rows_ahead < offsets[last]) prefetch_row(table + rows[i + rows_ahead] * bytes, bytes);
+      prefetch.at(i);
       const void* row = table + rows[i] * bytes;
       if (half) widen(dtype, std::exchange(row, wide.data()), wide.data(), width);
       add_row(static_cast<const T*>(row), weights ? weights[i] : T{1}, i == offsets[group], sum, width);
@@ -48,13 +107,25 @@ void sum_groups(const SumRows& op, int64_t first, int64_t last) {
   }
 }
 
+using SumGroups = void (*)(const SumRows&, int64_t, int64_t);
+
+SumGroups sum_groups_for(const Tensor& table) {
+  const int64_t width = table.dtype() == float32 ? table.size(1) : 0;
+  if (width == HWY_LANES(float)) return sum_groups_in_registers<1>;
+  if (width == 2 * HWY_LANES(float)) return sum_groups_in_registers<2>;
+  if (width == 4 * HWY_LANES(float)) return sum_groups_in_registers<4>;
+  if (width == 8 * HWY_LANES(float)) return sum_groups_in_registers<8>;
+  if (width == 16 * HWY_LANES(float)) return sum_groups_in_registers<16>;
+  return table.dtype() == float64 ? sum_groups<double> : sum_groups<float>;
+}
+
 void sum_rows(const SumRows& op, const Stream& /*stream*/) {
   const int64_t length = std::ssize(checked_rows(op.rows, op.table.size(0)));
   const auto offsets = op.offsets.values<const int64_t>();
   require(offsets.front() == 0 && offsets.back() == length && std::is_sorted(offsets.begin(), offsets.end()),
           "offsets must ascend from 0 to the number of ids, {}; these run from {} to {}", length, offsets.front(),
           offsets.back());
-  const auto sum = op.table.dtype() == float64 ? sum_groups<double> : sum_groups<float>;
+  const SumGroups sum = sum_groups_for(op.table);
   parallel_for(op.output.size(0), op.table.size(1), [&](int64_t first, int64_t last) { sum(op, first, last); });
 }
 

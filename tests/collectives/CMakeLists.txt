@@ -1,9 +1,12 @@
 paddle_dp_program(collective_rank programs/collective_rank.cc)
 target_link_libraries(collective_rank PRIVATE PaddleDP::collectives MPI::MPI_C)
 
-paddle_dp_test(collectives *.cc)
-target_link_libraries(collectives_test PRIVATE PaddleDP::collectives PaddleDP::rendezvous nlohmann_json::nlohmann_json)
-add_dependencies(collectives_test collective_rank paddle-dp-bench)
+paddle_dp_test(collectives *.cc ../jobs/two_hosts.cc)
+target_link_libraries(collectives_test PRIVATE PaddleDP::collectives paddle_dp_launcher nlohmann_json::nlohmann_json)
+add_dependencies(collectives_test collective_rank paddle-dp-bench paddle-launch)
+set_property(TEST collectives APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-HugeCounts.*)
+add_test(NAME collectives_huge COMMAND collectives_test --gtest_brief=1 --gtest_filter=HugeCounts.*)
+set_tests_properties(collectives_huge PROPERTIES TIMEOUT 600 LABELS long)
 
 # For scripts/check-tsan. The second program has a copy of the channel with its release store weakened, whose
 # functions take the place of the library's.

@@ -180,6 +180,16 @@ TEST(Dense, AllToAll) {
   });
 }
 
+TEST(Dense, ALongBroadcastGoesPastTheCacheAtAnyAlignment) {
+  test::run_ranks(2, [](const Communicator& world) {
+    constexpr int64_t length = (9 << 20) + 5;
+    const Tensor buffer = world.allocate({length + 3}, uint8).slice(0, 3 * world.rank(), length);
+    buffer.copy_from(samples(world.rank(), 0, length, uint8));
+    broadcast(world, buffer);
+    EXPECT_TRUE(same_bits(buffer, samples(0, 0, length, uint8)));
+  });
+}
+
 TEST(Dense, StridedTensorsRowsAndScalars) {
   for_each_world([](const Communicator& world) {
     const auto size = static_cast<float>(world.size());

@@ -31,15 +31,17 @@ struct SparseTrial {
   }
 };
 
-constexpr std::array<SparseTrial, 9> sparse_trials{{{1, 50, 0, 3, float32},
-                                                    {2, 1000, 40, 3, float32},
-                                                    {3, 1000, 40, 5, float16},
-                                                    {4, 7, 200, 2, float32},
-                                                    {5, 300, 1200, 4, bfloat16},
-                                                    {6, 300, 1200, 1, float64},
-                                                    {7, 100'000, 500, 130, float32},
-                                                    {8, INT64_MAX, 400, 130, float16},
-                                                    {9, 20, 10, 0, float32}}};
+constexpr std::array<SparseTrial, 9> sparse_trials{{
+    {1, 50, 0, 3, float32},
+    {2, 1000, 40, 3, float32},
+    {3, 1000, 40, 5, float16},
+    {4, 7, 200, 2, float32},
+    {5, 300, 1200, 4, bfloat16},
+    {6, 300, 1200, 1, float64},
+    {7, 100'000, 500, 130, float32},
+    {8, INT64_MAX, 400, 130, float16},
+    {9, 20, 10, 0, float32},
+}};
 
 using PlainTable = std::map<int64_t, std::vector<double>>;
 
@@ -92,7 +94,7 @@ TEST(Sparse, TheTrialsReachEveryAlgorithm) {
   for (const SparseTrial& trial : sparse_trials) {
     Lengths counts;
     for (int rank = 0; rank < 5; ++rank) counts.push_back(std::ssize(plain_sum(trial, rank, 1)));
-    chosen.insert(choose_sparse_algorithm(counts, trial.height, trial.width * 4));
+    chosen.insert(choose_sparse_algorithm(counts, trial.height, trial.width * 4, true));
   }
   EXPECT_THAT(chosen, ElementsAre(SparseAlgorithm::gather, SparseAlgorithm::owners, SparseAlgorithm::dense));
 }
@@ -109,6 +111,19 @@ TEST(Sparse, AllReduceIsThePlainSumWithTheSameBitsOnEveryRank) {
       EXPECT_TRUE(first.to_vector<double>() == sum.value.to_vector<double>());
       EXPECT_EQ(broadcast(world, sum).rows.to_vector<int64_t>(), sum.rows.to_vector<int64_t>());
     }
+  });
+}
+
+TEST(Sparse, ALongResultIsSummedPieceByPiece) {
+  const SparseTrial trial{13, 30'000, 16'000, 128, float32};
+  test::run_ranks(2, [&](const Communicator& world) {
+    const SelectedRows input = trial.input_of(world.rank());
+    EXPECT_GT(input.rows.numel(), 0);
+    const Tensor dense = to_dense(input);
+    all_reduce(world, dense);
+    const SelectedRows sum = all_reduce(world, input);
+    EXPECT_GT(sum.rows.numel(), 8 * rows_that_stay_in_cache(trial.width * 4));
+    EXPECT_TRUE(to_dense(sum).to_vector<float>() == dense.to_vector<float>());
   });
 }
 
