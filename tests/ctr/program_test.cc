@@ -2,21 +2,19 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <nlohmann/json.hpp>
 #include <zlib.h>
 
 #include "models/ctr/planted_log.h"
-#include "tests/support/process.h"
-#include "tests/support/scratch_dir.h"
+#include "tests/ctr/training_program.h"
 
 namespace paddle_dp::test {
 namespace {
 
 using testing::HasSubstr;
 
-class TrainCtr : public testing::Test {
+class TrainCtr : public TrainingProgram {
  protected:
-  TrainCtr() {
+  TrainCtr() : TrainingProgram("train-ctr") {
     for (const int day : {1, 2, 3, 4}) {
       const models::TextSource source = models::planted_log(1000 + day, Generator(day));
       std::string text(source.stored_bytes, ' ');
@@ -25,26 +23,11 @@ class TrainCtr : public testing::Test {
     }
   }
 
-  Outcome launch(int ranks, const std::string& flags) {
-    std::vector<std::string> command{built("bin/paddle-launch"), "--nproc_per_node", std::to_string(ranks),
-                                     built("bin/train-ctr")};
-    std::istringstream words("--device cpu --threads 1 --report report.json " + flags);
-    for (std::string word; words >> word;) command.push_back(word);
-    return run(command, {.directory = folder.path()});
-  }
-
-  nlohmann::json train(int ranks, const std::string& flags) {
-    const Outcome outcome = launch(ranks, flags);
-    EXPECT_EQ(outcome.status, 0) << outcome.output;
-    return nlohmann::json::parse(read_file(folder / "report.json"));
-  }
-
   std::vector<double> numbers_in(const std::string& name) const {
     std::istringstream text(read_file(folder / name));
     return {std::istream_iterator<double>(text), {}};
   }
 
-  ScratchDir folder;
   const std::string days =
       "--data day1.csv day2.csv day3.csv --test day4.csv --numeric price,quality --table-rows 4096 ";
 };

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include <paddle_dp/random.h>
+
+#include "models/vision/image.h"
+
+namespace paddle_dp::models {
+
+/// What a model takes.
+struct ImageFormat {
+  int64_t channels = 3, height = 224, width = 224;
+  /// Whether pixels, from 0 to 1, are standardised as for ImageNet. It needs three channels.
+  bool standardised = false;
+  /// Outside training, the share of the image's shorter side that is kept.
+  double centre_crop = 1;
+};
+
+struct Augmentation {
+  /// Takes from half to all of the largest area that fits, anywhere, stretched by up to 4 to 3.
+  bool crop = false;
+  /// Mirrors half of the images.
+  bool flip = false;
+};
+
+/// Crops, resizes with an antialiased bicubic filter, and fills `out`, which is [height, width, channels].
+void transform_image(const Image& image, const ImageFormat& format, const Augmentation& augmentation, Generator rng,
+                     std::span<float> out);
+
+}  // namespace paddle_dp::models
