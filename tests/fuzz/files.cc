@@ -1,0 +1,39 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <paddle_dp/safetensors.h>
+
+#include "models/datasets/corpus.h"
+#include "models/datasets/idx.h"
+#include "models/vision/transform.h"
+#include "runtime/base/file_descriptor.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace paddle_dp::test {
+namespace {
+
+template <class Read>
+FuzzTarget through_a_file(Read read) {
+  return [read](const std::string& input) {
+    const FileDescriptor file(memfd_create("input", 0));
+    if (write(file.get(), input.data(), input.size()) != std::ssize(input)) std::abort();
+    read("/proc/self/fd/" + std::to_string(file.get()));
+  };
+}
+
+void read_and_transform(const std::string& path) {
+  std::array<float, 3 * 4 * 5> out{};
+  models::transform_image(models::Image::read(path), {3, 4, 5}, {true, true}, Generator(0), out);
+}
+
+}  // namespace
+
+std::map<std::string, FuzzTarget> file_targets() {
+  return {{"idx", through_a_file(models::read_idx)},
+          {"safetensors", through_a_file(load_safetensors)},
+          {"png", through_a_file(read_and_transform)},
+          {"jpeg", through_a_file(read_and_transform)},
+          {"corpus", through_a_file([](const std::string& path) { models::read_corpus(path, 1); })}};
+}
+
+}  // namespace paddle_dp::test
