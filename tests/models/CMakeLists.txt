@@ -1,0 +1,9 @@
+paddle_dp_test(models *_test.cc)
+target_link_libraries(models_test PRIVATE paddle_dp_models nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm)
+
+# Whole recipes on the real data.
+paddle_dp_test(recipes recipes.cc)
+target_link_libraries(recipes_test PRIVATE nlohmann_json::nlohmann_json)
+add_dependencies(recipes_test paddle-launch train-mnist)
+set_tests_properties(recipes PROPERTIES LABELS long)

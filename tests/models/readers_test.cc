@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+#include <zlib.h>
+
+#include "models/datasets/idx.h"
+#include "models/datasets/skip_gram_pairs.h"
+#include "models/datasets/token_windows.h"
+#include "models/networks/gpt_files.h"
+#include "tests/models/sample_files.h"
+#include "tests/support/errors.h"
+#include "tests/support/tensors.h"
+
+namespace paddle_dp::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string gzipped(const std::string& bytes) {
+  const ScratchDir dir;
+  gzFile file = gzopen((dir / "x.gz").c_str(), "wb");
+  gzfwrite(bytes.data(), 1, bytes.size(), file);
+  gzclose(file);
+  return read_file(dir / "x.gz");
+}
+
+TEST(Idx, IsReadPlainOrGzipped) {
+  const ScratchDir dir;
+  const std::string plain = idx_header({2, 2}) + "\1\2\3\4";
+  for (const std::string& bytes : {plain, gzipped(plain), gzipped(plain.substr(0, 5)) + gzipped(plain.substr(5))}) {
+    EXPECT_TRUE(is_close(models::read_idx(dir.write("x", bytes)), Tensor::from<float>({1, 2, 3, 4}, {2, 2}), 0));
+  }
+}
+
+TEST(Idx, DamageIsNamed) {
+  const ScratchDir dir;
+  const auto error_in = [&](const std::string& bytes) {
+    return error_of([&] { models::read_idx(dir.write("x", bytes)); });
+  };
+  const std::string whole = gzipped(idx_header({4}) + "1234");
+  EXPECT_THAT(error_in(""), HasSubstr("/x: is not an IDX file"));
+  EXPECT_THAT(error_in("<html>"), HasSubstr("is not an IDX file"));
+  EXPECT_THAT(error_in(idx_header({2, 2}).substr(0, 9)), HasSubstr("cut off inside its header"));
+  EXPECT_THAT(error_in(idx_header({4}) + "123"), HasSubstr("claims [4] elements, but only 3 follow"));
+  EXPECT_THAT(error_in(idx_header({4}) + "12345"), HasSubstr("holds more than"));
+  EXPECT_THAT(error_in(whole.substr(0, whole.size() - 3)), HasSubstr("gzip stream ends early"));
+  EXPECT_THAT(error_in(idx_header({~0U, ~0U, ~0U})), HasSubstr("more than its 16 bytes can hold"));
+  EXPECT_THAT(error_in(gzipped(idx_header({1U << 30}))), HasSubstr("bytes can hold"));
+}
+
+TEST(Corpus, SplitsWordsAlikeHoweverTheTextWasSaved) {
+  const ScratchDir dir;
+  const std::string text = "Café b, CAFÉ\nb; b rare";
+  for (const std::string& bytes :
+       {text, gzipped(text), std::string("\xEF\xBB\xBF") + "Café\u00a0b — “CAFÉ”\r\nb\xFF b rare\r\n"}) {
+    const models::Corpus corpus = models::read_corpus(dir.write("text", bytes), 2);
+    EXPECT_THAT(corpus.words, ElementsAre("b", "café"));
+    EXPECT_THAT(corpus.tokens, ElementsAre(1, 0, 1, 0, 0));
+  }
+  EXPECT_THAT(error_of([&] { models::read_corpus(dir.write("text", std::string("a\0b\0", 4)), 1); }),
+              HasSubstr("UTF-16"));
+  EXPECT_THAT(error_of([&] { models::read_corpus(dir.write("text", text), 5); }),
+              HasSubstr("0 word(s) that occur 5 times"));
+}
+
+TEST(AliasTable, DrawsInProportion) {
+  const models::AliasTable table({5, 0, 1, 4});
+  Generator rng{1};
+  std::vector<double> shares(4);
+  for (int i = 0; i < 20000; ++i) shares[table.draw(rng)] += 1.0 / 20000;
+  EXPECT_THAT(shares, testing::Pointwise(testing::DoubleNear(0.01), {0.5, 0.0, 0.1, 0.4}));
+}
+
+TEST(TokenWindows, LabelsFollowTheTokensAndTheLastTenthIsHeldOut) {
+  const ScratchDir dir;
+  std::string ids;
+  for (int id = 300; id < 340; ++id) ids += {static_cast<char>(id), static_cast<char>(id >> 8)};
+  const models::TokenFile file(dir.write("ids", ids), models::TokenFile::Format::uint16);
+  const auto windows = models::TokenWindows::split(file, 3, false, 100);
+  const std::array<int64_t, 1> last{windows.training.size() - 1};
+  EXPECT_THAT(windows.training.load({last}).at("labels").to_vector<int64_t>(), ElementsAre(331, 332, 333));
+  EXPECT_THAT(windows.held_out.load({std::array<int64_t, 1>{0}}).at("tokens").to_vector<int64_t>(),
+              ElementsAre(336, 337, 338));
+  EXPECT_THAT(error_of([&] { models::TokenWindows::split(file, 4, true, 100); }),
+              HasSubstr("has 40 tokens, too few for a context of 4"));
+}
+
+TEST(GptFiles, AGpt2IsStoredUnderItsPublishedNamesAndComesBack) {
+  const models::GptShape shape{
+      .vocabulary = 9, .positions = 4, .depth = 1, .width = 4, .heads = 2, .hidden_width = 6, .gpt2 = true};
+  const models::Gpt net(shape, {}, Generator{1});
+  Safetensors stored = export_gpt_weights(shape, net.state());
+  EXPECT_EQ(stored.tensors.at("transformer.h.0.mlp.c_fc.weight").shape(), Shape({4, 6}));
+  const ScratchDir dir;
+  dir.write("config.json", stored.metadata.at("config"));
+  EXPECT_EQ(gpt_config(models::stored_gpt_shape(dir.path(), {}).value()), gpt_config(shape));
+  import_gpt_weights(shape, stored.tensors);
+  EXPECT_TRUE(is_close(stored.tensors, net.state(), 0));
+  dir.write("config.json", R"({"model_type": "llama"})");
+  EXPECT_THAT(error_of([&] { models::stored_gpt_shape(dir.path(), {}); }),
+              HasSubstr("config.json: describes a model of the type 'llama'"));
+}
+
+}  // namespace
+}  // namespace paddle_dp::test

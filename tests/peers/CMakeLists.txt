@@ -1,0 +1,3 @@
+# Runs the ops and layers on inputs that check_ops.py makes.
+paddle_dp_program(run_ops run_ops.cc)
+target_link_libraries(run_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohmann_json)
