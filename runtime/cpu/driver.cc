@@ -1,4 +1,5 @@
 #include <omp.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -11,7 +12,14 @@ namespace {
 
 class CpuDriver final : public DeviceDriver {
  public:
-  void* allocate(int /*index*/, size_t bytes) override { return std::aligned_alloc(64, bytes); }
+  void* allocate(int /*index*/, size_t bytes) override {
+    // Huge pages spare large tensors most of their address translations, which dominate the lookups in a table.
+    constexpr size_t huge_page = 2 << 20;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, bytes >= huge_page ? huge_page : 64, bytes) != 0) return nullptr;
+    if (bytes >= huge_page) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    return memory;
+  }
   void release(int /*index*/, void* memory) override { std::free(memory); }
   void copy(void* destination, const void* source, size_t bytes, CopyDirection /*direction*/,
             const Stream& /*stream*/) override {

@@ -1,0 +1,1 @@
+paddle_dp_add_subfolders()
