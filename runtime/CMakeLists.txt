@@ -14,3 +14,12 @@ target_include_directories(paddle_dp_runtime SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(paddle_dp_runtime
   PUBLIC PaddleDP::base
   PRIVATE ${DNNL_LIBRARY} hwy::hwy Eigen3::Eigen OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+
+paddle_dp_module(xpu xpu/*.cc)
+target_link_libraries(paddle_dp_xpu PRIVATE PaddleDP::runtime ${CMAKE_DL_LIBS})
+
+# For paddle-dp-check and the tests. It is many templates that run once, so it is not optimised.
+add_library(paddle_dp_samples STATIC)
+paddle_dp_sources(paddle_dp_samples kernels/samples/*.cc)
+target_compile_options(paddle_dp_samples PRIVATE -O0)
+target_link_libraries(paddle_dp_samples PUBLIC PaddleDP::runtime)

@@ -29,10 +29,10 @@ CachingAllocator& CachingAllocator::of(Device device) {
   return cards.try_emplace({device.kind, device.index}, device).first->second;
 }
 
-CachingAllocator::Block CachingAllocator::allocate(int64_t bytes) {
-  Block block{.bytes = size_class(bytes)};
+CachingAllocator::Block CachingAllocator::allocate(int64_t bytes, const Stream* stream) {
+  Block block{.bytes = size_class(bytes), .stream = stream != nullptr ? stream->native() : nullptr};
   const std::scoped_lock lock(mutex_);
-  if (std::vector<void*>& cached = free_blocks_[block.bytes]; !cached.empty()) {
+  if (std::vector<void*>& cached = free_blocks_[{block.stream, block.bytes}]; !cached.empty()) {
     block.memory = cached.back();
     cached.pop_back();
     use_.cached_bytes -= block.bytes;
@@ -43,8 +43,12 @@ CachingAllocator::Block CachingAllocator::allocate(int64_t bytes) {
       empty_cache_locked();
       block.memory = driver.allocate(device_.index, block.bytes);
     }
-    require<DeviceError>(block.memory != nullptr, "out of memory on {}: {} bytes were asked for, and tensors hold {}",
-                         device_, bytes, use_.live_bytes);
+    if (block.memory == nullptr) {
+      const std::optional<int64_t> free = driver.free_bytes(device_.index);
+      fail<DeviceError>("out of memory on {}: {} bytes were asked for, and tensors hold {}{}", device_, bytes,
+                        use_.live_bytes, free ? fmt::format("; {} are free. Try a smaller batch", *free) : "");
+    }
+    if (stream != nullptr) other_streams_.emplace(block.stream, *stream);
     ++use_.system_allocations;
   }
   use_.live_bytes += block.bytes;
@@ -53,7 +57,7 @@ CachingAllocator::Block CachingAllocator::allocate(int64_t bytes) {
 
 void CachingAllocator::release(Block block) {
   const std::scoped_lock lock(mutex_);
-  free_blocks_[block.bytes].push_back(block.memory);
+  free_blocks_[{block.stream, block.bytes}].push_back(block.memory);
   use_.live_bytes -= block.bytes;
   use_.cached_bytes += block.bytes;
 }
@@ -65,7 +69,8 @@ void CachingAllocator::empty_cache() {
 
 void CachingAllocator::empty_cache_locked() {
   Stream::compute(device_).synchronize();  // Queued kernels may still use blocks that the host has freed.
-  for (const auto& [bytes, blocks] : free_blocks_) {
+  for (const auto& [handle, stream] : other_streams_) stream.synchronize();
+  for (const auto& [key, blocks] : free_blocks_) {
     for (void* memory : blocks) driver_of(device_.kind).release(device_.index, memory);
   }
   free_blocks_.clear();
@@ -75,6 +80,15 @@ void CachingAllocator::empty_cache_locked() {
 MemoryUse CachingAllocator::use() const {
   const std::scoped_lock lock(mutex_);
   return use_;
+}
+
+Tensor scratch(const Shape& shape, DType dtype, const Stream& stream) {
+  const Device device = stream.device();
+  if (stream.native() == Stream::compute(device).native()) return Tensor::empty(shape, dtype, device);
+  CachingAllocator& allocator = CachingAllocator::of(device);
+  const CachingAllocator::Block block = allocator.allocate(shape.numel() * size_of(dtype), &stream);
+  const std::shared_ptr<void> owner(block.memory, [&allocator, block](void*) { allocator.release(block); });
+  return Tensor::wrap(block.memory, shape, dtype, device, owner);
 }
 
 MemoryUse memory_use(Device device) { return CachingAllocator::of(device).use(); }

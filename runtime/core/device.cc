@@ -1,33 +1,15 @@
 #include <array>
-#include <atomic>
 #include <map>
 #include <mutex>
 
+#include <fmt/core.h>
 #include <paddle_dp/device.h>
 
-#include "runtime/base/check.h"
 #include "runtime/core/device_driver.h"
 
 namespace paddle_dp {
-namespace {
 
-constinit std::array<std::atomic<DeviceDriver*>, device_kind_count> drivers{};
-
-}  // namespace
-
-void register_driver(DeviceKind kind, DeviceDriver& driver) { drivers[static_cast<int>(kind)] = &driver; }
-
-DeviceDriver& driver_of(DeviceKind kind) {
-  DeviceDriver* driver = drivers[static_cast<int>(kind)];
-  if (driver == nullptr) fail<DeviceError>("this build has no support for {} devices", to_string(kind));
-  return *driver;
-}
-
-Device choose_device(std::optional<DeviceKind> wanted) {
-  const DeviceKind kind = wanted.value_or(DeviceKind::cpu);
-  driver_of(kind);
-  return {kind};
-}
+std::string describe(Device device) { return driver_of(device.kind).describe(device.index); }
 
 std::string_view to_string(DeviceKind kind) {
   constexpr std::array names{"cpu", "gpu", "xpu"};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <memory>
 
 #include <paddle_dp/device.h>
@@ -13,6 +14,16 @@ enum class CopyDirection { to_device, to_host, within_device };
 class DeviceDriver {
  public:
   virtual ~DeviceDriver() = default;
+
+  /// The cards that this process can see.
+  virtual int visible_cards() { return 0; }
+  /// Makes the card the calling thread's. The other calls do this themselves.
+  virtual void open(int /*index*/) {}
+  virtual std::string describe(int /*index*/) { return "the host's processors"; }
+  /// The bytes that `allocate` could still give, if the device tells.
+  virtual std::optional<int64_t> free_bytes(int /*index*/) { return std::nullopt; }
+  /// Says that queued work will give wrong results: the wait that is under way, or else the next one, throws `error`.
+  virtual void spoil(const std::exception_ptr& /*error*/) {}
 
   /// Memory aligned to at least 64 bytes, or null when there is not enough.
   virtual void* allocate(int index, size_t bytes) = 0;
@@ -30,10 +41,19 @@ class DeviceDriver {
   virtual void synchronize(void* event) = 0;
 };
 
-/// Called by a device's own code when it is loaded. The driver is never destroyed.
+/// Makes `driver` that of its kind, in place of the one that a module would give. It is never destroyed.
 void register_driver(DeviceKind kind, DeviceDriver& driver);
 
-/// Throws `DeviceError` if this build has no driver for `kind`.
+/// Loads the module of `kind` if it has no driver yet. Throws `DeviceError`, saying what is missing, if that fails.
 DeviceDriver& driver_of(DeviceKind kind);
 
+/// The library of a card's vendor, as `dlopen` gives it. Throws `DeviceError` if this host has none.
+void* vendor_library(DeviceKind kind);
+
+/// Such as "rank 3 on gpu:1": how the message of a card's failure starts.
+std::string rank_and_card(Device device);
+
 }  // namespace paddle_dp
+
+/// What the modules `cuda` and `xpu` export.
+extern "C" paddle_dp::DeviceDriver* paddle_dp_device_driver();

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
@@ -5,6 +7,7 @@
 #include <paddle_dp/kernel.h>
 
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -28,8 +31,14 @@ detail::KernelRow& detail::kernel_row(std::string_view primitive) {
   return table.rows[std::string(primitive)];
 }
 
-void detail::fail_without_kernel(std::string_view primitive, Device device) {
-  fail<DeviceError>("{}: there is no kernel for {}", primitive, device);
+void detail::allow_host_to_stand_in(std::string_view primitive, Device device) {
+  require<DeviceError>(kernel_row(primitive)[static_cast<int>(DeviceKind::cpu)] != nullptr,
+                       "{}: there is no kernel for {}", primitive, device);
+  static std::atomic_flag warned;
+  if (warned.test_and_set()) return;
+  std::vector<std::string_view> missing;
+  std::ranges::set_difference(kernel_names(DeviceKind::cpu), kernel_names(device.kind), std::back_inserter(missing));
+  log_warning("these have no kernel for {} and run on the host, which is slow: {}", device, fmt::join(missing, ", "));
 }
 
 void detail::fail_on_two_devices(std::string_view primitive, const Tensor& tensor, Device expected) {

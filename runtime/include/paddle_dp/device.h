@@ -26,8 +26,12 @@ std::string_view to_string(DeviceKind kind);
 std::string to_string(Device device);
 
 /// The device that this process should train on: of the `wanted` kind, or by default a card if there is one.
-/// Throws `DeviceError`, saying what is missing, if there is none of that kind.
+/// The card is the one that the launcher names, or else that of the local rank. A process uses one card only.
+/// Throws `DeviceError`, saying what is missing, if the wanted kind or the launcher's card cannot be used.
 Device choose_device(std::optional<DeviceKind> wanted = {});
+
+/// One line on what the device is and on the versions of its libraries.
+std::string describe(Device device);
 
 class Stream;
 
@@ -37,7 +41,7 @@ class Event {
   Event() = default;
 
   bool has_happened() const;
-  /// Blocks the calling thread until it has.
+  /// Blocks the calling thread until it has. Throws what a card has found since the last wait, such as a bad index.
   void synchronize() const;
 
  private:

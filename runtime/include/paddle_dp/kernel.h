@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <paddle_dp/tensor.h>
@@ -19,6 +20,7 @@
 ///     launch(Scale{x, y, 2});
 ///
 /// The caller checks shapes and allocates the outputs; a kernel only computes. A listed tensor may be undefined.
+/// A primitive without a kernel for its card runs on the host, and one warning says so.
 
 namespace paddle_dp {
 
@@ -32,8 +34,35 @@ using KernelRow = std::array<AnyKernel, device_kind_count>;
 
 /// Found by name, so that all shared objects see one row. The reference stays valid.
 KernelRow& kernel_row(std::string_view primitive);
-[[noreturn]] void fail_without_kernel(std::string_view primitive, Device device);
+/// Throws unless the CPU can stand in for `device`, and warns the first time that it does.
+void allow_host_to_stand_in(std::string_view primitive, Device device);
 [[noreturn]] void fail_on_two_devices(std::string_view primitive, const Tensor& tensor, Device expected);
+
+/// Replaces a primitive's tensors by copies on another device, which have the same strides and overlap as they do.
+class Relocation {
+ public:
+  /// `stream` is that of the card, whichever way the tensors go.
+  template <class Primitive>
+  Relocation(Primitive& primitive, Device target, Stream stream) : stream_(std::move(stream)) {
+    std::vector<Operand> operands;
+    const auto reads = [&](Tensor& tensor) { operands.push_back({&tensor, false}); };
+    Primitive::tensors(primitive, reads, [&](Tensor& tensor) { operands.push_back({&tensor, true}); });
+    relocate(std::move(operands), target);
+  }
+
+  /// Copies what the primitive writes back into the tensors that it had.
+  void write_back() const;
+
+ private:
+  struct Operand {
+    Tensor* tensor;
+    bool written;
+  };
+  void relocate(std::vector<Operand> operands, Device target);
+
+  Stream stream_;
+  std::vector<std::pair<Tensor, Tensor>> originals_and_copies_;
+};
 
 }  // namespace detail
 
@@ -48,6 +77,19 @@ struct KernelRegistration {
 /// The primitives that have a kernel on `kind`, sorted by name.
 std::vector<std::string_view> kernel_names(DeviceKind kind);
 
+template <class Primitive>
+void launch(const Primitive& primitive, const Stream& stream);
+
+/// Waits for `stream`, and runs the CPU's kernel on copies of the tensors. A card's kernel may call it for the cases
+/// that it does not handle.
+template <class Primitive>
+void run_on_host(const Primitive& primitive, const Stream& stream) {
+  Primitive on_host = primitive;
+  const detail::Relocation relocation(on_host, cpu, stream);
+  launch(on_host, Stream::compute(cpu));
+  relocation.write_back();
+}
+
 /// Queues `primitive` on `stream`. All its tensors must be on that stream's device.
 template <class Primitive>
 void launch(const Primitive& primitive, const Stream& stream) {
@@ -61,8 +103,9 @@ void launch(const Primitive& primitive, const Stream& stream) {
     tensor.mark_changed();
   });
   const detail::AnyKernel kernel = row[static_cast<int>(device.kind)];
-  if (kernel == nullptr) detail::fail_without_kernel(Primitive::name, device);
-  reinterpret_cast<Kernel<Primitive>>(kernel)(primitive, stream);
+  if (kernel != nullptr) return reinterpret_cast<Kernel<Primitive>>(kernel)(primitive, stream);
+  detail::allow_host_to_stand_in(Primitive::name, device);
+  run_on_host(primitive, stream);
 }
 
 /// Queues `primitive` on the compute stream of the device that it writes to.

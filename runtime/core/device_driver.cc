@@ -1,0 +1,99 @@
+// Finding each kind of device's driver, and choosing a device.
+#include "runtime/core/device_driver.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+
+#include "runtime/base/cards.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+#include "runtime/base/module.h"
+
+namespace paddle_dp {
+namespace {
+
+constinit std::array<std::atomic<DeviceDriver*>, device_kind_count> drivers{};
+
+void* open_vendor_library(DeviceKind kind) {
+  return dlopen(kind == DeviceKind::gpu ? "libcuda.so.1" : "libxpurt.so", RTLD_LAZY);
+}
+
+DeviceDriver& load_driver(DeviceKind kind) {
+  vendor_library(kind);
+  try {
+    void* entry = load_module(kind == DeviceKind::gpu ? "cuda" : "xpu", "paddle_dp_device_driver");
+    return *reinterpret_cast<decltype(&paddle_dp_device_driver)>(entry)();
+  } catch (const Error& error) {
+    fail<DeviceError>("cannot use a {}: {}{}", to_string(kind), error.what(),
+                      kind == DeviceKind::gpu ? ". It needs the CUDA Toolkit and cuDNN, to build and to run" : "");
+  }
+}
+
+std::optional<Device> open_given_card(DeviceKind kind) {
+  DeviceDriver& driver = driver_of(kind);
+  const std::optional<int> index = given_card(kind, driver.visible_cards());
+  if (!index) return std::nullopt;
+  driver.open(*index);
+  return Device{kind, *index};
+}
+
+Device open_wanted_card(DeviceKind kind) {
+  if (const std::optional<Device> card = open_given_card(kind)) return *card;
+  const std::string_view name = to_string(kind);
+  require<DeviceError>(driver_of(kind).visible_cards() == 0,
+                       "cannot use a {0}: paddle-launch gave this rank none; name the cards with --{0}s", name);
+  const char* limit = visible_cards_variable(kind);
+  const char* value = std::getenv(limit);
+  fail<DeviceError>("cannot use a {}: the driver finds none{}", name,
+                    value != nullptr ? fmt::format(", and {} is '{}'", limit, value) : "");
+}
+
+// A host without the vendor's library is spared the time and memory that loading the module would take.
+bool has_usable_cards(DeviceKind kind) try {
+  if (drivers[static_cast<int>(kind)] == nullptr && open_vendor_library(kind) == nullptr) return false;
+  return driver_of(kind).visible_cards() > 0;
+} catch (const DeviceError& error) {
+  log_warning("{}", error.what());
+  return false;
+}
+
+}  // namespace
+
+void register_driver(DeviceKind kind, DeviceDriver& driver) { drivers[static_cast<int>(kind)] = &driver; }
+
+DeviceDriver& driver_of(DeviceKind kind) {
+  std::atomic<DeviceDriver*>& driver = drivers[static_cast<int>(kind)];
+  if (driver == nullptr) driver = &load_driver(kind);
+  return *driver;
+}
+
+void* vendor_library(DeviceKind kind) {
+  if (void* library = open_vendor_library(kind)) return library;
+  fail<DeviceError>("cannot use a {}: this host has no {} ({})", to_string(kind),
+                    kind == DeviceKind::gpu ? "NVIDIA driver" : "XPU runtime", dlerror());
+}
+
+Device choose_device(std::optional<DeviceKind> wanted) {
+  if (wanted) return *wanted == DeviceKind::cpu ? cpu : open_wanted_card(*wanted);
+  const Environment environment = current_environment();
+  constexpr std::array card_kinds{DeviceKind::gpu, DeviceKind::xpu};
+  for (const DeviceKind kind : card_kinds) {
+    if (!variable(environment, selected_cards_variable(kind)).empty()) return open_wanted_card(kind);
+  }
+  for (const DeviceKind kind : card_kinds) {
+    const bool may_have_one = given_card(kind, INT32_MAX, environment) && has_usable_cards(kind);
+    if (const std::optional<Device> card = may_have_one ? open_given_card(kind) : std::nullopt) return *card;
+  }
+  return cpu;
+}
+
+std::string rank_and_card(Device device) {
+  for (const char* name : {"PADDLE_TRAINER_ID", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const char* rank = std::getenv(name)) return fmt::format("rank {} on {}", rank, to_string(device));
+  }
+  return "rank 0 on " + to_string(device);
+}
+
+}  // namespace paddle_dp

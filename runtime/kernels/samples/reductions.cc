@@ -1,0 +1,81 @@
+#include "runtime/kernels/normalization.h"
+#include "runtime/kernels/reduce.h"
+#include "runtime/kernels/samples/collection.h"
+#include "runtime/kernels/softmax.h"
+
+namespace paddle_dp::samples {
+namespace {
+
+void add_reduction(Collection& all, Reduction kind, const Tensor& input) {
+  const bool finds = kind == Reduction::argmax || kind == Reduction::argmin;
+  all.add(Reduce{kind, input, all.random({input.size(0), input.size(2)}, finds ? int64 : wide_type(input.dtype()))},
+          1e-4);
+}
+
+Tensor rows_with_edges() {
+  return Tensor::from<float>(
+      {1, NAN, 3, NAN, -INFINITY, -INFINITY, -INFINITY, -INFINITY, 2, INFINITY, 1, INFINITY, 90, -INFINITY, 90, -90},
+      {4, 4});
+}
+
+}  // namespace
+
+void add_reduce_samples(Collection& all) {
+  for (const Reduction kind : {Reduction::sum, Reduction::max, Reduction::min, Reduction::argmax, Reduction::argmin}) {
+    for (const Shape& shape :
+         {Shape{1, 40000, 1}, Shape{300, 10, 1}, Shape{2, 3000, 37}, Shape{3, 5, 300}, Shape{2, 1, 1}}) {
+      add_reduction(all, kind, all.random(shape, float32));
+    }
+    for (const DType dtype : {float16, bfloat16, float64, int64})
+      add_reduction(all, kind, all.random({3, 70, 5}, dtype));
+    add_reduction(all, kind, rows_with_edges().reshape({4, 4, 1}));
+  }
+  for (const DType dtype : {float32, float16, float64, int64}) {
+    add_reduction(all, Reduction::product, all.random({3, 20, 5}, dtype, 1, 2.5));
+    for (const Reduction kind : {Reduction::sum, Reduction::product})
+      add_reduction(all, kind, all.random({2, 0, 3}, dtype));
+  }
+
+  SumSquares squares{{all.random({70000}, float32), all.random({0}, float32), rows_with_edges().slice(0, 2, 1)}, {}};
+  for (int i = 0; i < 130; ++i) squares.inputs.push_back(all.random({3 * i}, floating_types[i % 4]));
+  squares.output = all.random({std::ssize(squares.inputs)}, float64);
+  all.add(squares, 1);  // The CPU squares float32 values in float32.
+}
+
+void add_softmax_samples(Collection& all) {
+  all.add(LogSumExp{rows_with_edges(), all.random({4}, float32)});
+  for (const int64_t row : {1, 3}) all.add(Softmax{rows_with_edges().slice(0, row, 1), all.random({1, 4}, float32)});
+  for (const DType dtype : floating_types) {
+    for (const Shape& shape : {Shape{130, 10}, Shape{2, 20000}, Shape{3, 1}}) {
+      const auto per_row = [&] { return all.random({shape[0]}, wide_type(dtype), 5, 6); };
+      const Tensor logits = all.random(shape, dtype, -5, 5);
+      const Tensor labels = all.indices(shape[0], shape[1]);
+      labels.slice(0, 1, 1).fill(-100);
+      all.add(LogSumExp{logits, per_row()});
+      all.add(Softmax{logits, all.random(shape, dtype), 3});
+      all.add(Softmax{logits, logits, 0.5, {5, 2}});
+      all.add(SoftmaxGradient{all.random(shape, dtype, 0, 0.1), logits, logits, 0.5});
+      all.add(CrossEntropy{logits, per_row(), labels, -100, per_row()});
+      all.add(CrossEntropyGradient{logits, per_row(), labels, -100, per_row(), all.random(shape, dtype)});
+    }
+  }
+}
+
+void add_normalization_samples(Collection& all) {
+  for (const DType dtype : floating_types) {
+    for (const Shape& shape : {Shape{70, 130}, Shape{5000, 3}, Shape{2, 3000}}) {
+      const auto matrix = [&] { return all.random(shape, dtype, 1, 5); };
+      const auto by_row = [&] { return all.random({shape[0]}, wide_type(dtype), 1, 3); };
+      const auto by_column = [&] { return all.random({shape[1]}, wide_type(dtype)); };
+      all.add(LayerNorm{matrix(), by_column(), by_column(), 0.01, matrix(), by_row(), by_row()});
+      all.add(
+          LayerNormGradient{matrix(), by_column(), by_row(), by_row(), matrix(), matrix(), by_column(), by_column()},
+          1e-4);
+      all.add(ColumnSums{matrix(), matrix(), all.random({2, shape[1]}, float64)});
+      all.add(ColumnAffine{matrix(), matrix(), all.random({4, shape[1]}, wide_type(dtype)), matrix(), false});
+      all.add(ColumnAffine{matrix(), {}, all.random({3, shape[1]}, wide_type(dtype)), matrix(), true});
+    }
+  }
+}
+
+}  // namespace paddle_dp::samples

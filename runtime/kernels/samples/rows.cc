@@ -1,0 +1,42 @@
+#include "runtime/kernels/rows.h"
+
+#include "runtime/kernels/samples/collection.h"
+
+namespace paddle_dp::samples {
+namespace {
+
+void trim_to_groups(std::vector<Tensor>& outputs) {
+  const int64_t groups = std::clamp<int64_t>(outputs[3].values<int64_t>()[0], 0, outputs[1].numel());
+  outputs[1] = outputs[1].slice(0, 0, groups);
+  outputs[2] = outputs[2].slice(0, 0, groups + 1);
+}
+
+}  // namespace
+
+void add_rows_samples(Collection& all) {
+  const Tensor distinct = Tensor::from<int64_t>({49, 0, 7, 8});
+  for (const DType dtype : {float32, float16, int64, uint8}) {
+    for (const int64_t width : {0, 1, 3, 64}) {
+      const auto table = [&](int64_t height) { return all.random({height, width}, dtype, 0, 100); };
+      all.add(GatherRows{table(50), all.indices(300, 50), table(300)});
+      all.add(ScatterRows{table(4), distinct, table(50)});
+    }
+  }
+
+  const Tensor offsets = Tensor::from<int64_t>({0, 0, 1, 90, 90, 100});
+  for (const DType dtype : floating_types) {
+    for (const Tensor& weights : {Tensor(), all.random({100}, wide_type(dtype))}) {
+      all.add(SumRows{all.random({50, 70}, dtype), all.indices(100, 50), offsets, weights, all.random({5, 70}, dtype)});
+    }
+  }
+  all.add(GroupOfPosition{offsets.slice(0, 0, 5), all.indices(100, 9)});
+
+  for (const auto& [length, height] :
+       {std::pair<int64_t, int64_t>{0, 5}, {7, 1}, {300, 64}, {30000, 5000}, {900, 1LL << 40}}) {
+    all.add(GroupRows{all.indices(length, height), height, all.indices(length, 9), all.indices(length, 9),
+                      all.indices(length + 1, 9), all.indices(1, 9)},
+            0, trim_to_groups);
+  }
+}
+
+}  // namespace paddle_dp::samples
