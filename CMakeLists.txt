@@ -9,6 +9,7 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(collectives)
+add_subdirectory(runtime/cuda)
 add_subdirectory(launcher)
 add_subdirectory(imperative)
 add_subdirectory(executor)

@@ -1,0 +1,57 @@
+# The modules `cuda` and `nccl`, which are together the target paddle_dp_gpu. It exists only if the toolkit does.
+
+if(PADDLE_DP_SANITIZE)
+  return()
+endif()
+
+find_package(CUDAToolkit 12 GLOBAL QUIET)
+if(CUDAToolkit_FOUND)
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}) # New in version 9.
+endif()
+if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT CUDNN_INCLUDE_DIR)
+  message(STATUS "GPUs are left out: they need the CUDA Toolkit 12 or later, and cuDNN 9")
+  return()
+endif()
+
+# 75 includes PTX, which the driver of any later card compiles at first use.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  if(EXISTS /dev/nvidiactl)
+    set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "The cards to compile for")
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "The cards to compile for")
+  endif()
+endif()
+set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "nvcc")
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_EXTENSIONS OFF)
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # CMake knows this only from 3.25.2 on.
+
+# What runs on the host is a target of its own, which the tests link against their doubles.
+add_library(paddle_dp_cuda_host OBJECT)
+paddle_dp_sources(paddle_dp_cuda_host *.cc)
+target_include_directories(paddle_dp_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR})
+target_link_libraries(paddle_dp_cuda_host PUBLIC PaddleDP::runtime)
+
+# Writes the source file `name`, which includes the others. CMake has no unity builds for CUDA before 3.31.
+function(paddle_dp_join_sources name)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE lines)
+  list(JOIN lines "" text)
+  file(CONFIGURE OUTPUT ${name} CONTENT "${text}")
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${name} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+file(GLOB small_kernels CONFIGURE_DEPENDS kernels/*.cu)
+list(FILTER small_kernels EXCLUDE REGEX "/(map|group_rows).cu$")
+paddle_dp_join_sources(small_kernels.cu ${small_kernels})
+paddle_dp_module(cuda kernels/map.cu kernels/group_rows.cu)
+target_sources(paddle_dp_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/small_kernels.cu)
+target_compile_options(paddle_dp_cuda PRIVATE --expt-relaxed-constexpr)
+target_link_libraries(paddle_dp_cuda PRIVATE paddle_dp_cuda_host CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+add_custom_target(paddle_dp_gpu)
+add_dependencies(paddle_dp_gpu paddle_dp_cuda)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/collectives/nccl ${PROJECT_BINARY_DIR}/collectives/nccl)

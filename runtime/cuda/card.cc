@@ -1,0 +1,60 @@
+#include "runtime/cuda/card.h"
+
+#include <atomic>
+
+#include "runtime/base/check.h"
+#include "runtime/core/device_driver.h"
+
+namespace paddle_dp::cuda {
+namespace {
+
+std::atomic<int> opened_card = -1;
+
+std::string advice_on(cudaError_t error) {
+  switch (error) {
+    case cudaErrorInsufficientDriver:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorCallRequiresNewerDriver:
+      return fmt::format(". Install a driver for CUDA {}.{} or later; nvidia-smi shows what this one supports",
+                         CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+    case cudaErrorSystemDriverMismatch:
+      return ". The driver has been updated since this host started: restart the host";
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+      return ". Cards from sm_75 on are supported: build with -DCMAKE_CUDA_ARCHITECTURES=native on this host";
+    case cudaErrorDevicesUnavailable:
+      return ". Another process holds this card in exclusive mode: see nvidia-smi";
+    case cudaErrorIllegalAddress:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorLaunchFailure:
+      return ". An earlier kernel is at fault: compute-sanitizer finds which";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+void use_card(int index) {
+  if (int opened = -1; opened_card != index && !opened_card.compare_exchange_strong(opened, index)) {
+    require<DeviceError>(opened == index,
+                         "gpu:{} cannot be used: this process has opened gpu:{}, and uses one card only", index,
+                         opened);
+  }
+  // The host program may have changed the thread's device, so this is not remembered.
+  PADDLE_DP_CUDA(cudaSetDevice, index);
+}
+
+Device own_card() { return {DeviceKind::gpu, std::max(opened_card.load(), 0)}; }
+
+void fail_in(std::string_view call, std::string_view cause) {
+  fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), call, cause);
+}
+
+void check(cudaError_t result, std::string_view call) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // Or CUB would report it again, as its own.
+  fail_in(call, fmt::format("{} ({}){}", cudaGetErrorString(result), cudaGetErrorName(result), advice_on(result)));
+}
+
+}  // namespace paddle_dp::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <cuda_runtime_api.h>
+#include <paddle_dp/device.h>
+
+// The one card that this process uses, and its errors.
+namespace paddle_dp::cuda {
+
+/// Makes the card the calling thread's. Throws if the process has opened another.
+void use_card(int index);
+/// The card that has been opened.
+Device own_card();
+
+/// The CUDA stream of `stream`, ready for use by the calling thread.
+inline cudaStream_t use_stream(const Stream& stream) {
+  use_card(stream.device().index);
+  return static_cast<cudaStream_t>(stream.native());
+}
+
+/// Throws a `DeviceError` that names the rank, the card and the call.
+[[noreturn]] void fail_in(std::string_view call, std::string_view cause);
+void check(cudaError_t result, std::string_view call);
+
+/// Owns a handle of one of NVIDIA's libraries. `out()` is for the call that creates it.
+template <class Handle, auto Destroy>
+class Owned {
+ public:
+  Owned() = default;
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() {
+    if (handle_ != nullptr) Destroy(handle_);
+  }
+
+  Handle* out() { return &handle_; }
+  operator Handle() const { return handle_; }
+
+ private:
+  Handle handle_ = nullptr;
+};
+
+std::string cublas_version();
+std::string cudnn_version();
+
+}  // namespace paddle_dp::cuda
+
+/// Calls a function of CUDA, cuBLASLt or cuDNN, and throws if it fails. Each library has an overload of `check`.
+#define PADDLE_DP_CUDA(function, ...) check(function(__VA_ARGS__), #function)

@@ -1,0 +1,119 @@
+#include <limits>
+
+#include "runtime/cuda/kernels/fold.h"
+#include "runtime/kernels/reduce.h"
+
+namespace paddle_dp::cuda {
+namespace {
+
+// A contiguous [outer, length, inner] tensor, by the outputs that its middle axis is reduced into.
+template <class T>
+struct ReducedAxis {
+  Elements<T> elements;
+  int64_t length, inner;
+
+  PADDLE_DP_PORTABLE T at(int64_t output, int64_t i) const {
+    return elements[(output / inner * length + i) * inner + output % inner];
+  }
+};
+
+template <class T>
+PADDLE_DP_PORTABLE T worst(bool for_largest) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (Limits::has_infinity) {
+    return for_largest ? -Limits::infinity() : Limits::infinity();
+  } else {
+    return for_largest ? Limits::lowest() : Limits::max();
+  }
+}
+
+template <class T>
+struct ReduceValues {
+  using Value = T;
+  Reduction kind;
+  ReducedAxis<T> input;
+  Elements<T> output;
+
+  PADDLE_DP_PORTABLE T identity() const {
+    if (kind == Reduction::sum || kind == Reduction::product) return kind == Reduction::sum ? 0 : 1;
+    return worst<T>(kind == Reduction::max);
+  }
+  PADDLE_DP_PORTABLE T combine(T a, T b) const {
+    if (kind == Reduction::sum || kind == Reduction::product) return kind == Reduction::sum ? a + b : a * b;
+    return kind == Reduction::max ? math::max(a, b) : math::min(a, b);
+  }
+  PADDLE_DP_PORTABLE T term(int64_t at, int64_t i) const { return input.at(at, i); }
+  PADDLE_DP_PORTABLE void finish(int64_t at, T value) const { output.set(at, value); }
+};
+
+template <class T>
+struct FindExtremes {
+  struct Value {
+    T value;
+    int64_t position;
+  };
+  bool largest;
+  ReducedAxis<T> input;
+  int64_t* positions;
+
+  PADDLE_DP_PORTABLE bool beats(T a, T b) const { return (largest ? a > b : a < b) || (a != a && b == b); }
+  PADDLE_DP_PORTABLE Value identity() const { return {worst<T>(largest), INT64_MAX}; }
+  PADDLE_DP_PORTABLE Value combine(Value a, Value b) const {
+    return beats(a.value, b.value) || (!beats(b.value, a.value) && a.position < b.position) ? a : b;
+  }
+  PADDLE_DP_PORTABLE Value term(int64_t at, int64_t i) const { return {input.at(at, i), i}; }
+  PADDLE_DP_PORTABLE void finish(int64_t at, Value best) const { positions[at] = best.position; }
+};
+
+template <class T>
+void reduce_as(const Reduce& op, const Stream& stream) {
+  const ReducedAxis<T> input{op.input, op.input.size(1), op.input.size(2)};
+  const FoldSize size{op.output.numel(), input.length, input.inner == 1 ? Adjacent::terms : Adjacent::outputs};
+  if (op.kind == Reduction::argmax || op.kind == Reduction::argmin) {
+    return fold_all(size, FindExtremes<T>{op.kind == Reduction::argmax, input, op.output.data<int64_t>()}, stream);
+  }
+  fold_all(size, ReduceValues<T>{op.kind, input, op.output}, stream);
+}
+
+void reduce(const Reduce& op, const Stream& stream) {
+  if (op.input.dtype() == int64) return reduce_as<int64_t>(op, stream);
+  op.input.dtype() == float64 ? reduce_as<double>(op, stream) : reduce_as<float>(op, stream);
+}
+
+// One launch takes as many tensors as its arguments can list.
+struct SquaresOfTensors : Summing<double> {
+  static constexpr int capacity = 128;
+  struct Input {
+    Elements<float> elements;
+    int64_t count;
+  };
+  Input inputs[capacity];
+  double* sums;
+
+  PADDLE_DP_PORTABLE int64_t length(int64_t tensor) const { return inputs[tensor].count; }
+  PADDLE_DP_PORTABLE double term(int64_t tensor, int64_t i) const {
+    const Elements<float> elements = inputs[tensor].elements;
+    const double value = elements.dtype == float64 ? static_cast<const double*>(elements.first)[i] : elements[i];
+    return value * value;
+  }
+  PADDLE_DP_PORTABLE void finish(int64_t tensor, double sum) const { sums[tensor] = sum; }
+};
+
+void sum_squares(const SumSquares& op, const Stream& stream) {
+  for (int64_t first = 0; first < std::ssize(op.inputs); first += SquaresOfTensors::capacity) {
+    SquaresOfTensors squares{};
+    squares.sums = op.output.data<double>() + first;
+    FoldSize size{std::min<int64_t>(SquaresOfTensors::capacity, std::ssize(op.inputs) - first), 0, Adjacent::terms};
+    for (int64_t i = 0; i < size.outputs; ++i) {
+      const Tensor& input = op.inputs[first + i];
+      squares.inputs[i] = {input, input.numel()};
+      size.length = std::max(size.length, input.numel());
+    }
+    fold_all(size, squares, stream);
+  }
+}
+
+const KernelRegistration reduce_kernels[] = {{DeviceKind::gpu, reduce}, {DeviceKind::gpu, sum_squares}};
+
+}  // namespace
+}  // namespace paddle_dp::cuda

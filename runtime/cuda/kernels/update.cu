@@ -1,0 +1,102 @@
+#include "runtime/cuda/kernels/for_each.h"
+#include "runtime/cuda/kernels/sorted.h"
+#include "runtime/kernels/update.h"
+
+namespace paddle_dp::cuda {
+namespace {
+
+constexpr int64_t elements_a_block = 4 * block_lanes;
+
+template <class Rule, class T>
+struct UpdatePart {
+  UpdatePart() = default;
+  explicit UpdatePart(const UpdateTarget<Rule>& target)
+      : rule(target.rule),
+        preparation(target.preparation),
+        gradient(target.gradient.template data<T>()),
+        rows(target.rows.template data<int64_t>()),
+        listed(target.rows ? target.rows.numel() : 0),
+        width(target.rows ? target.weight.size(1) : 0),
+        every_row(target.every_row) {
+    count = target.rows && !every_row ? listed * width : target.weight.numel();
+    arrays[0] = target.weight.template data<T>();
+    for (int s = 0; s < Rule::states; ++s) arrays[s + 1] = target.state[s].template data<T>();
+  }
+
+  PADDLE_DP_PORTABLE T gradient_of_any_row(int64_t i) const {
+    const int64_t place = last_at_most(rows, listed, i / width);
+    return listed > 0 && rows[place] == i / width ? gradient[place * width + i % width] : 0;
+  }
+
+  PADDLE_DP_PORTABLE void update(int64_t i) const {
+    const bool sparse = width > 0;
+    const int64_t at = sparse && !every_row ? rows[i / width] * width + i % width : i;
+    const T own_gradient = sparse && every_row ? gradient_of_any_row(i) : gradient[i];
+    T values[Rule::states + 1];
+    for (int s = 0; s <= Rule::states; ++s) values[s] = arrays[s][at];
+    rule.apply(values[0], preparation.apply(values[0], own_gradient), values + 1);
+    for (int s = 0; s <= Rule::states; ++s) arrays[s][at] = values[s];
+  }
+
+  Rule rule;
+  rule::Preparation preparation;
+  T* arrays[Rule::states + 1];  // The weight, then its state.
+  const T* gradient;
+  const int64_t* rows;
+  int64_t listed, width, count;
+  bool every_row;
+};
+
+// One launch takes as many parameters as its arguments can list.
+template <class Rule, class T>
+struct UpdateParts {
+  using Shared = NothingShared;
+  static constexpr int capacity = 27;
+  UpdatePart<Rule, T> parts[capacity];
+  int64_t first_blocks[capacity + 1];
+  int count;
+
+  PADDLE_DP_PORTABLE void operator()(Block block, Shared& /*shared*/) const {
+    const int64_t index = last_at_most(first_blocks, count, block.index);
+    const UpdatePart<Rule, T> part = parts[index];
+    const int64_t first = (block.index - first_blocks[index]) * elements_a_block;
+    const int64_t last = math::min(first + elements_a_block, part.count);
+    block.each_lane([&](int lane) {
+      for (int64_t i = first + lane; i < last; i += block_lanes) part.update(i);
+    });
+  }
+};
+
+template <class Rule, class T>
+void update_targets_of_type(const Update<Rule>& op, const Stream& stream) {
+  UpdateParts<Rule, T> batch{};
+  const auto flush = [&] {
+    launch_blocks(batch.first_blocks[batch.count], batch, stream);
+    batch = {};
+  };
+  for (const UpdateTarget<Rule>& target : op.targets) {
+    if (target.weight.dtype() != dtype_of<T>() || target.weight.numel() == 0) continue;
+    const UpdatePart<Rule, T> part(target);
+    batch.parts[batch.count] = part;
+    batch.first_blocks[batch.count + 1] = batch.first_blocks[batch.count] + divide_up(part.count, elements_a_block);
+    if (++batch.count == batch.capacity) flush();
+  }
+  flush();
+}
+
+template <class Rule>
+void update(const Update<Rule>& op, const Stream& stream) {
+  update_targets_of_type<Rule, float>(op, stream);
+  update_targets_of_type<Rule, double>(op, stream);
+}
+
+template <class... Rule>
+bool register_rules(const std::tuple<Rule...>& /*rules*/) {
+  (KernelRegistration(DeviceKind::gpu, update<Rule>), ...);
+  return true;
+}
+
+[[maybe_unused]] const bool rules_registered = register_rules(rule::All{});
+
+}  // namespace
+}  // namespace paddle_dp::cuda
