@@ -1,0 +1,31 @@
+paddle_dp_test(samples samples_test.cc)
+target_link_libraries(samples_test PRIVATE paddle_dp_samples)
+
+# These two programs need a card. scripts/bundle packs them.
+paddle_dp_test(gpu gpu_test.cc)
+target_link_libraries(gpu_test PRIVATE paddle_dp_samples)
+set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+paddle_dp_program(gpu_rank gpu_rank.cc)
+target_link_libraries(gpu_rank PRIVATE PaddleDP::executor)
+if(TARGET paddle_dp_gpu)
+  add_dependencies(gpu_test paddle_dp_gpu)
+endif()
+
+paddle_dp_test(no_card no_card_test.cc)
+target_link_libraries(no_card_test PRIVATE paddle_dp_launcher)
+add_dependencies(no_card_test paddle-dp-check paddle-launch)
+
+if(NOT TARGET paddle_dp_nccl)
+  add_test(NAME gpu_on_doubles COMMAND echo "skipped: this build has no CUDA or no NCCL module")
+  set_tests_properties(gpu_on_doubles PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  return()
+endif()
+
+add_test(NAME gpu_on_doubles COMMAND gpu_test --gtest_brief=1)
+set_tests_properties(gpu_on_doubles PROPERTIES
+  TIMEOUT 600 ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:gpu_doubles>" FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+
+paddle_dp_test(gpu_jobs_on_doubles jobs_test.cc ../jobs/two_hosts.cc)
+target_link_libraries(gpu_jobs_on_doubles_test PRIVATE paddle_dp_launcher nlohmann_json::nlohmann_json)
+add_dependencies(gpu_jobs_on_doubles_test
+  gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm)

@@ -1,0 +1,84 @@
+// A rank that does something wrong on purpose: gpu_rank SCENARIO. It prints the error that it gets, or "no error".
+#include <csignal>
+#include <map>
+
+#include <fmt/core.h>
+#include <paddle_dp/collectives.h>
+#include <paddle_dp/ops.h>
+
+#include "runtime/kernels/map.h"
+
+namespace paddle_dp {
+namespace {
+
+Tensor ones_on(const Communicator& world, int64_t count = 1000) {
+  return Tensor::full({count}, 1, float32, world.device());
+}
+
+// The simulated card takes a minute over this, and a real one a moment.
+void keep_card_busy(const Communicator& world) {
+  const Variable square = Tensor::zeros({1024, 1024}, float32, world.device());
+  for (int i = 0; i < 200; ++i) matmul(square, square);
+}
+
+void sum_and_read(const Communicator& world, int64_t count = 1000) {
+  const Tensor values = ones_on(world, count);
+  all_reduce(world, values);
+  fmt::print("the sum is {}\n", values.to_vector<float>()[0]);
+}
+
+void die_before_the_call(const Communicator& world) {
+  if (world.rank() == 1) std::raise(SIGKILL);
+  sum_and_read(world);
+}
+
+// The hosts agree on the call, and rank 1's card never gets to it.
+void die_during_the_call(const Communicator& world) {
+  if (world.rank() != 1) return sum_and_read(world);
+  keep_card_busy(world);
+  all_reduce(world, ones_on(world));
+  std::raise(SIGKILL);
+}
+
+void stall_on_the_card(const Communicator& world) {
+  if (world.rank() == 1) keep_card_busy(world);
+  sum_and_read(world);
+}
+
+void disagree(const Communicator& world) { sum_and_read(world, world.rank() == 1 ? 2000 : 1000); }
+
+void forget_a_wait(const Communicator& world) {
+  const Tensor values = ones_on(world);
+  launch(Map<fn::Relu>{{}, {values}, values}, Stream(world.device()));
+}
+
+void free_a_block_early(const Communicator& world) {
+  const Stream other(world.device());
+  Tensor values = ones_on(world);
+  other.wait(Stream::compute(world.device()).record());
+  launch(Map<fn::Relu>{{}, {values}, values}, other);
+  values = {};
+  ones_on(world);
+}
+
+void read_the_card(const Communicator& world) { fmt::print("{}\n", *ones_on(world).data<float>()); }
+
+}  // namespace
+}  // namespace paddle_dp
+
+int main(int argc, char** argv) try {
+  using namespace paddle_dp;
+  const std::map<std::string, void (*)(const Communicator&)> scenarios{{"die-before-the-call", die_before_the_call},
+                                                                       {"die-during-the-call", die_during_the_call},
+                                                                       {"stall-on-the-card", stall_on_the_card},
+                                                                       {"disagree", disagree},
+                                                                       {"forget-a-wait", forget_a_wait},
+                                                                       {"free-a-block-early", free_a_block_early},
+                                                                       {"read-the-card", read_the_card}};
+  scenarios.at(argc == 2 ? argv[1] : "")(Communicator::from_environment({.device = choose_device(DeviceKind::gpu)}));
+  fmt::print("no error\n");
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print("error: {}\n", error.what());
+  return 1;
+}

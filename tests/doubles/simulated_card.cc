@@ -1,0 +1,302 @@
+#include "tests/doubles/simulated_card.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <set>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "runtime/base/environment.h"
+
+namespace paddle_dp::doubles {
+
+// For each stream, how many of its pieces of work are known to come first.
+using VectorClock = std::map<const Queue*, int64_t>;
+
+struct Queue {
+  struct Work {
+    std::chrono::steady_clock::time_point due;
+    std::function<void()> run;
+  };
+  std::deque<Work> waiting;
+  std::condition_variable changed;
+  int64_t queued = 0, done = 0;
+  VectorClock follows;
+};
+
+namespace {
+
+constexpr uintptr_t card_tag = uintptr_t{0xCA7D} << 48U;
+constexpr size_t page = 4096;
+constexpr std::chrono::milliseconds lateness{1};
+
+struct Allocation {
+  size_t bytes;
+  bool freed = false;
+  const Queue* last_user = nullptr;
+  int64_t last_use = 0;
+};
+
+struct Marker {
+  Queue* queue = nullptr;
+  VectorClock follows;
+
+  bool is_reached() const { return queue == nullptr || queue->done >= follows.at(queue); }
+};
+
+struct Card {
+  std::mutex mutex;
+  std::map<uintptr_t, Allocation> allocations;  // By the card's address, which is never used again.
+  std::set<void*> streams, events;
+  std::deque<VectorClock> seen_by_threads;
+  int64_t used_bytes = 0;
+  std::atomic<int> opened = -1;
+  std::atomic<int64_t> downloads = 0;
+};
+
+Card& card() {
+  static auto& state = *new Card;
+  return state;
+}
+
+thread_local int own_selection = -1;
+
+// What the calling thread has seen finish. The card keeps it, as static objects outlive a thread's own.
+VectorClock& seen_by_thread() {
+  thread_local VectorClock& seen = card().seen_by_threads.emplace_back();
+  return seen;
+}
+
+void merge(VectorClock& into, const VectorClock& other) {
+  for (const auto& [queue, count] : other) into[queue] = std::max(into[queue], count);
+}
+
+Queue& queue_of(void* stream) {
+  selected_card();
+  demand(card().streams.contains(stream), "the stream is the default one, or has been destroyed");
+  return *static_cast<Queue*>(stream);
+}
+
+Marker& marker_of(void* event) {
+  selected_card();
+  demand(card().events.contains(event), "the event does not exist");
+  return *static_cast<Marker*>(event);
+}
+
+std::pair<const uintptr_t, Allocation>* allocation_at(uintptr_t address) {
+  auto next = card().allocations.upper_bound(address);
+  if (next == card().allocations.begin()) return nullptr;
+  --next;
+  return address <= next->first + next->second.bytes ? &*next : nullptr;
+}
+
+Allocation& allocation_of(const void* address, size_t bytes) {
+  const auto number = reinterpret_cast<uintptr_t>(address);
+  auto* found = allocation_at(number);
+  demand(found != nullptr && !found->second.freed, "the address is not in the card's memory");
+  demand(number + bytes <= found->first + found->second.bytes, "the bytes run past their allocation");
+  return found->second;
+}
+
+std::byte* on_host(const void* address) {
+  return reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(address) ^ card_tag);
+}
+
+size_t whole_pages(size_t bytes) { return (bytes + page - 1) / page * page; }
+
+void serve(Queue& queue) {
+  std::unique_lock lock(card().mutex);
+  while (true) {
+    queue.changed.wait(lock, [&] { return !queue.waiting.empty(); });
+    const Queue::Work work = std::move(queue.waiting.front());
+    queue.waiting.pop_front();
+    lock.unlock();
+    std::this_thread::sleep_until(work.due);
+    work.run();
+    lock.lock();
+    ++queue.done;
+    queue.changed.notify_all();
+  }
+}
+
+void await(const Marker& marker) {
+  std::unique_lock lock(card().mutex);
+  if (marker.queue != nullptr) marker.queue->changed.wait(lock, [&] { return marker.is_reached(); });
+}
+
+[[gnu::destructor]] void print_summary() {
+  if (card().opened < 0) return;
+  fmt::print(stderr, "simulated card {}: {} downloads, {} allocations\n", card().opened.load(), card().downloads.load(),
+             card().allocations.size());
+}
+
+}  // namespace
+
+void violation(const std::string& rule) {
+  fmt::print(stderr, "card double: {}\n", rule);
+  std::_Exit(70);
+}
+
+void demand(bool holds, const char* rule) {
+  if (!holds) violation(rule);
+}
+
+int injected_error(std::string_view function) {
+  const char* setting = std::getenv("CARD_DOUBLE_FAILS");
+  const std::vector<std::string> parts = split_list(setting != nullptr ? setting : "", ":");
+  return parts.size() == 2 && parts[0] == function ? std::stoi(parts[1]) : 0;
+}
+
+int count_cards(const char* variable) {
+  const char* list = std::getenv(variable);
+  return list == nullptr ? 8 : static_cast<int>(split_list(list).size());
+}
+
+void select_card(int index) {
+  int opened = -1;
+  demand(card().opened.compare_exchange_strong(opened, index) || opened == index,
+         "the process has opened a second card");
+  own_selection = index;
+}
+
+int selected_card() {
+  demand(own_selection >= 0, "this thread has selected no card, and so would open card 0");
+  return own_selection;
+}
+
+int64_t card_bytes() {
+  const char* bytes = std::getenv("CARD_DOUBLE_MEMORY");
+  return bytes != nullptr ? std::stoll(bytes) : int64_t{1} << 30U;
+}
+
+int64_t free_card_bytes() {
+  const std::scoped_lock lock(card().mutex);
+  return card_bytes() - card().used_bytes;
+}
+
+void* allocate_on_card(size_t bytes) {
+  selected_card();
+  if (static_cast<int64_t>(bytes) > free_card_bytes()) return nullptr;
+  const size_t mapped = whole_pages(bytes);
+  auto* pages = static_cast<std::byte*>(mmap(nullptr, mapped + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  demand(pages != MAP_FAILED && mprotect(pages, mapped, PROT_READ | PROT_WRITE) == 0, "the host is out of memory");
+  std::memset(pages, 0xFF, mapped);
+  const uintptr_t address = (reinterpret_cast<uintptr_t>(pages + mapped - bytes) / 256 * 256) | card_tag;
+  const std::scoped_lock lock(card().mutex);
+  card().allocations[address] = {bytes};
+  card().used_bytes += static_cast<int64_t>(bytes);
+  return reinterpret_cast<void*>(address);
+}
+
+void free_on_card(void* address) {
+  selected_card();
+  const std::scoped_lock lock(card().mutex);
+  const auto found = card().allocations.find(reinterpret_cast<uintptr_t>(address));
+  demand(found != card().allocations.end() && !found->second.freed, "this address cannot be freed");
+  Allocation& allocation = found->second;
+  demand(seen_by_thread()[allocation.last_user] >= allocation.last_use, "memory is freed while a stream may use it");
+  allocation.freed = true;
+  card().used_bytes -= static_cast<int64_t>(allocation.bytes);
+  void* pages = reinterpret_cast<void*>((found->first ^ card_tag) / page * page);
+  demand(mmap(pages, whole_pages(allocation.bytes), PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == pages,
+         "the host cannot give memory back");
+}
+
+void* create_stream() {
+  selected_card();
+  auto* queue = new Queue;  // Its work and its events may outlive the handle.
+  std::thread(serve, std::ref(*queue)).detach();
+  const std::scoped_lock lock(card().mutex);
+  return *card().streams.insert(queue).first;
+}
+
+void destroy_stream(void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  card().streams.erase(&queue_of(stream));
+}
+
+void* create_event() {
+  selected_card();
+  const std::scoped_lock lock(card().mutex);
+  return *card().events.insert(new Marker).first;
+}
+
+void destroy_event(void* event) {
+  const std::scoped_lock lock(card().mutex);
+  const std::unique_ptr<Marker> marker(&marker_of(event));
+  card().events.erase(event);
+}
+
+void record_event(void* event, void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  Queue& queue = queue_of(stream);
+  queue.follows[&queue] = queue.queued;
+  marker_of(event) = {&queue, queue.follows};
+}
+
+void wait_for_event(void* stream, void* event) {
+  Submission submission(stream);
+  const Marker marker = marker_of(event);
+  merge(queue_of(stream).follows, marker.follows);
+  submission.queue([marker] { await(marker); });
+}
+
+bool has_happened(void* event) {
+  const std::scoped_lock lock(card().mutex);
+  const Marker& marker = marker_of(event);
+  if (marker.is_reached()) merge(seen_by_thread(), marker.follows);
+  return marker.is_reached();
+}
+
+void synchronize_event(void* event) {
+  if (has_happened(event)) return;
+  await(*static_cast<Marker*>(event));
+  has_happened(event);
+}
+
+std::byte* reach_at_once(const void* address, size_t bytes) {
+  selected_card();
+  const std::scoped_lock lock(card().mutex);
+  const Allocation& allocation = allocation_of(address, bytes);
+  demand(seen_by_thread()[allocation.last_user] >= allocation.last_use, "memory is copied while a stream may use it");
+  return on_host(address);
+}
+
+void count_download() { ++card().downloads; }
+
+Submission::Submission(void* stream) : lock_(card().mutex), queue_(queue_of(stream)) {
+  merge(queue_.follows, seen_by_thread());
+}
+
+std::byte* Submission::reach(const void* address, size_t bytes) {
+  Allocation& allocation = allocation_of(address, bytes);
+  demand(allocation.last_user == &queue_ || queue_.follows[allocation.last_user] >= allocation.last_use,
+         "two streams use one block, and no event orders them");
+  allocation.last_user = &queue_;
+  allocation.last_use = queue_.queued + 1;
+  return on_host(address);
+}
+
+void Submission::reach_all(void* arguments, size_t bytes) {
+  for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
+    void* word = nullptr;
+    std::memcpy(&word, static_cast<std::byte*>(arguments) + at, sizeof word);
+    if (allocation_at(reinterpret_cast<uintptr_t>(word)) == nullptr) continue;
+    word = reach(word, 0);
+    std::memcpy(static_cast<std::byte*>(arguments) + at, &word, sizeof word);
+  }
+}
+
+void Submission::queue(std::function<void()> work) {
+  queue_.waiting.push_back({std::chrono::steady_clock::now() + lateness, std::move(work)});
+  ++queue_.queued;
+  queue_.changed.notify_all();
+}
+
+}  // namespace paddle_dp::doubles

@@ -1,0 +1,2 @@
+paddle_dp_program(paddle-dp-check *.cc)
+target_link_libraries(paddle-dp-check PRIVATE PaddleDP::executor paddle_dp_samples CLI11::CLI11)
