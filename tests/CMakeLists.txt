@@ -18,3 +18,6 @@ function(paddle_dp_test name)
 endfunction()
 
 paddle_dp_add_subfolders()
+
+find_package(Python3 REQUIRED)
+add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering.py)

@@ -67,6 +67,7 @@ Variable slice(const Variable& x, int axis, int64_t start, int64_t length) {
 
 std::vector<Variable> split(const Variable& x, int axis, const std::vector<int64_t>& lengths) {
   std::vector<Variable> parts;
+  parts.reserve(lengths.size());
   int64_t start = 0;
   for (const int64_t length : lengths) parts.push_back(slice(x, axis, std::exchange(start, start + length), length));
   require(start == x.size(axis), "split: the lengths add up to {}, not to axis {} of {}", start, axis, x.value());

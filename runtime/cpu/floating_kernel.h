@@ -30,5 +30,7 @@ void floating_kernel(const Primitive& primitive, const Stream& /*stream*/) {
 }  // namespace paddle_dp
 
 /// Registers the function template `kernel`, of float or double, as the CPU kernel of `Primitive`.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot stand in them.
 #define PADDLE_DP_FLOATING_KERNEL(Primitive, kernel) \
   KernelRegistration(DeviceKind::cpu, floating_kernel<Primitive, kernel<float>, kernel<double>>)
+// NOLINTEND(bugprone-macro-parentheses)
