@@ -14,12 +14,12 @@ Call all_gather_call(const Communicator& world, const Tensor& part, const Tensor
   require_alike(name, part, whole);
   std::vector<Slice> slices = slices_of(name, whole, lengths, world.size());
   require_part(name, part, whole, slices[world.rank()]);
-  return {
-      .id = {.count = whole.numel(), .lengths = hash_of(slices), .kind = CallKind::all_gather, .dtype = whole.dtype()},
-      .perform = perform_all_gather,
-      .output = whole,
-      .input = part,
-      .output_slices = std::move(slices)};
+  const uint32_t hash = hash_of(slices);
+  return {.id = {.count = whole.numel(), .lengths = hash, .kind = CallKind::all_gather, .dtype = whole.dtype()},
+          .perform = perform_all_gather,
+          .output = whole,
+          .input = part,
+          .output_slices = std::move(slices)};
 }
 
 }  // namespace

@@ -13,8 +13,9 @@ Call reduce_scatter_call(const Communicator& world, const Tensor& whole, const T
   require_alike(name, whole, part);
   std::vector<Slice> slices = slices_of(name, whole, lengths, world.size());
   require_part(name, part, whole, slices[world.rank()]);
+  const uint32_t hash = hash_of(slices);
   return {.id = {.count = whole.numel(),
-                 .lengths = hash_of(slices),
+                 .lengths = hash,
                  .kind = CallKind::reduce_scatter,
                  .dtype = whole.dtype(),
                  .op = op},

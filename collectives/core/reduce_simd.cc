@@ -39,15 +39,16 @@ HWY_NOINLINE void combine_few(const std::array<const T*, fan_in>& inputs, size_t
   const T* b = inputs[1];
   const T* c = inputs[2];
   const T* d = inputs[3];
-  if (used == 1) {
-    std::memmove(output, a, count * sizeof(T));
-  } else if (used == 2) {
+  if (used == 1) std::memmove(output, a, count * sizeof(T));
+  if (used == 2) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) output[i] = combine<op>(a[i], b[i]);
-  } else if (used == 3) {
+  }
+  if (used == 3) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) output[i] = combine<op>(combine<op>(a[i], b[i]), c[i]);
-  } else {
+  }
+  if (used == 4) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) output[i] = combine<op>(combine<op>(a[i], b[i]), combine<op>(c[i], d[i]));
   }
