@@ -29,7 +29,7 @@ Tensor repeating(int64_t first, int64_t length, DType dtype, const std::function
   std::vector<double> values(period);
   for (int64_t i = 0; i < period; ++i) values[i] = element(first + i);
   const Tensor once = Tensor::from(values).to(dtype);
-  const Tensor tensor = Tensor::empty({length}, dtype);
+  Tensor tensor = Tensor::empty({length}, dtype);
   for (int64_t at = 0; at < tensor.bytes(); at += once.bytes()) {
     std::memcpy(tensor.data<char>() + at, once.address(), std::min(once.bytes(), tensor.bytes() - at));
   }
