@@ -57,7 +57,7 @@ struct ClickStream::Plan {
   ClickLog log;
   Encoding encoding;
   DataLoaderOptions options;
-  int64_t windows;
+  int64_t window;
   int rank, ranks;
   Device device;
 };
@@ -97,7 +97,11 @@ class ClickStream::Pass {
 
  private:
   Range rows_in_window(const Lane& lane) const {
-    return Range{0, lane.samples()}.share(window_number_, plan_->windows);
+    const auto rows_before = [&, total = plan_->log.samples()](int64_t number) {
+      return static_cast<int64_t>(static_cast<__int128_t>(lane.samples()) * std::min(number * plan_->window, total) /
+                                  total);
+    };
+    return {rows_before(window_number_), rows_before(window_number_ + 1) - rows_before(window_number_)};
   }
 
   // With the window that holds the next sample.
@@ -136,9 +140,9 @@ ClickStream::ClickStream(const Communicator& world, ClickLog log, Encoding encod
   require(options.accumulate <= options.global_batch, "--accumulate {} is more than --batch {}", options.accumulate,
           options.global_batch);
   constexpr int64_t unshuffled_window = 1024;
-  const int64_t windows = (log.samples() - 1) / (options.shuffle ? shuffle_buffer : unshuffled_window) + 1;
+  const int64_t window = std::min(log.samples(), options.shuffle ? shuffle_buffer : unshuffled_window);
   plan_ = std::make_shared<Plan>(
-      Plan{std::move(log), std::move(encoding), options, windows, world.rank(), world.size(), world.device()});
+      Plan{std::move(log), std::move(encoding), options, window, world.rank(), world.size(), world.device()});
 }
 
 BatchSource ClickStream::epoch(int64_t number, int64_t first_step) const {

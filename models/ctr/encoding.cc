@@ -10,7 +10,7 @@ namespace {
 
 template <class T, class Value>
 Tensor one_for_each(const std::vector<Sample>& samples, const Value& value) {
-  const Tensor tensor = Tensor::empty({std::ssize(samples)}, dtype_of<T>());
+  Tensor tensor = Tensor::empty({std::ssize(samples)}, dtype_of<T>());
   std::ranges::transform(samples, tensor.data<T>(), value);
   return tensor;
 }
