@@ -1,5 +1,1 @@
-file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
-list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
-foreach(folder IN LISTS folders)
-  add_subdirectory(${folder})
-endforeach()
+paddle_dp_add_subfolders()

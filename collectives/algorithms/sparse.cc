@@ -6,7 +6,7 @@
 #include "collectives/core/group.h"
 #include "collectives/shm/uncached_copy.h"
 #include "runtime/base/check.h"
-#include "runtime/core/format.h"
+#include "runtime/core/row_groups.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/rows.h"
 
@@ -21,21 +21,6 @@ Tensor rows_like(const Tensor& table, int64_t length) {
 
 int64_t total_of(std::span<const int64_t> lengths) {
   return std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
-}
-
-// The outputs of `GroupRows`, cut to the groups that there are.
-struct RowGroups {
-  Tensor order, distinct, offsets;
-};
-
-RowGroups group_rows(const Tensor& rows, int64_t height) {
-  const int64_t n = rows.numel();
-  const GroupRows all{rows.contiguous(),         height,
-                      indices_like(rows, n),     indices_like(rows, n),
-                      indices_like(rows, n + 1), indices_like(rows, 1)};
-  launch(all);
-  const auto groups = static_cast<int64_t>(all.count.item());
-  return {all.order, all.distinct.slice(0, 0, groups), all.offsets.slice(0, 0, groups + 1)};
 }
 
 // Rows that have been grouped but not yet added, so that the sums can go straight to where they are sent from.
@@ -61,7 +46,7 @@ SelectedRows slice_of(const SelectedRows& sparse, int64_t start, int64_t length)
 }
 
 Unmerged group_unmerged(const SelectedRows& sparse) {
-  return {group_rows(sparse.rows, sparse.height), sparse.value, sparse.height};
+  return {group_equal_rows(sparse.rows, sparse.height), sparse.value, sparse.height};
 }
 
 void merge_into(const Unmerged& unmerged, const SelectedRows& room) {
@@ -138,7 +123,7 @@ SelectedRows sum_by_owners(const Communicator& world, const Unmerged& own, const
 void widen_to_all_touched(const Communicator& world, Unmerged& own, const Lengths& counts) {
   const Tensor rows = indices_like(own.table, total_of(counts));
   all_gather(world, own.groups.distinct, rows, counts);
-  const RowGroups touched = group_rows(rows, own.height);
+  const RowGroups touched = group_equal_rows(rows, own.height);
   const Tensor sorted_places = indices_like(rows, rows.numel());
   launch(GroupOfPosition{touched.offsets, sorted_places});
   const Tensor& places = rows;  // Of each gathered row among the touched ones.
@@ -196,10 +181,7 @@ SelectedRows sum_densely(const Communicator& world, Unmerged own, const Lengths&
 
 // Groups this rank's rows, with 16-bit values widened. The peers are told of a failure, so that they do not wait.
 Unmerged prepare(const Communicator& world, const SelectedRows& sparse, bool uses_rows) try {
-  require(sparse.rows && sparse.value && sparse.rows.dtype() == int64 && is_floating(sparse.value.dtype()) &&
-              sparse.value.rank() > 0 && sparse.rows.shape() == Shape{sparse.value.size(0)},
-          "a collective of SelectedRows needs int64[n] rows and a floating [n, ...] value, not {} and {}", sparse.rows,
-          sparse.value);
+  require_well_formed(sparse);
   const SelectedRows used = uses_rows ? sparse : slice_of(sparse, 0, 0);
   const Tensor table = as_table(used.value);
   return group_unmerged({used.rows, is_half(table.dtype()) ? table.to(float32) : table, used.height});

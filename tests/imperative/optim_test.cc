@@ -125,9 +125,10 @@ TEST(Optimizer, GroupsAndSchedulesScaleTheRate) {
   sgd.add_group({weight}, {.learning_rate_factor = 0.5});
   sgd.set_schedule(linear_schedule(4, 2));
   weight.set_gradient(Tensor::full({1}, -1));
-  std::vector<double> path;
-  for (int step = 0; step < 5; ++step) path.push_back((sgd.step(), weight.item()));
-  EXPECT_THAT(path, testing::ElementsAre(2, 6, 10, 12, 12));
+  for (const double expected : {2, 6, 10, 12, 12}) {
+    sgd.step();
+    EXPECT_EQ(weight.item(), expected);
+  }
   EXPECT_DOUBLE_EQ(cosine_schedule(10, 0, 0.2)(5), 0.6);
   EXPECT_DOUBLE_EQ(step_schedule(3, 0.5)(7), 0.25);
 }
