@@ -55,7 +55,7 @@ Tensor read_idx(const std::filesystem::path& path) {
   InputFile file(path);
   const Shape shape = read_idx_header(file);
   double claimed = 1;
-  for (const int64_t size : shape) claimed *= static_cast<double>(size);
+  for (const int64_t size : shape) claimed *= static_cast<double>(std::max<int64_t>(size, 1));
   constexpr double best_gzip_ratio = 1032;
   const auto stored = static_cast<double>(is_regular_file(path) ? file_size(path) : uint64_t{1} << 40);
   require<FileError>(claimed <= stored * (file.is_gzipped() ? best_gzip_ratio : 1),

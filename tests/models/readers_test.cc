@@ -44,6 +44,7 @@ TEST(Idx, DamageIsNamed) {
   EXPECT_THAT(error_in(idx_header({4}) + "12345"), HasSubstr("holds more than"));
   EXPECT_THAT(error_in(whole.substr(0, whole.size() - 3)), HasSubstr("gzip stream ends early"));
   EXPECT_THAT(error_in(idx_header({~0U, ~0U, ~0U})), HasSubstr("more than its 16 bytes can hold"));
+  EXPECT_THAT(error_in(idx_header({~0U, ~0U, ~0U, 0})), HasSubstr("bytes can hold"));
   EXPECT_THAT(error_in(gzipped(idx_header({1U << 30}))), HasSubstr("bytes can hold"));
 }
 
