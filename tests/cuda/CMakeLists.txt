@@ -28,4 +28,4 @@ set_tests_properties(gpu_on_doubles PROPERTIES
 paddle_dp_test(gpu_jobs_on_doubles jobs_test.cc ../jobs/two_hosts.cc)
 target_link_libraries(gpu_jobs_on_doubles_test PRIVATE paddle_dp_launcher nlohmann_json::nlohmann_json)
 add_dependencies(gpu_jobs_on_doubles_test
-  gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm)
+  gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm train-resnet)

@@ -63,6 +63,7 @@ INSTANTIATE_TEST_SUITE_P(OnDoubles, GpuRanks, testing::Values(2, 3, 8));
 
 TEST_F(GpuJob, TheOtherModelsTrainAsOnTheCpu) {
   expect_trains(2, mnist_training(folder, "--steps 2 --model cnn --amp fp16 --loss-scale 128"), 5e-3);
+  expect_trains(2, {built("bin/train-resnet"), "--data", write_images(folder), "--steps", "2", "--batch", "4"});
   expect_trains(
       2, text_training("train-gpt",
                        "--batch 3 --context 8 --depth 1 --width 16 --dropout 0.1 --held-out-windows 2 --sample 2"));

@@ -1,6 +1,6 @@
 # Doubles of the vendors' libraries. They do the cards' arithmetic, so they are optimised.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-add_compile_options(-O2 -ftree-vectorize -fvect-cost-model=cheap)
+add_compile_options(-O3)
 
 add_library(simulated_card OBJECT)
 paddle_dp_sources(simulated_card simulated_card.cc)

@@ -73,15 +73,15 @@ void check_moves(const Communicator& world, int64_t length, Findings& findings) 
   }
 }
 
-// Several are under way at once, and the inputs of those that copy are freed meanwhile.
+// Several are under way at once, while their inputs and scratch room are freed and new ones of those sizes are made.
 void check_started(const Communicator& world, Findings& findings) {
   const int64_t length = 1000 * world.size();
   std::vector<Tensor> parts;
   std::vector<Work> started;
-  for (int i = 0; i < 4; ++i) {
-    parts.push_back(Tensor::empty({1000}, float32, world.device()));
+  for (const DType dtype : {float32, float32, float16, float16, float32}) {
+    parts.push_back(Tensor::empty({1000}, dtype, world.device()));
     started.push_back(
-        start_reduce_scatter(world, input_of(world.rank(), length, float32).to(world.device()), parts.back()));
+        start_reduce_scatter(world, input_of(world.rank(), length, dtype).to(world.device()), parts.back()));
   }
   for (const Work& work : started) work.wait();
   const Tensor expected = own_part(world, reduced_inputs(world.size(), length, float32, ReduceOp::sum));
