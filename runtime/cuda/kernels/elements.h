@@ -67,5 +67,7 @@ void floating_kernel(const Primitive& op, const Stream& stream) {
 }  // namespace paddle_dp::cuda
 
 /// Registers the function template `kernel`, of float or double, as the GPU kernel of `Primitive`.
+// NOLINTBEGIN(bugprone-macro-parentheses): a template name takes none.
 #define PADDLE_DP_GPU_KERNEL(Primitive, kernel) \
   KernelRegistration(DeviceKind::gpu, floating_kernel<Primitive, kernel<float>, kernel<double>>)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -95,7 +95,8 @@ struct ncclComm {
   }
 
   void launch() {
-    std::ranges::stable_partition(group, [](const Transfer& transfer) { return transfer.kind == Transfer::send; });
+    std::stable_partition(group.begin(), group.end(),
+                          [](const Transfer& transfer) { return transfer.kind == Transfer::send; });
     Submission submission(stream);
     for (Transfer& transfer : group) {
       if (transfer.input != nullptr) transfer.input = submission.reach(transfer.input, transfer.bytes());
