@@ -1,5 +1,6 @@
 find_package(glog CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(OpenSSL 3 REQUIRED)
 # Debian's CMake package for oneDNN demands OpenCL's headers, which the CPU engine does not need.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
@@ -13,7 +14,8 @@ paddle_dp_vectorised(cpu/*_simd.cc)
 target_include_directories(paddle_dp_runtime SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(paddle_dp_runtime
   PUBLIC PaddleDP::base
-  PRIVATE ${DNNL_LIBRARY} hwy::hwy Eigen3::Eigen OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json)
+  PRIVATE ${DNNL_LIBRARY} hwy::hwy Eigen3::Eigen OpenMP::OpenMP_CXX nlohmann_json::nlohmann_json
+          OpenSSL::Crypto PkgConfig::xxhash)
 
 paddle_dp_module(xpu xpu/*.cc)
 target_link_libraries(paddle_dp_xpu PRIVATE PaddleDP::runtime ${CMAKE_DL_LIBS})

@@ -16,10 +16,11 @@ struct DataLoader::Sharding {
   }
 
   // `order` is empty for the file's order.
-  std::vector<Batch> load_step(Range positions, const std::vector<int64_t>& order, const Generator& rng) const {
+  std::vector<Batch> load_step(Range positions, int share, int shares, const std::vector<int64_t>& order,
+                               const Generator& rng) const {
     std::vector<Batch> parts;
     for (int64_t part = 0; part < std::min(options.accumulate, positions.length); ++part) {
-      const Range own = positions.share(part, options.accumulate).share(rank, ranks);
+      const Range own = positions.share(part, options.accumulate).share(share, shares);
       std::vector<int64_t> ids(own.length);
       for (int64_t i = 0; i < own.length; ++i) ids[i] = order.empty() ? own.first + i : order[own.first + i];
       parts.push_back(Batch{dataset->load({ids, rng}), Tensor::from(ids)}.to(device));
@@ -38,16 +39,24 @@ DataLoader::DataLoader(const Communicator& world, std::shared_ptr<const Dataset>
 }
 
 BatchSource DataLoader::epoch(int64_t number) const {
-  const DataLoaderOptions& options = sharding_->options;
-  const Generator of_epoch = Generator(options.seed).fork(number);
-  const auto order = std::make_shared<const std::vector<int64_t>>(
-      of_epoch.fork(0).permutation(options.shuffle ? sharding_->dataset->size() : 0));
-  BatchSource source = [sharding = sharding_, order, rng = of_epoch.fork(1), done = int64_t{0}]() mutable {
-    const Range positions{done, std::min(sharding->options.global_batch, sharding->samples() - done)};
-    done += positions.length;
-    return sharding->load_step(positions, *order, rng);
-  };
-  return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
+  return seekable([sharding = sharding_, number](int64_t first_step) {
+    const DataLoaderOptions& options = sharding->options;
+    const Generator of_epoch = Generator(options.seed).fork(number);
+    const auto order = std::make_shared<const std::vector<int64_t>>(
+        of_epoch.fork(0).permutation(options.shuffle ? sharding->dataset->size() : 0));
+    const auto open_share = [&](int share, int shares) -> BatchSource {
+      return [=, rng = of_epoch.fork(1),
+              done = std::min(first_step * options.global_batch, sharding->samples())]() mutable {
+        const Range positions{done, std::min(sharding->options.global_batch, sharding->samples() - done)};
+        done += positions.length;
+        return sharding->load_step(positions, share, shares, *order, rng);
+      };
+    };
+    BatchSource source = options.shards == 0 ? open_share(sharding->rank, sharding->ranks)
+                                             : in_shards(options.shards, sharding->rank, sharding->ranks,
+                                                         [&](int shard) { return open_share(shard, options.shards); });
+    return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
+  });
 }
 
 int64_t DataLoader::steps_per_epoch() const {

@@ -1,5 +1,6 @@
 #include "executor/parallel/buckets.h"
 
+#include "executor/parallel/fixed_order.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
@@ -79,15 +80,17 @@ void Buckets::note_ready(size_t bucket) {
 
 const Tensor& Buckets::completed_buffer(size_t bucket) const {
   for (const Variable& parameter : buckets_[bucket].parameters) {
-    if (std::holds_alternative<std::monostate>(parameter.gradient())) Access::leaf(parameter).home.fill(0);
+    // Only the negative zero leaves every term as it is.
+    if (std::holds_alternative<std::monostate>(parameter.gradient())) Access::leaf(parameter).home.fill(-0.0);
   }
   return buckets_[bucket].buffer;
 }
 
-void Buckets::finish() {
+void Buckets::finish(bool in_fixed_order) {
   overlapping_ = false;
   for (size_t bucket = started_.size(); bucket < buckets_.size(); ++bucket)
-    all_reduce(world_, completed_buffer(bucket));
+    in_fixed_order ? sum_in_fixed_order(world_, completed_buffer(bucket))
+                   : all_reduce(world_, completed_buffer(bucket));
   for (const Work& work : std::exchange(started_, {})) work.wait();
 }
 

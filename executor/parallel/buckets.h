@@ -20,7 +20,7 @@ class Buckets {
   /// Says that the next backward is the step's last, so that it may start the sum of each bucket that it completes.
   void expect_last_backward();
   /// Sums the remaining buckets, with zeros for gradients that this rank lacks, and waits for all.
-  void finish();
+  void finish(bool in_fixed_order);
   /// Waits for the sums that a dropped step has started, and starts no more.
   void abandon() noexcept;
 

@@ -1,6 +1,8 @@
 #include <paddle_dp/data_parallel.h>
 
+#include "executor/checkpoint/checkpointer.h"
 #include "executor/parallel/transaction.h"
+#include "runtime/base/check.h"
 
 namespace paddle_dp {
 
@@ -21,7 +23,23 @@ DataParallel::DataParallel(const Communicator& world, const nn::Module& model, c
                            const DataParallelOptions& options)
     : replica_(std::make_shared<Replica>(world, model, optimizer, options)) {}
 
-DataParallel::Steps DataParallel::steps(BatchSource source) const { return {*this, std::move(source)}; }
+DataParallel::Steps DataParallel::steps(BatchSource source) const {
+  DataPosition& position = replica_->position;
+  if (!std::exchange(replica_->has_begun_steps, true) && !replica_->resumed_from.empty()) {
+    skip_steps(source, position.step);
+  } else if (std::exchange(position.step, 0) > 0 && !replica_->was_stopped) {
+    ++position.epoch;  // The caller has left the last one early.
+  }
+  return {*this, std::move(source)};
+}
+
+void DataParallel::save_checkpoint() const {
+  require(!replica_->has_open_step, "save_checkpoint: a step is open; commit it first");
+  if (replica_->checkpoints) replica_->checkpoints->save();
+}
+
+const std::filesystem::path& DataParallel::resumed_from() const { return replica_->resumed_from; }
+DataPosition DataParallel::position() const { return replica_->position; }
 
 Step DataParallel::open_step(std::vector<Batch> parts) const {
   return Step(std::make_unique<Transaction>(replica_, std::move(parts)));
@@ -43,8 +61,14 @@ void DataParallel::Steps::advance() {
   current_ = parallel_.open_step(source_());
   Replica& replica = *parallel_.replica_;
   replica.was_stopped = current_->transaction_->stop_was_requested();
-  if (replica.was_stopped) replica.stop_requested = false;
-  if (replica.was_stopped || current_->transaction_->samples() == 0) current_.reset();
+  if (!replica.was_stopped && current_->transaction_->samples() > 0) return;
+  current_.reset();
+  if (replica.was_stopped) {
+    replica.stop_requested = false;
+    parallel_.save_checkpoint();
+  } else {
+    replica.position = {replica.position.epoch + 1, 0};
+  }
 }
 
 }  // namespace paddle_dp

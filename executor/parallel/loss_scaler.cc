@@ -7,7 +7,7 @@
 
 namespace paddle_dp {
 
-LossScaler::LossScaler(const LossScalerOptions& options) : options_(options), scale_(options.initial_scale) {
+LossScaler::LossScaler(const LossScalerOptions& options) : options_(options), progress_{options.initial_scale} {
   for (const double scale : {options.initial_scale, options.min_scale, options.max_scale}) {
     require(scale >= FLT_MIN && scale <= FLT_MAX, "a loss scale must be a positive float32, not {}", scale);
   }
@@ -19,28 +19,29 @@ LossScaler::LossScaler(const LossScalerOptions& options) : options_(options), sc
   require(options.growth_interval > 0 && options.patience > 0,
           "a loss scaler's growth interval and patience must be positive, not {} and {}", options.growth_interval,
           options.patience);
-  options_.min_scale = std::min(options.min_scale, scale_);
-  options_.max_scale = std::max(options.max_scale, scale_);
+  options_.min_scale = std::min(options.min_scale, scale());
+  options_.max_scale = std::max(options.max_scale, scale());
 }
 
-Variable LossScaler::scaled(const Loss& loss) const { return loss.mean() * scale_; }
+Variable LossScaler::scaled(const Loss& loss) const { return loss.mean() * scale(); }
 
 UpdateResult LossScaler::step(const Optimizer& optimizer) {
-  const UpdateResult result = optimizer.step({.gradient_scale = 1 / scale_, .skip_overflow = true});
+  const UpdateResult result = optimizer.step({.gradient_scale = 1 / scale(), .skip_overflow = true});
   update(!result.applied);
   require<Error>(!is_stuck(), "gradients were not finite in {} steps in a row at the lowest loss scale, {}",
-                 overflows_at_floor_, scale_);
+                 progress_.overflows_at_floor, scale());
   return result;
 }
 
 void LossScaler::update(bool overflowed) {
-  const double before = scale_;
-  good_steps_ = overflowed ? 0 : (good_steps_ + 1) % options_.growth_interval;
-  if (good_steps_ == 0) {
-    scale_ =
-        std::clamp(scale_ * (overflowed ? options_.backoff : options_.growth), options_.min_scale, options_.max_scale);
+  auto& [scale, good_steps, overflows_at_floor] = progress_;
+  const double before = scale;
+  good_steps = overflowed ? 0 : (good_steps + 1) % options_.growth_interval;
+  if (good_steps == 0) {
+    scale =
+        std::clamp(scale * (overflowed ? options_.backoff : options_.growth), options_.min_scale, options_.max_scale);
   }
-  overflows_at_floor_ = overflowed && scale_ == before ? overflows_at_floor_ + 1 : 0;
+  overflows_at_floor = overflowed && scale == before ? overflows_at_floor + 1 : 0;
 }
 
 }  // namespace paddle_dp

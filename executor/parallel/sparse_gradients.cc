@@ -2,6 +2,7 @@
 
 #include <paddle_dp/collectives.h>
 
+#include "executor/parallel/fixed_order.h"
 #include "imperative/autograd/node.h"
 
 namespace paddle_dp {
@@ -22,7 +23,7 @@ SelectedRows no_rows_of(const Variable& table) {
 
 }  // namespace
 
-void sum_sparse_gradients(const Communicator& world, const std::vector<Variable>& parameters) {
+void sum_sparse_gradients(const Communicator& world, const std::vector<Variable>& parameters, bool in_fixed_order) {
   std::vector<Variable> tables;
   std::vector<uint8_t> forms;
   for (const Variable& parameter : parameters) {
@@ -39,11 +40,13 @@ void sum_sparse_gradients(const Communicator& world, const std::vector<Variable>
     autograd::Leaf& leaf = autograd::Access::leaf(tables[i]);
     if (form_of(leaf.gradient) == GradientForm::absent) leaf.gradient = no_rows_of(tables[i]);
     if (form == GradientForm::sparse) {
-      leaf.gradient = all_reduce(world, std::get<SelectedRows>(leaf.gradient));
+      const auto& own = std::get<SelectedRows>(leaf.gradient);
+      leaf.gradient = in_fixed_order ? sum_in_fixed_order(world, own) : all_reduce(world, own);
       leaf.merged = true;
     } else {
       leaf.gradient = autograd::dense_gradient(leaf.gradient);
-      all_reduce(world, std::get<Tensor>(leaf.gradient));
+      const auto& own = std::get<Tensor>(leaf.gradient);
+      in_fixed_order ? sum_in_fixed_order(world, own) : all_reduce(world, own);
     }
   }
 }

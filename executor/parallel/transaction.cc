@@ -4,6 +4,7 @@
 
 #include <paddle_dp/ops.h>
 
+#include "executor/checkpoint/checkpointer.h"
 #include "executor/parallel/sparse_gradients.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
@@ -12,9 +13,6 @@
 
 namespace paddle_dp {
 namespace {
-
-// The closing's first numbers. One squared norm for each parameter follows, then one use for each.
-enum ClosingField : uint8_t { closing_loss, closing_count, closing_vetoes, closing_fields };
 
 // The elements of a parameter's summed gradient: undefined if it has none.
 Tensor summed_values(const Variable& parameter) {
@@ -28,7 +26,9 @@ Tensor summed_values(const Variable& parameter) {
 Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts)
     : replica_(std::move(replica)), parts_(std::move(parts)) {
   require(!replica_->has_open_step, "DataParallel: the previous step is still open; commit it first");
-  std::array<int64_t, 2> opening{0, replica_->stop_requested ? 1 : 0};
+  if (replica_->shards > 0) require_own_shards();
+  const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
+  std::array<int64_t, 3> opening{0, replica_->stop_requested ? 1 : 0, wants_save ? 1 : 0};
   for (Batch& part : parts_) {
     require(part.ids || part.fields.empty(), "DataParallel: a batch needs its samples' ids, which also count them");
     opening[0] += part.size();
@@ -37,11 +37,14 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   all_reduce(replica_->world, Tensor::wrap<int64_t>(opening));
   samples_ = opening[0];
   stop_requested_ = opening[1] > 0;
+  if (opening[2] > 0 && replica_->checkpoints) replica_->checkpoints->start_save();
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
   replica_->refresh_buckets();
   replica_->optimizer.zero_grad();
   context_.step = replica_->steps_taken;
-  context_.defer = [this](std::function<void()> change) { deferred_.push_back(std::move(change)); };
+  context_.defer = [this](std::function<void()> change) {
+    if (shard_ == 0) deferred_.push_back(std::move(change));  // The running statistics are the first shard's.
+  };
   if (!replica_->layers.is_idle()) context_.sum_across_ranks = std::bind_front(&LayerExchange::sum, &replica_->layers);
   replica_->has_open_step = true;
 }
@@ -63,7 +66,29 @@ void Transaction::require_open(std::string_view call) const {
   require(!closing_, "{}: this step's gradients have been summed already", call);
 }
 
+void Transaction::require_own_shards() const {
+  const Range own = replica_->own_shards;
+  int64_t lowest = own.first;
+  for (const Batch& part : parts_) {
+    require(part.shard >= lowest && part.shard < own.first + own.length,
+            "a reproducible run needs its batches in {} logical shards, and this data does not come so",
+            replica_->shards);
+    lowest = *part.shard;
+  }
+}
+
+void Transaction::end_shards_before(int64_t shard) {
+  const Range own = replica_->own_shards;
+  while (own.first + shard_sums_.count() < shard) shard_sums_.end_shard(shard_sums_.count() + 1 == own.length);
+}
+
 const Batch& Transaction::enter_part(size_t index) {
+  if (replica_->shards > 0) {
+    require(parts_[index].shard >= shard_, "a reproducible step goes through its parts only once");
+    shard_ = *parts_[index].shard;
+    end_shards_before(shard_);
+    set_cpu_threads(1);  // oneDNN's sums depend on its threads.
+  }
   context_.sample_ids = parts_[index].ids;
   context_.random_calls.clear();
   PartContext::current() = &context_;
@@ -72,15 +97,15 @@ const Batch& Transaction::enter_part(size_t index) {
 
 void Transaction::leave_part() {
   if (PartContext::current() == &context_) PartContext::current() = nullptr;
+  if (replica_->shards > 0) set_cpu_threads(threads_at_start_);
 }
 
 void Transaction::backward(const Loss& loss) {
   require_open("backward");
   require(backward_calls_ < parts_.size(),
           "backward: called more often than the step has parts, {}; add the losses first", parts_.size());
-  if (++backward_calls_ == parts_.size()) replica_->buckets->expect_last_backward();
-  loss_sums_.push_back(loss.sum().value());
-  loss_counts_.push_back(loss.count());
+  if (++backward_calls_ == parts_.size() && replica_->shards == 0) replica_->buckets->expect_last_backward();
+  losses_.push_back({loss.sum().value(), loss.count(), shard_});
   require(!NoGrad::is_active(), "backward: called under NoGrad");
   if (!loss.sum().requires_grad()) return;  // This rank's branch used no parameter.
   loss.sum().backward(
@@ -92,22 +117,27 @@ void Transaction::veto() {
   vetoed_ = true;
 }
 
-// This rank's terms of the closing, less the uses, on the CPU.
+int64_t Transaction::loss_fields() const { return 2 * std::max(replica_->shards, 1); }
+
+// This rank's terms of the closing, on the CPU: each shard's loss and count, and each parameter's squared norm. Room
+// follows for each parameter's use, and the vetoes. In a reproducible run, only one rank adds to each number.
 Tensor Transaction::measure(bool with_norms) const {
   const Communicator& world = replica_->world;
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
-  const Tensor terms = Tensor::zeros({closing_fields + 2 * std::ssize(parameters)}, float64, world.device());
-  const auto add = [&](ClosingField field, const Tensor& term) {
+  const Tensor terms = Tensor::zeros({loss_fields() + 2 * std::ssize(parameters) + 1}, float64, world.device());
+  const auto add = [&](int64_t field, const Tensor& term) {
     const Tensor total = terms.slice(0, field, 1);
     launch(Map<fn::Add>{{}, {total, term.to(total.device()).reshape({1})}, total});
   };
-  for (const Tensor& sum : loss_sums_) add(closing_loss, sum);
-  for (const Tensor& count : loss_counts_) add(closing_count, count);
+  for (const PartLoss& loss : losses_) add(2 * loss.shard, loss.sum), add(2 * loss.shard + 1, loss.count);
   if (with_norms) {
-    SumSquares squares{.output = terms.slice(0, closing_fields, std::ssize(parameters))};
-    for (const Variable& parameter : parameters) {
-      const Tensor values = summed_values(parameter);
-      squares.inputs.push_back(values ? own_part(world, values.reshape({values.numel()})) : terms.slice(0, 0, 0));
+    SumSquares squares{.output = terms.slice(0, loss_fields(), std::ssize(parameters))};
+    for (int64_t i = 0; i < std::ssize(parameters); ++i) {
+      const Tensor values = summed_values(parameters[i]);
+      const Tensor flat = values ? values.reshape({values.numel()}) : terms.slice(0, 0, 0);
+      squares.inputs.push_back(replica_->shards == 0
+                                   ? own_part(world, flat)
+                                   : flat.slice(0, 0, i % world.size() == world.rank() ? flat.numel() : 0));
     }
     launch(squares);
   }
@@ -118,13 +148,14 @@ Transaction::Closing Transaction::close(bool with_norms) {
   leave_part();
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
   replica_->layers.finish_step();
-  replica_->buckets->finish();
-  sum_sparse_gradients(replica_->world, parameters);
+  end_shards_before(replica_->own_shards.first + replica_->own_shards.length);
+  replica_->buckets->finish(replica_->shards > 0);
+  sum_sparse_gradients(replica_->world, parameters, replica_->shards > 0);
 
   const Tensor exchange = measure(with_norms);
   const std::span<double> terms = exchange.values<double>();
-  const std::span<double> uses = terms.last(parameters.size());
-  terms[closing_vetoes] = vetoed_ ? 1 : 0;
+  const std::span<double> uses = terms.subspan(loss_fields() + parameters.size());
+  terms.back() = vetoed_ ? 1 : 0;
   for (size_t i = 0; i < parameters.size(); ++i) {
     uses[i] = std::holds_alternative<std::monostate>(parameters[i].gradient()) ? 0 : 1;
   }
@@ -134,8 +165,9 @@ Transaction::Closing Transaction::close(bool with_norms) {
     autograd::Leaf& leaf = autograd::Access::leaf(parameters[i]);
     if (uses[i] > 0 && leaf.home) leaf.gradient = leaf.home;
   }
-  Closing closing{{terms[closing_loss], terms[closing_count]}, terms[closing_vetoes] > 0};
-  if (with_norms) closing.squared_norms.assign(terms.begin() + closing_fields, uses.begin());
+  Closing closing{.vetoed = terms.back() > 0};
+  for (int64_t field = 0; field < loss_fields(); field += 2) closing.loss.add(Mean{terms[field], terms[field + 1]});
+  if (with_norms) closing.squared_norms.assign(terms.begin() + loss_fields(), uses.begin());
   closing.gradient_scale = static_cast<double>(std::max<int64_t>(samples_, 1)) / loss_scale_ /
                            (closing.loss.count > 0 ? closing.loss.count : 1);
   return closing;
@@ -168,8 +200,7 @@ StepResult Transaction::commit() {
     if (scaler) scaler->update(!update.applied);
   }
   for (size_t i = 0; result.applied && i < deferred_.size(); ++i) deferred_[i]();
-  ++replica_->steps_taken;
-  replica_->steps_skipped += result.applied ? 0 : 1;
+  replica_->end_step(result.applied);
   if (scaler && scaler->is_stuck()) fail_stuck();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   return result;
@@ -177,8 +208,9 @@ StepResult Transaction::commit() {
 
 void Transaction::fail_stuck() const {
   const auto is_bad = [](double value) { return !std::isfinite(value); };
-  const std::vector<double> losses =
-      all_gather(replica_->world, measure(false).slice(0, closing_loss, 1)).to_vector<double>();
+  double own_loss = 0;
+  for (const PartLoss& loss : losses_) own_loss += loss.sum.item();
+  const std::vector<double> losses = all_gather(replica_->world, Tensor::from<double>({own_loss})).to_vector<double>();
   const auto bad_loss = std::ranges::find_if(losses, is_bad);
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
   const auto bad_parameter = std::ranges::find_if(parameters, [&](const Variable& parameter) {

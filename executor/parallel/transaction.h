@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "executor/parallel/fixed_order.h"
 #include "executor/parallel/replica.h"
 #include "imperative/autograd/part_context.h"
 
@@ -9,10 +10,13 @@ namespace paddle_dp {
 
 /// One step on one rank. Two small exchanges make it one transaction for all ranks.
 ///
-/// The opening sums the samples and the requests to stop. Backward then weighs each loss by scale / samples, and
-/// buckets carry plain sums. The closing sums the losses, their true count, the vetoes, which parameters were used,
+/// The opening sums the samples and the requests to stop or to save. Backward then weighs each loss by scale / samples,
+/// and buckets carry plain sums. The closing sums the losses, their true count, the vetoes, which parameters were used,
 /// and each rank's share of the summed gradients' squares. Every rank draws the same conclusion from it, and only
 /// then does anything lasting change.
+///
+/// In a reproducible run, the parts come shard by shard. Each shard is computed as if alone, on one thread, and every
+/// sum over shards has a fixed order.
 class Transaction {
  public:
   /// Collective: the opening.
@@ -41,6 +45,14 @@ class Transaction {
     double gradient_scale = 0;          // Turns the summed gradients into the true ones.
   };
 
+  struct PartLoss {
+    Tensor sum, count;
+    int shard;
+  };
+
+  void require_own_shards() const;
+  void end_shards_before(int64_t shard);
+  int64_t loss_fields() const;
   void require_open(std::string_view call) const;
   void leave_part();
   Tensor measure(bool with_norms) const;
@@ -56,7 +68,10 @@ class Transaction {
   int64_t samples_ = 0;
   double loss_scale_ = 1;
   size_t backward_calls_ = 0;
-  std::vector<Tensor> loss_sums_, loss_counts_;  // Read at the closing, so that a card is waited for once.
+  int shard_ = 0;
+  ShardSums shard_sums_{replica_->optimizer.parameters()};
+  const int threads_at_start_ = cpu_threads();
+  std::vector<PartLoss> losses_;  // Read at the closing, so that a card is waited for once.
   std::vector<std::function<void()>> deferred_;
   std::optional<Closing> closing_;
   bool stop_requested_ = false, vetoed_ = false, committed_ = false;

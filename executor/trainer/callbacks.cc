@@ -7,47 +7,68 @@
 namespace paddle_dp {
 namespace {
 
-class BestScore {
- public:
-  explicit BestScore(Goal goal) : goal_(std::move(goal)) {}
-
+// The best epoch so far.
+struct BestEpoch {
   bool is_beaten_by(const Scores& scores) {
-    const auto score = scores.find(goal_.score);
+    const auto score = scores.find(goal.score);
     require(score != scores.end(), "the epoch has no score '{}' to watch; has fit been given validation data?",
-            goal_.score);
-    const double cost = goal_.maximise ? -score->second : score->second;
-    const bool is_better = cost < lowest_cost_;
-    if (is_better) lowest_cost_ = cost;
+            goal.score);
+    const double its_cost = goal.maximise ? -score->second : score->second;
+    const bool is_better = its_cost < cost;
+    if (is_better) cost = its_cost;
+    epochs_since = is_better ? 0 : epochs_since + 1;
     return is_better;
   }
 
- private:
-  Goal goal_;
-  double lowest_cost_ = INFINITY;
+  Goal goal;
+  double cost = INFINITY;
+  int64_t epochs_since = 0;
+  NamedTensors weights{};
 };
+
+ExtraState saved_best_epoch(const std::string& callback, const std::shared_ptr<BestEpoch>& best) {
+  static constexpr const char* standing = "#standing";  // Beside the weights' names.
+  const auto save = [best] {
+    NamedTensors saved = best->weights;
+    saved[standing] = Tensor::from<double>({best->cost, static_cast<double>(best->epochs_since)});
+    return saved;
+  };
+  const auto restore = [best](const NamedTensors& saved) {
+    const std::vector<double> numbers = saved.at(standing).to_vector<double>();
+    *best = {best->goal, numbers.at(0), static_cast<int64_t>(numbers.at(1)), saved};
+    best->weights.erase(standing);
+  };
+  return {callback + '.' + best->goal.score, save, restore};
+}
 
 }  // namespace
 
 Callback early_stopping(const Goal& goal, int64_t patience) {
   require(patience > 0, "early_stopping: the patience must be positive, not {}", patience);
-  return {.after_epoch = [best = BestScore(goal), patience, idle = int64_t{0}](const Trainer& trainer,
-                                                                               const Scores& scores) mutable {
-    idle = best.is_beaten_by(scores) ? 0 : idle + 1;
-    if (idle >= patience) trainer.parallel().request_stop();
-  }};
+  const auto best = std::make_shared<BestEpoch>(BestEpoch{goal});
+  const auto stop_if_idle = [best, patience](const Trainer& trainer) {
+    if (best->epochs_since >= patience) trainer.parallel().request_stop();
+  };
+  return {.after_epoch =
+              [best, stop_if_idle](const Trainer& trainer, const Scores& scores) {
+                if (!best->is_beaten_by(scores)) stop_if_idle(trainer);
+              },
+          .before_fit = stop_if_idle,
+          .state = saved_best_epoch("early_stopping", best)};
 }
 
 Callback restore_best_model(const Goal& goal) {
-  const auto weights = std::make_shared<NamedTensors>();
+  const auto best = std::make_shared<BestEpoch>(BestEpoch{goal});
   return {.after_epoch =
-              [best = BestScore(goal), weights](const Trainer& trainer, const Scores& scores) mutable {
-                if (!best.is_beaten_by(scores)) return;
-                for (const auto& [name, tensor] : trainer.model().state()) (*weights)[name] = tensor.clone();
+              [best](const Trainer& trainer, const Scores& scores) {
+                if (!best->is_beaten_by(scores)) return;
+                for (const auto& [name, tensor] : trainer.model().state()) best->weights[name] = tensor.clone();
               },
           .after_fit =
-              [weights](const Trainer& trainer) {
-                if (!weights->empty()) trainer.model().load_state(*weights);
-              }};
+              [best](const Trainer& trainer) {
+                if (!best->weights.empty()) trainer.model().load_state(best->weights);
+              },
+          .state = saved_best_epoch("best_model", best)};
 }
 
 }  // namespace paddle_dp

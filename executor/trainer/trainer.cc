@@ -57,6 +57,17 @@ Tensor rows_in_order_of(const Tensor& ids, const Tensor& rows) {
   return embedding(rows, Tensor::from(order)).value();
 }
 
+ExtraState saved_mean(const std::string& name, const std::shared_ptr<Mean>& mean) {
+  return {name,
+          [mean] {
+            return NamedTensors{{"loss", Tensor::from<double>({mean->sum, mean->count})}};
+          },
+          [mean](const NamedTensors& saved) {
+            const std::vector<double> terms = saved.at("loss").to_vector<double>();
+            *mean = {terms.at(0), terms.at(1)};
+          }};
+}
+
 }  // namespace
 
 struct Trainer::State {
@@ -66,6 +77,7 @@ struct Trainer::State {
   Task task;
   TrainerOptions options;
   DataParallel parallel;
+  std::shared_ptr<Mean> epoch_loss;
   int64_t epochs = 0;
 
   template <class Hook, class... Arguments>
@@ -94,30 +106,43 @@ struct Trainer::State {
 
 Trainer::Trainer(const Communicator& world, const nn::Module& model, const Optimizer& optimizer, Task task,
                  TrainerOptions options) {
+  const auto loss = std::make_shared<Mean>();
+  std::vector<ExtraState>& extras = options.parallel.checkpoints.extras;
+  extras.push_back(saved_mean("trainer", loss));
+  for (const Callback& callback : options.callbacks) {
+    if (callback.state) extras.push_back(*callback.state);
+  }
   const DataParallel parallel(world, model, optimizer, options.parallel);
-  state_ = std::make_shared<State>(State{world, model, optimizer, std::move(task), std::move(options), parallel});
+  state_ = std::make_shared<State>(
+      State{world, model, optimizer, std::move(task), std::move(options), parallel, loss, parallel.position().epoch});
 }
 
 void Trainer::fit(const Epochs& data, const FitOptions& options) const {
   State& state = *state_;
   const auto has_steps_left = [&] { return state.parallel.steps_taken() < options.steps.value_or(INT64_MAX); };
   sharing_failure(state, [&] {
+    state.call_back(&Callback::before_fit, *this);
     while (state.epochs < options.epochs.value_or(INT64_MAX) && has_steps_left()) {
-      const int64_t steps_before = state.parallel.steps_taken();
-      Mean loss;
-      for (Step& step : state.parallel.steps(data(state.epochs))) {
+      DataParallel::Steps steps = state.parallel.steps(data(state.epochs));
+      bool has_samples = state.parallel.position().step > 0;
+      if (!has_samples) *state.epoch_loss = {};
+      for (Step& step : steps) {
         const StepResult result = state.take(step);
-        loss.add(result.loss);
+        has_samples = true;
+        state.epoch_loss->add(result.loss);
         state.call_back(&Callback::after_step, *this, result);
-        if (!has_steps_left()) break;
+        if (has_steps_left()) continue;
+        state.parallel.save_checkpoint();  // Before the callbacks take this for the epoch's end: a longer run goes on.
+        break;
       }
       if (state.parallel.was_stopped()) break;
-      require(state.parallel.steps_taken() > steps_before, "fit: epoch {} has no samples", state.epochs + 1);
+      require(has_samples, "fit: epoch {} has no samples", state.epochs + 1);
       ++state.epochs;
       Scores scores = options.validation ? evaluate(options.validation(0)) : Scores{};
-      scores["train_loss"] = loss.value();
+      scores["train_loss"] = state.epoch_loss->value();
       state.call_back(&Callback::after_epoch, *this, scores);
     }
+    state.parallel.save_checkpoint();
     state.call_back(&Callback::after_fit, *this);
   });
 }

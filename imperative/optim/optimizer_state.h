@@ -23,7 +23,14 @@ struct PlannedUpdate {
   rule::Preparation preparation;
 };
 
+/// What checkpoints call a rule, and each tensor of a slot's `state`.
+struct OptimizerRule {
+  std::string name;
+  std::vector<std::string> state_names{};
+};
+
 struct Optimizer::State {
+  OptimizerRule rule;
   double learning_rate = 0, weight_decay = 0;
   Clipping clipping;
   /// Runs the optimizer's own rule.

@@ -31,10 +31,12 @@ enum class Decay { l2, decoupled };
 
 // `rule_for` gives the rule of one parameter's update. `moves_idle_rows` says whether a zero gradient changes anything.
 template <class RuleFor>
-std::shared_ptr<Optimizer::State> make_state(const std::vector<Variable>& parameters, double weight_decay, Decay decay,
-                                             bool lazy, bool moves_idle_rows, RuleFor rule_for) {
+std::shared_ptr<Optimizer::State> make_state(const OptimizerRule& names, const std::vector<Variable>& parameters,
+                                             double weight_decay, Decay decay, bool lazy, bool moves_idle_rows,
+                                             RuleFor rule_for) {
   require(weight_decay >= 0, "the weight decay must not be negative, not {}", weight_decay);
   auto state = std::make_shared<Optimizer::State>();
+  state->rule = names;
   state->weight_decay = weight_decay;
   state->add(parameters, {});
   state->apply = [=](std::span<const PlannedUpdate> updates) {
@@ -70,7 +72,8 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
   require_fraction("beta2", options.beta2);
   require_epsilon(options.epsilon);
   const double weight_decay = options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01);
-  return make_state(parameters, weight_decay, decay, options.lazy, true, [=](const PlannedUpdate& update) {
+  const OptimizerRule names{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}};
+  return make_state(names, parameters, weight_decay, decay, options.lazy, true, [=](const PlannedUpdate& update) {
     const auto steps = static_cast<double>(update.slot.steps);
     const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
     return rule::Adam{update.rate * correction / (1 - std::pow(options.beta1, steps)), options.epsilon * correction,
@@ -81,22 +84,22 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
 }  // namespace
 
 Sgd::Sgd(const std::vector<Variable>& parameters, const SgdOptions& options)
-    : Optimizer(make_state(parameters, options.weight_decay, Decay::l2, options.lazy, false,
+    : Optimizer(make_state({"sgd"}, parameters, options.weight_decay, Decay::l2, options.lazy, false,
                            [](const PlannedUpdate& update) { return rule::Sgd{update.rate}; })) {
   take_common_options(*this, options);
 }
 
 Momentum::Momentum(const std::vector<Variable>& parameters, const MomentumOptions& options)
-    : Optimizer(
-          make_state(parameters, options.weight_decay, Decay::l2, options.lazy, true, [=](const PlannedUpdate& update) {
-            return rule::Momentum{update.rate, options.momentum, options.nesterov};
-          })) {
+    : Optimizer(make_state({"momentum", {"momentum_buffer"}}, parameters, options.weight_decay, Decay::l2, options.lazy,
+                           true, [=](const PlannedUpdate& update) {
+                             return rule::Momentum{update.rate, options.momentum, options.nesterov};
+                           })) {
   require_fraction("the momentum", options.momentum);
   take_common_options(*this, options);
 }
 
 Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& options)
-    : Optimizer(make_state(parameters, options.weight_decay, Decay::l2, options.lazy, false,
+    : Optimizer(make_state({"adagrad", {"sum"}}, parameters, options.weight_decay, Decay::l2, options.lazy, false,
                            [=](const PlannedUpdate& update) {
                              return rule::Adagrad{update.rate, options.epsilon};
                            })) {
@@ -105,10 +108,10 @@ Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& 
 }
 
 DecayedAdagrad::DecayedAdagrad(const std::vector<Variable>& parameters, const DecayedAdagradOptions& options)
-    : Optimizer(
-          make_state(parameters, options.weight_decay, Decay::l2, options.lazy, true, [=](const PlannedUpdate& update) {
-            return rule::Adagrad{update.rate, options.epsilon, options.decay, 1 - options.decay};
-          })) {
+    : Optimizer(make_state({"decayed-adagrad", {"square_avg"}}, parameters, options.weight_decay, Decay::l2,
+                           options.lazy, true, [=](const PlannedUpdate& update) {
+                             return rule::Adagrad{update.rate, options.epsilon, options.decay, 1 - options.decay};
+                           })) {
   require_fraction("the decay", options.decay);
   require_epsilon(options.epsilon);
   take_common_options(*this, options);

@@ -168,6 +168,7 @@ std::optional<int> requested_nodes(const Options& options) {
 
 Route choose_route(const Options& options, const Environment& environment) {
   require(options.sbatch_args.empty() || !options.submit.empty(), "--sbatch_args needs --submit slurm");
+  require(options.requeue_before == 0 || !options.submit.empty(), "--requeue_before needs --submit slurm");
   require(options.mpirun_args.empty() || !options.hostfile.empty(), "--mpirun_args needs --hostfile");
   require(options.submit.empty() || options.hostfile.empty(), "--submit and --hostfile exclude each other");
   if (!options.submit.empty()) return Route::sbatch;

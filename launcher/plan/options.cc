@@ -130,6 +130,8 @@ void Flags::declare_submission() {
   add("--mpirun_args", o.mpirun_args, "More options for mpirun, in one string");
   add("--submit", o.submit, "Write a batch script and submit it")->check(CLI::IsMember({"slurm"}));
   add("--sbatch_args", o.sbatch_args, "More options for sbatch, in one string");
+  add("--requeue_before", o.requeue_before, "Stop the ranks this many seconds before Slurm's time limit, and requeue")
+      ->check(CLI::Range(1, 65535));
   add("--setup", o.setup, "A shell line to run first, such as 'module load cuda'; may be repeated");
   add("--parent", o.parent, "")->group("");
   add("--earlier_attempts", o.earlier_attempts, "")->group("");

@@ -45,6 +45,8 @@ struct Options {
   Words mpirun_args;
   Words sbatch_args;
   Words setup;
+  /// Seconds before the time limit; 0 for never.
+  int requeue_before = 0;
   /// Set by a launcher on those that it starts through mpirun: its address, and how often it has done so before.
   std::string parent;
   int earlier_attempts = 0;

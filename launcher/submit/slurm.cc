@@ -34,6 +34,26 @@ std::string sbatch_directive(const Words& words) {
   return line + '\n';
 }
 
+// Runs `command`. On SIGUSR1 it stops the ranks, which then save, and has Slurm queue the job again. srun would answer
+// SIGTERM by killing its tasks, so they get theirs from Slurm.
+std::string requeuing(const std::string& command) {
+  return command + R"script( &
+launcher=$!
+out_of_time=
+stop_ranks() {
+  out_of_time=yes
+  if [ "$(<"/proc/$launcher/comm")" = srun ]; then scancel --signal=TERM "$SLURM_JOB_ID"; else kill -TERM $launcher; fi
+}
+trap stop_ranks USR1
+trap : TERM
+while kill -0 $launcher 2>/dev/null; do wait $launcher; done
+wait $launcher
+status=$?
+if [ -n "$out_of_time" ] && [ $status = 143 ]; then scontrol requeue "$SLURM_JOB_ID"; fi
+exit $status
+)script";
+}
+
 }  // namespace
 
 std::string batch_script(const Options& options, const std::string& launcher) {
@@ -51,13 +71,21 @@ std::string batch_script(const Options& options, const std::string& launcher) {
     if (options.nnodes.empty()) script += sbatch_directive({"--nodes=1"});
     script += sbatch_directive({fmt::format("--ntasks-per-node={}", ranks)});
   }
+  if (options.requeue_before > 0) {
+    script += sbatch_directive(
+        {"--requeue", "--open-mode=append", fmt::format("--signal=B:USR1@{}", options.requeue_before)});
+  }
   // Later directives win.
   for (const std::string& line : options.sbatch_args) script += sbatch_directive(split_words(line));
 
   script += setup_script(options.setup);
-  Words own_flags{"--submit", "--sbatch_args", "--setup", "--dry_run", "--nnodes"};
+  Words own_flags{"--submit", "--sbatch_args", "--setup", "--requeue_before", "--dry_run", "--nnodes"};
   if (!cards.empty()) own_flags.emplace_back("--gpus");
-  return script + fmt::format("exec {} {}\n", shell_quote(launcher), shell_line(restate(options, own_flags)));
+  Words command{launcher};
+  if (options.requeue_before > 0 && !options.grace_period)
+    append(command, {"--grace_period", std::to_string(options.requeue_before)});
+  append(command, restate(options, own_flags));
+  return script + (options.requeue_before > 0 ? requeuing(shell_line(command)) : "exec " + shell_line(command) + '\n');
 }
 
 void submit_to_slurm(const Options& options, const Environment& environment) {

@@ -146,8 +146,12 @@ ClickStream::ClickStream(const Communicator& world, ClickLog log, Encoding encod
 }
 
 BatchSource ClickStream::epoch(int64_t number, int64_t first_step) const {
-  BatchSource source = [pass = std::make_shared<Pass>(plan_, number, first_step)] { return pass->next_step(); };
-  return plan_->options.prefetch > 0 ? in_background(std::move(source), plan_->options.prefetch) : source;
+  return seekable([plan = plan_, number, first_step](int64_t skipped) {
+    BatchSource source = [pass = std::make_shared<Pass>(plan, number, first_step + skipped)] {
+      return pass->next_step();
+    };
+    return plan->options.prefetch > 0 ? in_background(std::move(source), plan->options.prefetch) : source;
+  });
 }
 
 int64_t ClickStream::steps_per_epoch() const {

@@ -9,6 +9,9 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--accumulate", accumulate, "Split each batch into this many parts, to save memory");
   command_line.add("--seed", seed, "Fixes the initial weights and the order of the data", 0);
   command_line.add("--no-shuffle", no_shuffle, "Take the samples in the file's order");
+  command_line.add("--reproducible", reproducible, "Give the same bits on any number of ranks");
+  command_line.add("--shards", shards,
+                   "With --reproducible, the most ranks that can work: a power of two, 4 by default");
 
   command_line.add("--optimizer", optimizer, "The update rule",
                    {"sgd", "momentum", "adagrad", "decayed-adagrad", "adam", "lazy-adam", "adamw"});
@@ -27,6 +30,14 @@ void Flags::add_to(CommandLine& command_line) {
                    "Start from the weights in this safetensors file, or in this folder's model.safetensors");
   command_line.add("--save", save, "Write the final weights to this safetensors file, or into this folder/");
   command_line.add("--report", report, "Write losses, metrics, speed and memory to this JSON file");
+
+  command_line.add("--checkpoint-dir", checkpoint_dir, "Save checkpoints in this folder, and resume from its newest");
+  command_line.add("--checkpoint-every", checkpoint_every,
+                   "Steps between checkpoints; 1000 by default, and 0 saves only on a signal and at the end", 0);
+  command_line.add("--checkpoint-keep", checkpoint_keep, "Checkpoints to keep; 3 by default");
+  command_line.add("--continue-from", continue_from,
+                   "Start a new run with the weights and optimizer state of this checkpoint folder");
+  command_line.add("--key-file", key_file, "Encrypt --save and checkpoints with this key, and decrypt them and --init");
 }
 
 }  // namespace paddle_dp::models

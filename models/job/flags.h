@@ -10,6 +10,8 @@ struct Flags {
   int64_t accumulate = 1;
   int64_t seed = 0;
   bool no_shuffle = false;
+  bool reproducible = false;
+  std::optional<int64_t> shards;
 
   std::string optimizer;
   std::optional<double> learning_rate, weight_decay, clip_norm;
@@ -22,6 +24,9 @@ struct Flags {
   std::optional<double> loss_scale;
 
   std::string init, save, report;
+
+  std::string checkpoint_dir, continue_from, key_file;
+  std::optional<int64_t> checkpoint_every, checkpoint_keep;
 
   void add_to(CommandLine& command_line);
 };

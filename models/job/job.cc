@@ -1,6 +1,8 @@
 #include "models/job/job.h"
 
+#include <climits>
 #include <cmath>
+#include <csignal>
 #include <iostream>
 #include <thread>
 
@@ -45,6 +47,31 @@ std::string describe(const Scores& scores) {
   return line;
 }
 
+// Ends a program that SIGTERM has stopped. All ranks throw it at once, and it is no failure to tell the others of.
+struct Stopped {
+  int64_t step;
+};
+
+void end_if_stopped(const DataParallel& parallel) {
+  if (parallel.was_stopped()) throw Stopped{parallel.steps_taken()};
+}
+
+int logical_shards(const Flags& flags) {
+  require(flags.reproducible || !flags.shards, "--shards needs --reproducible");
+  require(flags.shards <= INT_MAX, "--shards is too large");
+  return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
+}
+
+CheckpointOptions checkpoint_options(const Flags& flags) {
+  require(!flags.checkpoint_dir.empty() || (!flags.checkpoint_every && !flags.checkpoint_keep),
+          "--checkpoint-every and --checkpoint-keep need --checkpoint-dir");
+  CheckpointOptions options{.folder = flags.checkpoint_dir, .on_signals = true, .continue_from = flags.continue_from};
+  options.every = flags.checkpoint_every.value_or(options.every);
+  options.keep = flags.checkpoint_keep.value_or(options.keep);
+  if (!flags.key_file.empty()) options.key = EncryptionKey::load(flags.key_file);
+  return options;
+}
+
 }  // namespace
 
 void check_writable(const std::string& path) {
@@ -57,10 +84,14 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
     Flags flags;
     flags.add_to(command_line);
     if (!command_line.parse(argc, argv)) return 0;
+    if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
     Job job(std::move(flags), *world);
     train(job);
     return 0;
+  } catch (const Stopped& stopped) {
+    if (world->rank() == 0) std::cout << fmt::format("stopped after saving step {}", stopped.step) << std::endl;
+    return 128 + SIGTERM;
   } catch (const std::exception& error) {
     std::cerr << fmt::format("{}: {}\n", std::filesystem::path(argv[0]).filename().string(), error.what());
     if (world) world->abort(error.what());
@@ -69,7 +100,7 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
 }
 
 Job::Job(Flags flags, const Communicator& world)
-    : flags_(std::move(flags)), world_(world), progress_(world.rank() == 0) {
+    : flags_(std::move(flags)), world_(world), progress_(world.rank() == 0), checkpoints_(checkpoint_options(flags_)) {
   // Ranks that nobody has bound to cores must still not all take the whole host.
   const int cores = static_cast<int>(std::thread::hardware_concurrency());
   constexpr int64_t most_threads = 1024;
@@ -81,7 +112,7 @@ Job::Job(Flags flags, const Communicator& world)
     check_writable(weights_file(flags_.save));
     check_writable(flags_.report);
   }
-  if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init));
+  if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init), checkpoints_.key);
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
                   threads, world.backend()));
 }
@@ -106,7 +137,11 @@ void Job::prepare(const nn::Module& model, const std::function<void(NamedTensors
   model.to(world_.device());
 }
 
-Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch) const {
+Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch) {
+  checkpoints_.settings = {{"--batch", std::to_string(*flags_.batch)},
+                           {"--seed", std::to_string(flags_.seed)},
+                           {"--no-shuffle", flags_.no_shuffle ? "on" : "off"}};
+  if (steps_per_epoch) checkpoints_.settings["the number of steps in an epoch"] = std::to_string(*steps_per_epoch);
   Optimizer optimizer = optimizer_named(flags_, model.parameters());
   optimizer.set_clipping({.global_norm = *flags_.clip_norm});
   int64_t steps = flags_.steps.value_or(INT64_MAX);
@@ -127,12 +162,14 @@ DataLoaderOptions Job::training_batches() const {
           !flags_.no_shuffle,
           ~static_cast<uint64_t>(flags_.seed),
           /*discard_remainder=*/false,
-          /*prefetch=*/world_.device().is_cpu() ? 0 : 2};
+          /*prefetch=*/world_.device().is_cpu() ? 0 : 2,
+          logical_shards(flags_)};
 }
 
 DataLoaderOptions Job::evaluation_batches() const {
   DataLoaderOptions options = training_batches();
   options.shuffle = false;
+  options.shards = 0;
   return options;
 }
 
@@ -142,18 +179,30 @@ std::optional<DType> Job::autocast() const {
 }
 
 DataParallelOptions Job::parallel_options() const {
-  if (flags_.loss_scale) return {.scaler = LossScaler({.initial_scale = *flags_.loss_scale})};
-  return autocast() == float16 ? DataParallelOptions{.scaler = LossScaler()} : DataParallelOptions{};
+  DataParallelOptions options{.checkpoints = checkpoints_, .shards = logical_shards(flags_)};
+  if (autocast() == float16) options.scaler = LossScaler();
+  if (flags_.loss_scale) options.scaler = LossScaler({.initial_scale = *flags_.loss_scale});
+  return options;
 }
 
-bool Job::continues(int64_t epoch) const {
-  return epoch < flags_.epochs.value_or(INT64_MAX) && std::ssize(progress_.losses()) < flags_.steps.value_or(INT64_MAX);
+void Job::begin(const DataParallel& parallel) const {
+  if (parallel.resumed_from().empty()) return;
+  say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
+}
+
+bool Job::continues(const DataParallel& parallel) const {
+  end_if_stopped(parallel);
+  return parallel.position().epoch < flags_.epochs.value_or(INT64_MAX) &&
+         parallel.steps_taken() < flags_.steps.value_or(INT64_MAX);
 }
 
 Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task) {
   const Callback records{
-      .after_step = [this](const Trainer& trainer, const StepResult& step) { record(trainer.epochs(), step); }};
-  return {world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records}}};
+      .after_step = [this](const Trainer& trainer, const StepResult& step) { record(trainer.parallel(), step); },
+      .after_fit = [](const Trainer& trainer) { end_if_stopped(trainer.parallel()); }};
+  Trainer trainer{world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records}}};
+  begin(trainer.parallel());
+  return trainer;
 }
 
 void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved) const {
@@ -165,7 +214,7 @@ void Job::finish(const nn::Module& model, const DataParallel& parallel, const Sc
   if (world_.rank() != 0) return;
   if (saved.tensors.empty()) saved.tensors = model.state();
   saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
-  if (!flags_.save.empty()) save_safetensors(weights_file(flags_.save), saved);
+  if (!flags_.save.empty()) save_safetensors(weights_file(flags_.save), saved, checkpoints_.key);
   if (const std::filesystem::path folder = flags_.save; is_directory(folder) && saved.metadata.contains("config")) {
     replace_file(folder / "config.json", saved.metadata.at("config"));
   }

@@ -27,7 +27,8 @@ struct Recipe {
 class Job {
  public:
   /// Parses the common flags besides those of `command_line`, runs `train`, and returns the exit status.
-  /// A failure becomes one line on standard error, and reaches the other ranks.
+  /// A failure becomes one line on standard error, and reaches the other ranks. After SIGTERM and its checkpoint,
+  /// `fit` and `continues` end the program with status 143.
   static int run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train);
 
   const Communicator& world() const { return world_; }
@@ -46,15 +47,16 @@ class Job {
   void prepare(const nn::Module& model, const std::function<void(NamedTensors&)>& adapt = {});
 
   /// `steps_per_epoch` lets a schedule span a length given in epochs.
-  Optimizer optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch = {}) const;
+  Optimizer optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch = {});
   DataLoaderOptions training_batches() const;
   DataLoaderOptions evaluation_batches() const;
   std::optional<DType> autocast() const;
   DataParallelOptions parallel_options() const;
 
-  /// For a hand-written loop: whether the flags allow another step in `epoch`, and a note of each step.
-  bool continues(int64_t epoch) const;
-  void record(int64_t epoch, const StepResult& step) { progress_.record(epoch, step); }
+  /// For a hand-written loop: says where it starts; whether the flags allow another step; and a note of each step.
+  void begin(const DataParallel& parallel) const;
+  bool continues(const DataParallel& parallel) const;
+  void record(const DataParallel& parallel, const StepResult& step) { progress_.record(parallel, step); }
 
   /// For the other programs: a trainer that records its steps here, and the length to give its `fit`.
   Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task);
@@ -71,6 +73,7 @@ class Job {
   Flags flags_;
   Communicator world_;
   Progress progress_;
+  CheckpointOptions checkpoints_;
   std::optional<Safetensors> initial_weights_;
 };
 

@@ -10,7 +10,7 @@ void Progress::say(std::string_view line) const {
   if (prints_) std::cout << line << std::endl;
 }
 
-void Progress::record(int64_t epoch, const StepResult& step) {
+void Progress::record(const DataParallel& parallel, const StepResult& step) {
   constexpr std::chrono::seconds between_lines{2};
   last_end_ = Clock::now();
   if (losses_.empty()) first_start_ = last_end_ - std::chrono::nanoseconds(static_cast<int64_t>(step.seconds * 1e9));
@@ -20,8 +20,8 @@ void Progress::record(int64_t epoch, const StepResult& step) {
   loss_since_line_.add(step.loss);
   if (losses_.size() > 1 && last_end_ - last_line_ < between_lines) return;
   last_line_ = last_end_;
-  say(fmt::format("epoch {}, step {}: loss {:.4f}, {:.0f} samples/s{}", epoch + 1, losses_.size(),
-                  std::exchange(loss_since_line_, {}).value(), samples_per_second(),
+  say(fmt::format("epoch {}, step {}: loss {:.4f}, {:.0f} samples/s{}", parallel.position().epoch + 1,
+                  parallel.steps_taken(), std::exchange(loss_since_line_, {}).value(), samples_per_second(),
                   step.loss_scale != 1 ? fmt::format(", loss scale {:g}", step.loss_scale) : ""));
 }
 

@@ -14,7 +14,7 @@ class Progress {
   explicit Progress(bool prints) : prints_(prints) {}
 
   void say(std::string_view line) const;
-  void record(int64_t epoch, const StepResult& step);
+  void record(const DataParallel& parallel, const StepResult& step);
 
   const std::vector<double>& losses() const { return losses_; }
   int64_t samples() const { return samples_; }

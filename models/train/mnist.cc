@@ -44,16 +44,18 @@ void train(dp::models::Job& job, const std::string& model, const std::string& fo
   const dp::DataLoader test_data{world, read_images(folder, "t10k"), job.evaluation_batches()};
   const dp::DataParallel parallel{world, net, job.optimizer(net, data.steps_per_epoch()), job.parallel_options()};
 
-  for (int64_t epoch = 0; job.continues(epoch); ++epoch) {
-    for (dp::Step& step : parallel.steps(data.epoch(epoch))) {
+  job.begin(parallel);
+  while (job.continues(parallel)) {
+    for (dp::Step& step : parallel.steps(data.epoch(parallel.position().epoch))) {
       for (const dp::Batch& part : step.parts()) {  // One part, unless accumulating.
         const dp::Autocast half{job.autocast()};
         step.backward(nn::cross_entropy(net(part["images"]), part["labels"]));
       }
-      job.record(epoch, step.commit());  // All ranks update or, after an overflow, all skip.
-      if (!job.continues(epoch)) break;
+      job.record(parallel, step.commit());  // All ranks update or, after an overflow, all skip.
+      if (!job.continues(parallel)) break;
     }
   }
+  parallel.save_checkpoint();
 
   const dp::Task task{.forward = [&](const dp::Batch& batch) { return net(batch["images"]); },
                       .loss = [](const dp::Variable& logits,

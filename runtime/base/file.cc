@@ -50,4 +50,11 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   file.commit();
 }
 
+void sync_folder(const std::filesystem::path& folder) {
+  const FileDescriptor handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // Some network file systems, whose renames are durable anyway, answer EINVAL.
+  if (!handle || (fsync(handle.get()) != 0 && errno != EINVAL))
+    fail_with_errno<FileError>("{}: cannot be synced", folder.string());
+}
+
 }  // namespace paddle_dp

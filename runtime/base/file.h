@@ -29,4 +29,7 @@ class ReplacingFile {
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
 
+/// Makes the names in `folder` outlast a loss of power.
+void sync_folder(const std::filesystem::path& folder);
+
 }  // namespace paddle_dp

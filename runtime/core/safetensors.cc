@@ -5,8 +5,8 @@
 #include <paddle_dp/safetensors.h>
 
 #include "runtime/base/check.h"
-#include "runtime/base/file.h"
 #include "runtime/core/format.h"
+#include "runtime/core/stored_file.h"
 
 namespace paddle_dp {
 namespace {
@@ -31,15 +31,6 @@ struct StoredTensor {
   std::array<int64_t, 2> range;  // Of bytes, counted from the end of the header.
 };
 
-void read_exactly(const FileDescriptor& file, void* destination, int64_t bytes) {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t count = read(file.get(), static_cast<char*>(destination) + done, bytes - done);
-    if (count < 0 && errno != EINTR) fail_with_errno("cannot be read");
-    require(count != 0, "is cut off");
-    done += std::max<ssize_t>(count, 0);
-  }
-}
-
 StoredTensor parse_entry(const std::string& name, const nlohmann::json& entry) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(stored_types, type_name, [](const auto& pair) { return pair.first; });
@@ -53,28 +44,29 @@ StoredTensor parse_entry(const std::string& name, const nlohmann::json& entry) {
   return stored;
 }
 
-nlohmann::json read_header(const FileDescriptor& file, int64_t& bytes_left) {
+nlohmann::json read_header(StoredFileReader& file) {
+  int64_t bytes_left = file.bytes_left();
   uint64_t length = 0;
   char first = 0;
   require(bytes_left > static_cast<int64_t>(sizeof length), "has only {} bytes, too few for a safetensors file",
           bytes_left);
-  read_exactly(file, &length, sizeof length);
-  read_exactly(file, &first, 1);
+  file.read(&length, sizeof length);
+  file.read(&first, 1);
   bytes_left -= sizeof length;
   require(first == '{' && length > 0, "is not a safetensors file");
   require(length <= static_cast<uint64_t>(bytes_left), "is cut off: its header claims {} bytes, but only {} follow",
           length, bytes_left);
   require(length <= longest_header, "has a header of {} bytes, and the limit is {}", length, longest_header);
   std::string text(length, first);
-  read_exactly(file, text.data() + 1, std::ssize(text) - 1);
-  bytes_left -= std::ssize(text);
+  file.read(text.data() + 1, std::ssize(text) - 1);
   return nlohmann::json::parse(text);
 }
 
-Safetensors read_contents(const FileDescriptor& file, int64_t bytes_left) {
+Safetensors read_contents(StoredFileReader& file) {
   Safetensors contents;
   std::vector<StoredTensor> entries;
-  const nlohmann::json header = read_header(file, bytes_left);
+  const nlohmann::json header = read_header(file);
+  const int64_t bytes_left = file.bytes_left();
   for (const auto& [name, entry] : header.items()) {
     if (name != metadata_key) {
       entries.push_back(parse_entry(name, entry));
@@ -94,25 +86,22 @@ Safetensors read_contents(const FileDescriptor& file, int64_t bytes_left) {
 
   for (const StoredTensor& entry : entries) {
     const Tensor& tensor = contents.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
-    read_exactly(file, tensor.address(), tensor.bytes());
+    file.read(tensor.address(), tensor.bytes());
   }
   return contents;
 }
 
 }  // namespace
 
-Safetensors load_safetensors(const std::filesystem::path& path) {
-  const FileDescriptor file = open_for_reading(path);
-  try {
-    return read_contents(file, static_cast<int64_t>(std::filesystem::file_size(path)));
-  } catch (const nlohmann::json::exception& error) {
-    fail<FileError>("{}: has a damaged safetensors header: {:.200}", path.string(), error.what());
-  } catch (const std::runtime_error& error) {
-    fail<FileError>("{}: {}", path.string(), error.what());
-  }
+Safetensors read_safetensors(StoredFileReader& file) try {
+  return read_contents(file);
+} catch (const nlohmann::json::exception& error) {
+  fail<FileError>("{}: has a damaged safetensors header: {:.200}", file.path(), error.what());
+} catch (const InvalidArgument& error) {
+  fail<FileError>("{}: {}", file.path(), error.what());
 }
 
-void save_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+void write_safetensors(StoredFileWriter& file, const Safetensors& contents) {
   // The widest types come first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(), contents.tensors.end());
   std::ranges::stable_sort(tensors, std::greater{}, [](const auto& entry) { return size_of(entry.second.dtype()); });
@@ -131,13 +120,23 @@ void save_safetensors(const std::filesystem::path& path, const Safetensors& cont
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
 
-  ReplacingFile file(path);
   file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(text);
   for (const auto& [name, tensor] : tensors) {
     const Tensor host = tensor.contiguous().to(cpu);
     file.write({host.data<char>(), static_cast<size_t>(host.bytes())});
   }
+}
+
+Safetensors load_safetensors(const std::filesystem::path& path, const std::optional<EncryptionKey>& key) {
+  StoredFileReader file(path, key);
+  return read_safetensors(file);
+}
+
+void save_safetensors(const std::filesystem::path& path, const Safetensors& contents,
+                      const std::optional<EncryptionKey>& key) {
+  StoredFileWriter file(path, key);
+  write_safetensors(file, contents);
   file.commit();
 }
 

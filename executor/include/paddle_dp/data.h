@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct Batch {
   NamedTensors fields;
   /// int64[samples] on the CPU: a number for each sample, which does not depend on the rank that holds it.
   Tensor ids;
+  /// In a reproducible run, the logical shard that it belongs to.
+  std::optional<int> shard{};
 
   int64_t size() const { return ids ? ids.numel() : 0; }
   /// Throws, listing the fields, if there is none of this name.
@@ -31,6 +34,17 @@ using BatchSource = std::function<std::vector<Batch>()>;
 
 /// The same steps, fetched up to `depth` ahead on a thread of their own. What `source` throws reaches the caller.
 BatchSource in_background(BatchSource source, int depth = 2);
+
+/// A source that can start in the middle, so that a resumed run need not load the steps that it has taken.
+/// `open` is called when the first step is wanted.
+BatchSource seekable(std::function<BatchSource(int64_t first_step)> open);
+
+/// Passes over some steps: by seeking if `source` comes unread from `seekable`, and otherwise by loading them.
+void skip_steps(BatchSource& source, int64_t steps);
+
+/// This rank's source for a reproducible run of `shards` logical shards. `open(shard)` gives what rank `shard` of that
+/// many ranks would load, and is called for each shard that this rank works on.
+BatchSource in_shards(int shards, int rank, int ranks, const std::function<BatchSource(int shard)>& open);
 
 struct LoadRequest {
   /// Possibly none: then the fields have no rows, but their other sizes as usual.
@@ -72,6 +86,8 @@ struct DataLoaderOptions {
   bool discard_remainder = false;
   /// Steps to load ahead in the background; with 0, the caller's thread loads.
   int prefetch = 0;
+  /// For a reproducible run: as in `DataParallelOptions`.
+  int shards = 0;
 };
 
 /// Gives each rank its share of every global batch, on the communicator's device. Which samples form a batch depends

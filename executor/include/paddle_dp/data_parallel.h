@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include <paddle_dp/checkpoint.h>
 #include <paddle_dp/data.h>
 #include <paddle_dp/loss_scaler.h>
 #include <paddle_dp/metrics.h>
@@ -15,6 +16,18 @@ struct DataParallelOptions {
   std::optional<LossScaler> scaler{};
   /// Dense gradients are summed in buckets of about this size.
   int64_t bucket_bytes = 25 << 20;
+  CheckpointOptions checkpoints{};
+  /// If not 0, a power of two: the run is reproducible, with the same bits on any number of ranks. The loader must
+  /// split each batch into as many logical shards.
+  int shards = 0;
+  /// Steps between two comparisons of the replicas' digests; with 0 there are none.
+  int64_t compare_every = 100;
+};
+
+/// How far a run has come through its data. Each call of `DataParallel::steps` is an epoch.
+struct DataPosition {
+  int64_t epoch = 0;  ///< Those before it are finished.
+  int64_t step = 0;   ///< Steps taken in it.
 };
 
 /// What became of a step. All but the time is the same on every rank.
@@ -61,7 +74,7 @@ class Step {
   Step& operator=(Step&&) noexcept;
   ~Step();
 
-  /// This rank's share, which may have no samples.
+  /// This rank's share, which may have no samples. In a reproducible run, call `backward` before taking the next part.
   Parts parts() const { return Parts(transaction_.get()); }
 
   /// Adds the gradient of a part's loss, at most once for each part. Every sample or token of the global batch gets
@@ -92,18 +105,28 @@ class DataParallel {
  public:
   class Steps;
 
-  /// Collective. Gives every rank the parameters and buffers of rank 0. Move the model to its device first.
+  /// Collective. Gives every rank the parameters and buffers of rank 0, or the state of the newest checkpoint.
+  /// Move the model to its device first.
   DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
                const DataParallelOptions& options = {});
 
   /// The steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
   /// A rank that goes on to the next step without a commit has vetoed the last one.
+  /// After a resume, the first call takes the source of `position().epoch`, and passes over the steps already taken.
   Steps steps(BatchSource source) const;
 
   /// Collective: opens a step on batches that the caller made.
   Step open_step(std::vector<Batch> parts) const;
 
-  /// Ends `steps` on all ranks before the next step. One rank may ask alone, from any thread or a signal handler.
+  /// Collective, between steps: saves a checkpoint unless this step has one, and returns when it is on the disk.
+  /// Call it when training ends. Without a checkpoint folder it does nothing.
+  void save_checkpoint() const;
+  /// The checkpoint that this run has started from, if any.
+  const std::filesystem::path& resumed_from() const;
+  DataPosition position() const;
+
+  /// Ends `steps` on all ranks before the next step, with a checkpoint. One rank may ask alone, from any thread or a
+  /// signal handler.
   void request_stop() const;
   /// Whether the last `steps` ended because of such a request. The same on all ranks.
   bool was_stopped() const;

@@ -28,7 +28,7 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
-  double scale() const { return scale_; }
+  double scale() const { return progress_.scale; }
   /// The mean loss times the scale.
   Variable scaled(const Loss& loss) const;
   /// Updates with the unscaled gradients unless one has overflowed, then adjusts the scale. Throws if `is_stuck`.
@@ -36,13 +36,20 @@ class LossScaler {
 
   /// Adjusts the scale after a step that the caller has checked.
   void update(bool overflowed);
-  bool is_stuck() const { return overflows_at_floor_ >= options_.patience; }
+  bool is_stuck() const { return progress_.overflows_at_floor >= options_.patience; }
+
+  /// All that changes from step to step.
+  struct Progress {
+    double scale = 1;
+    int64_t good_steps = 0;
+    int64_t overflows_at_floor = 0;
+  };
+  const Progress& progress() const { return progress_; }
+  void restore(const Progress& progress) { progress_ = progress; }
 
  private:
   LossScalerOptions options_;
-  double scale_;
-  int64_t good_steps_ = 0;
-  int64_t overflows_at_floor_ = 0;
+  Progress progress_;
 };
 
 }  // namespace paddle_dp

@@ -26,6 +26,9 @@ struct Callback {
   /// The scores hold "train_loss" and, if there is validation data, those of `evaluate`.
   std::function<void(const Trainer&, const Scores&)> after_epoch{};
   std::function<void(const Trainer&)> after_fit{};
+  std::function<void(const Trainer&)> before_fit{};
+  /// What the callback needs to go on after a resume.
+  std::optional<ExtraState> state{};
 };
 
 /// A score to watch.
@@ -45,7 +48,8 @@ struct TrainerOptions {
 };
 
 struct FitOptions {
-  /// Training ends at whichever comes first. Both count from the trainer's first step, and skipped steps count.
+  /// Training ends at whichever comes first. Both count from the run's first step, across resumes, and skipped steps
+  /// count.
   std::optional<int64_t> epochs = 1;
   std::optional<int64_t> steps{};
   /// Evaluated after each epoch.
@@ -59,6 +63,7 @@ class Trainer {
   Trainer(const Communicator& world, const nn::Module& model, const Optimizer& optimizer, Task task,
           TrainerOptions options = {});
 
+  /// With a checkpoint folder, it goes on where the last run ended, and saves at its own end.
   void fit(const Epochs& data, const FitOptions& options = {}) const;
   /// "evaluated" (the samples, each counted once), "loss" and the task's metrics, over all ranks.
   Scores evaluate(const BatchSource& data) const;

@@ -71,7 +71,9 @@ class Optimizer {
   /// Updates applied so far.
   int64_t steps() const;
 
+  /// For the library's own use.
   struct State;
+  State& state() const { return *state_; }
 
  protected:
   explicit Optimizer(std::shared_ptr<State> state) : state_(std::move(state)) {}

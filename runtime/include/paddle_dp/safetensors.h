@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
+#include <paddle_dp/encryption.h>
 #include <paddle_dp/tensor.h>
 
 namespace paddle_dp {
@@ -14,10 +16,12 @@ struct Safetensors {
 };
 
 /// Reads the whole file into CPU tensors; BOOL becomes uint8. The header, of at most 100 MB, is checked against the
-/// file's size before any tensor is allocated. Throws `FileError`.
-Safetensors load_safetensors(const std::filesystem::path& path);
+/// file's size before any tensor is allocated. Only an encrypted file needs `key`. Throws `FileError`.
+Safetensors load_safetensors(const std::filesystem::path& path, const std::optional<EncryptionKey>& key = {});
 
-/// Replaces the file in one step, so that a failed write leaves the old one whole. Throws `FileError`.
-void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+/// Replaces the file in one step, so that a failed write leaves the old one whole. With `key`, it is
+/// encrypted. Throws `FileError`.
+void save_safetensors(const std::filesystem::path& path, const Safetensors& contents,
+                      const std::optional<EncryptionKey>& key = {});
 
 }  // namespace paddle_dp

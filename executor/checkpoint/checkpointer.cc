@@ -1,0 +1,147 @@
+#include "executor/checkpoint/checkpointer.h"
+
+#include <csignal>
+
+#include "executor/checkpoint/sharing.h"
+#include "executor/checkpoint/training_state.h"
+#include "executor/parallel/replica.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+
+namespace paddle_dp {
+namespace {
+
+void restore_or_refuse(const Communicator& world, const Checkpoint& checkpoint, const std::function<void()>& restore) {
+  all_or_none(world, [&] {
+    try {
+      restore();
+    } catch (const InvalidArgument& error) {
+      fail<FileError>("{}: is the checkpoint of another run: {}", checkpoint.path, error.what());
+    }
+  });
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(Replica& replica, CheckpointOptions options)
+    : replica_(replica), options_(std::move(options)) {
+  require(options_.every >= 0 && options_.keep >= 1, "checkpoints cannot come every {} steps, with {} kept",
+          options_.every, options_.keep);
+  if (options_.on_signals) signals_.emplace();
+  if (!options_.folder.empty()) folder_ = CheckpointFolder::claim(replica_.world, options_.folder);
+  if (!resume() && !options_.continue_from.empty()) continue_from_other_run();
+  if (!folder_) return;
+  // The first touch of new memory costs several copies, so that too is done while training runs.
+  snapshot_ = foresee_state(replica_, options_);
+  write_in_background([this] {
+    for (auto& [file, tensors] : snapshot_.files) {
+      for (auto& [name, tensor] : tensors) tensor = Tensor::zeros(tensor.shape(), tensor.dtype());
+    }
+  });
+}
+
+Checkpointer::~Checkpointer() {
+  try {
+    if (write_.valid()) write_.get();
+  } catch (const std::exception& error) {
+    log_warning("{}", error.what());
+  }
+}
+
+bool Checkpointer::resume() {
+  const Communicator& world = replica_.world;
+  CheckpointPaths own;
+  all_or_none(world, [&] { own = folder_ ? list_checkpoints(folder_->path()) : CheckpointPaths{}; });
+  const NewestCheckpoint newest = share_newest(world, own, options_.key);
+  if (!newest.checkpoint) return false;
+  restore_or_refuse(world, *newest.checkpoint, [&] { restore_run(replica_, *newest.checkpoint, options_); });
+  replica_.resumed_from = newest.checkpoint->path;
+  saved_step_ = replica_.steps_taken;
+  all_or_none(world, [&] {
+    std::ranges::for_each(newest.damaged, CheckpointFolder::set_aside);
+    if (folder_ && !list_checkpoints(folder_->path()).contains(saved_step_))
+      folder_->add(*newest.checkpoint, options_.key, options_.keep);
+  });
+  return true;
+}
+
+void Checkpointer::continue_from_other_run() {
+  const Communicator& world = replica_.world;
+  const std::filesystem::path& source = options_.continue_from;
+  CheckpointPaths own;
+  all_or_none(world, [&] {
+    if (world.local_rank() != 0) return;
+    own = exists(source / Checkpoint::manifest_file) ? CheckpointPaths{{0, source}} : list_checkpoints(source);
+  });
+  const std::optional<Checkpoint> checkpoint = share_newest(world, own, options_.key).checkpoint;
+  all_or_none(world,
+              [&] { require(checkpoint.has_value(), "{}: has no checkpoint to continue from", source.string()); });
+  restore_or_refuse(world, *checkpoint, [&] { restore_learning(replica_, *checkpoint); });
+  replica_.resumed_from = checkpoint->path;
+}
+
+bool Checkpointer::wants_save() {
+  if (signals_ && signals_->take_sigterm()) replica_.stop_requested = true;
+  const int64_t step = replica_.steps_taken;
+  const bool is_due = options_.every > 0 && step > 0 && step % options_.every == 0 && step != saved_step_;
+  return (signals_ && signals_->take_sigusr1()) || write_failed_ || is_due;
+}
+
+void Checkpointer::write_in_background(std::function<void()> work) {
+  write_ = std::async(std::launch::async, [this, work = std::move(work)] {
+    sigset_t oversize;  // A file past its size limit is then a failed write, and not the end of the process.
+    sigemptyset(&oversize);
+    sigaddset(&oversize, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &oversize, nullptr);
+    set_cpu_threads(1);
+    try {
+      work();
+    } catch (...) {
+      write_failed_ = true;
+      throw;
+    }
+  });
+}
+
+void Checkpointer::finish_write() {
+  try {
+    all_or_none(replica_.world, [&] {
+      if (write_.valid()) write_.get();
+    });
+  } catch (const FileError&) {
+    write_failed_ = false;
+    saved_step_ = -1;
+    snapshot_ = {};
+    throw;
+  }
+}
+
+void Checkpointer::copy_into_snapshot(Checkpoint state) {
+  for (auto& [file, tensors] : state.files) {
+    for (auto& [name, tensor] : tensors) {
+      Tensor copy = snapshot_.files[file][name];
+      if (!copy || copy.shape() != tensor.shape() || copy.dtype() != tensor.dtype())
+        copy = Tensor::empty(tensor.shape(), tensor.dtype());
+      copy.copy_from(tensor);
+      tensor = copy;
+    }
+  }
+  snapshot_ = std::move(state);
+}
+
+void Checkpointer::start_save() {
+  const auto start = std::chrono::steady_clock::now();
+  finish_write();
+  if (std::exchange(saved_step_, replica_.steps_taken) == replica_.steps_taken || !folder_) return;
+  copy_into_snapshot(view_state(replica_, options_));
+  write_in_background([this] { folder_->add(snapshot_, options_.key, options_.keep); });
+  const std::chrono::duration<double, std::milli> pause = std::chrono::steady_clock::now() - start;
+  log_verbose(1, "the checkpoint of step {} paused training for {:.2f} ms", saved_step_, pause.count());
+}
+
+void Checkpointer::save() {
+  start_save();
+  finish_write();
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <paddle_dp/encryption.h>
+#include <paddle_dp/tensor.h>
+
+namespace paddle_dp {
+
+/// State of the program's own that a checkpoint should hold. It must be the same on all ranks.
+struct ExtraState {
+  std::string name;
+  /// The tensors are copied at once.
+  std::function<NamedTensors()> save;
+  /// Called on resuming, with CPU tensors, if the checkpoint has any under this name.
+  std::function<void(const NamedTensors&)> restore;
+};
+
+/// With a `folder`, a `DataParallel` resumes from the newest whole checkpoint in it, and saves there between steps.
+struct CheckpointOptions {
+  /// Hosts may share it, or each have its own.
+  std::filesystem::path folder{};
+  /// Steps between saves; with 0, it saves only when asked to.
+  int64_t every = 1000;
+  /// How many of the newest checkpoints stay.
+  int64_t keep = 3;
+  /// Handles SIGUSR1 (save) and SIGTERM (save and stop) while the `DataParallel` exists. One rank's signal is enough.
+  bool on_signals = false;
+  std::optional<EncryptionKey> key{};
+  /// Another run's folder, or one checkpoint in it. Unless `folder` has a checkpoint, training starts from its weights,
+  /// optimizer state and loss scale, at step 0 of the data and of the schedule.
+  std::filesystem::path continue_from{};
+  /// Whatever gives the data's position its meaning, such as the seed. A checkpoint with other values is refused.
+  std::map<std::string, std::string> settings{};
+  std::vector<ExtraState> extras{};
+};
+
+}  // namespace paddle_dp

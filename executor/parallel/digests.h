@@ -1,0 +1,20 @@
+#pragma once
+
+#include <paddle_dp/communicator.h>
+#include <paddle_dp/module.h>
+
+namespace paddle_dp {
+
+/// Notices replicas that have drifted apart. Each comparison takes the next stretch of the parameters, so that its cost
+/// does not grow with the model.
+class Digests {
+ public:
+  /// Collective. Throws, naming the parameter and a rank, if the ranks' stretches differ.
+  void compare_next(const Communicator& world, const nn::Module& model, int64_t step);
+
+ private:
+  size_t parameter_ = 0;
+  int64_t element_ = 0;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+
+#include <paddle_dp/safetensors.h>
+
+#include "runtime/base/file.h"
+#include "runtime/core/cipher.h"
+
+struct XXH3_state_s;
+
+// Files of weights and checkpoints, which may be encrypted. Sizes and checksums are those of the plain contents.
+namespace paddle_dp {
+
+/// XXH3, 64 bits, of what has been added.
+class Checksum {
+ public:
+  Checksum();
+  void add(std::string_view bytes);
+  uint64_t value() const;
+
+ private:
+  std::shared_ptr<XXH3_state_s> state_;
+};
+
+/// A `ReplacingFile` that encrypts if it has a key.
+class StoredFileWriter {
+ public:
+  StoredFileWriter(const std::filesystem::path& path, const std::optional<EncryptionKey>& key);
+
+  void write(std::string_view bytes);
+  /// Returns the checksum.
+  uint64_t commit();
+
+ private:
+  void write_chunk();
+
+  ReplacingFile file_;
+  Checksum checksum_;
+  std::optional<Cipher> cipher_;
+  std::string chunk_;
+};
+
+/// Reads a plain file, or an encrypted one, of which it gives out only bytes that it has authenticated.
+class StoredFileReader {
+ public:
+  StoredFileReader(const std::filesystem::path& path, const std::optional<EncryptionKey>& key);
+
+  const std::string& path() const { return path_; }
+  bool is_encrypted() const { return cipher_.has_value(); }
+  int64_t bytes_left() const { return bytes_left_; }
+  void read(void* destination, int64_t bytes);
+  /// Of what has been read.
+  uint64_t checksum() const { return checksum_.value(); }
+
+ private:
+  void read_stored(char* destination, int64_t bytes);
+  void read_chunk();
+
+  std::string path_;
+  FileDescriptor file_;
+  int64_t stored_bytes_left_ = 0, bytes_left_ = 0;
+  Checksum checksum_;
+  std::optional<Cipher> cipher_;
+  std::string chunk_;
+  int64_t used_of_chunk_ = 0;
+};
+
+Safetensors read_safetensors(StoredFileReader& file);
+void write_safetensors(StoredFileWriter& file, const Safetensors& contents);
+
+}  // namespace paddle_dp

@@ -1,0 +1,84 @@
+// The train programs give one answer on any number of ranks: to rounding, and with --reproducible to the bit.
+#include <fmt/core.h>
+
+#include "tests/jobs/two_hosts.h"
+#include "tests/models/sample_files.h"
+#include "tests/models/training_run.h"
+
+namespace paddle_dp::test {
+namespace {
+
+// With dropout or batch norm where the model has them, accumulation, and data that the batch does not divide.
+Words small_training(const std::string& model, const ScratchDir& data) {
+  write_idx_folder(data);
+  const std::string text = data.write("text", two_topic_text());
+  const std::map<std::string, Words> programs{
+      {"mlp", {"train-mnist", "--data", data.path()}},
+      {"resnet", {"train-resnet", "--data", data.path()}},
+      {"word2vec", {"train-word2vec", "--data", text, "--subsampling", "0"}},
+      {"gpt", {"train-gpt", "--data", text, "--depth", "1", "--width", "32", "--context", "64", "--dropout", "0.1"}},
+      {"lstm", {"train-lstm", "--data", text, "--width", "16", "--context", "64", "--dropout", "0.1"}},
+      {"ctr", {"train-ctr", "--data", data / "clicks.csv", "--label", "click", "--table-rows", "100"}}};
+  std::string clicks = "click,item,place\n";
+  for (int i = 0; i < 100; ++i) clicks += fmt::format("{},item{},place{}\n", i % 3 / 2, i % 6, i % 11);
+  data.write("clicks.csv", clicks);
+  return programs.at(model) + Words{"--batch", "13", "--accumulate", "2", "--steps", model == "resnet" ? "3" : "20"};
+}
+
+TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
+  const ScratchDir data;
+  for (const char* model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
+    const auto losses_on = [&](int ranks) {
+      return train_on(ranks, small_training(model, data))["losses"].get<std::vector<double>>();
+    };
+    const std::vector<double> alone = losses_on(1);
+    EXPECT_GE(alone.size(), 3);
+    for (const int ranks : {2, 3, 5})
+      EXPECT_THAT(losses_on(ranks), testing::Pointwise(testing::DoubleNear(1e-4), alone)) << model << " on " << ranks;
+  }
+}
+
+Words reproducible_training(const std::string& model, const ScratchDir& data) {
+  return small_training(model, data) + Words{"--reproducible", "--device", "cpu", "--save", data / "weights"};
+}
+
+std::string take_weights(const ScratchDir& data) {
+  std::string bytes = read_file(data / "weights");
+  EXPECT_TRUE(std::filesystem::remove(data / "weights"));
+  return bytes;
+}
+
+std::string weights_reproduced_on(int ranks, const std::string& model) {
+  const ScratchDir data;
+  train_on(ranks, reproducible_training(model, data));
+  return take_weights(data);
+}
+
+constexpr std::array reproduced_models{"mlp", "resnet", "word2vec", "gpt"};
+
+TEST(TrainPrograms, SaveTheSameBytesOnOneToFourRanksIfReproducible) {
+  for (const char* model : reproduced_models) {
+    const std::string alone = weights_reproduced_on(1, model);
+    for (const int ranks : {2, 3, 4})
+      EXPECT_TRUE(weights_reproduced_on(ranks, model) == alone) << model << " on " << ranks;
+  }
+}
+
+// The hosts' ranks, 1 and 3, cut across the tree.
+TEST_F(TwoHosts, SaveTheBytesOfOneRankThroughGlooAndOpenMpiIfReproducible) {
+  folder().write("hosts", "h1:1\nh2:3\n");
+  for (const char* model : reproduced_models) {
+    const std::string alone = weights_reproduced_on(1, model);
+    Words program = reproducible_training(model, folder());
+    program[0] = built("bin/" + program[0]);
+    Process& second = launch_on(2, "--nproc 3", program);
+    EXPECT_THAT(launch_on(1, "--nproc 1", program).wait(), Ended(0, HasSubstr("gloo")));
+    second.wait();
+    EXPECT_TRUE(take_weights(folder()) == alone) << model << " through Gloo";
+    EXPECT_THAT(run_on(1, launch_command("--hostfile hosts", program)), Ended(0, HasSubstr("mpi")));
+    EXPECT_TRUE(take_weights(folder()) == alone) << model << " through Open MPI";
+  }
+}
+
+}  // namespace
+}  // namespace paddle_dp::test
