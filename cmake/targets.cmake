@@ -55,10 +55,16 @@ endfunction()
 # fuse a multiply with an add, so that a loop's vector body and its scalar tail round alike.
 function(paddle_dp_vectorised)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(level -O3)
+  set(left_out "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL")
+  if(PADDLE_DP_SANITIZE) # Instrumented loops do not vectorise, and trying takes minutes.
+    set(level -O1)
+    string(APPEND left_out "|HWY_AVX3")
+  endif()
   set_source_files_properties(${sources} PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON
-    COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=off"
-    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL)")
+    COMPILE_OPTIONS "${level};-fno-math-errno;-fno-trapping-math;-ffp-contract=off"
+    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(${left_out})")
 endfunction()
 
 # Adds each folder below the calling one that has a CMakeLists.txt.

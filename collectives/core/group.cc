@@ -100,10 +100,7 @@ Work Group::start(Call call) {
   call.id.on_card = goes_by_card(call);
   Work work;
   work.pending_ = std::make_shared<Work::Pending>();
-  if (call.id.on_card && !monitor_->failure()) {
-    work.pending_->on_card = enqueue_on_card(call, work.pending_->held_on_card);
-  }
-  std::packaged_task<void()> job([this, call = std::move(call)]() mutable {
+  std::packaged_task<void()> job([this, call]() mutable {
     const Call taken = std::move(call);  // The future keeps this closure, which must not keep the tensors.
     take_part(taken.id, [&] { run_on_host(taken); });
   });
@@ -112,6 +109,10 @@ Work Group::start(Call call) {
     worker_.post(std::move(job));
   } else {
     job();
+  }
+  // After the comparison has begun, because a card's engine may block here while it connects to peers that disagree.
+  if (call.id.on_card && !monitor_->failure()) {
+    work.pending_->on_card = enqueue_on_card(call, work.pending_->held_on_card);
   }
   return work;
 }
