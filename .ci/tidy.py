@@ -21,7 +21,8 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     log = subprocess.check_output(["git", "log", "-1", "--name-only", "--format=", "--", ".", ":!tests"], text=True)
     changed = {Path(name).resolve() for name in log.splitlines()}
-    units, analyzed = {}, {}
+    units: dict[str, dict[str, str]] = {}
+    analyzed: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         for source in own_sources(Path(entry["file"]), build):
             units[entry["file"]] = entry

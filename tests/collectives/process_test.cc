@@ -91,9 +91,9 @@ TEST_F(Processes, AnEngineThatCannotWorkIsRefused) {
 }
 
 TEST(Mpi, PassesTheSuiteOfSharedMemory) {
-  const Outcome outcome =
-      run(under_mpirun(5, {built("tests/bin/collectives_test"), "--gtest_brief=1", "--gtest_color=no", "--gtest_filter=Dense.*:Sparse.*"}),
-          {mpi_leaks_allowed, "", Seconds(500)});
+  const Outcome outcome = run(under_mpirun(5, {built("tests/bin/collectives_test"), "--gtest_brief=1",
+                                               "--gtest_color=no", "--gtest_filter=Dense.*:Sparse.*"}),
+                              {mpi_leaks_allowed, "", Seconds(500)});
   EXPECT_EQ(outcome.status, 0) << outcome.output;
   EXPECT_THAT(outcome.output, ContainsRegex("PASSED +\\] [1-9][0-9] tests"));
 }
