@@ -11,3 +11,4 @@ foreach(model mnist word2vec gpt lstm)
 endforeach()
 
 paddle_dp_add_subfolders()
+target_link_libraries(train-mnist PRIVATE paddle_dp_vision)

@@ -168,23 +168,28 @@ Scores Trainer::evaluate(const BatchSource& data) const {
   return paddle_dp::evaluate(world(), model(), state_->task, data);
 }
 
-void Trainer::predict(const BatchSource& data, const std::function<void(const Tensor&, const Tensor&)>& deliver) const {
-  const EvaluationMode mode(model());
+void predict(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data,
+             const std::function<void(const Tensor&, const Tensor&)>& deliver) {
+  const EvaluationMode mode(model);
   const auto predict_step = [&](const std::vector<Batch>& parts) {
     require(!parts.empty(), "predict: a rank without samples must give a part without samples");
     std::vector<Variable> own_ids;
     std::vector<Variable> own_outputs;
     for (const Batch& part : parts) {
       own_ids.emplace_back(part.ids);
-      const Variable& output = own_outputs.emplace_back(state_->task.forward(part).value().to(cpu));
+      const Variable& output = own_outputs.emplace_back(task.forward(part).value().to(cpu));
       require(output.rank() > 0 && output.size(0) == part.size(),
               "predict: the output {} has no row for each of {} samples", output.shape(), part.size());
     }
-    const Tensor ids = all_gather(world(), concat(own_ids, 0).value());
-    const Tensor outputs = all_gather(world(), concat(own_outputs, 0).value());
+    const Tensor ids = all_gather(world, concat(own_ids, 0).value());
+    const Tensor outputs = all_gather(world, concat(own_outputs, 0).value());
     deliver(rows_in_order_of(ids, ids), rows_in_order_of(ids, outputs));
   };
-  sharing_failure(world(), [&] { for_each_step(world(), data, predict_step); });
+  sharing_failure(world, [&] { for_each_step(world, data, predict_step); });
+}
+
+void Trainer::predict(const BatchSource& data, const std::function<void(const Tensor&, const Tensor&)>& deliver) const {
+  paddle_dp::predict(world(), model(), state_->task, data, deliver);
 }
 
 const Communicator& Trainer::world() const { return state_->world; }

@@ -41,8 +41,10 @@ std::string describe(const Scores& scores) {
   std::string line;
   for (const auto& [name, value] : scores) {
     if (name == "evaluated") continue;
-    line += fmt::format("{}{} {}", line.empty() ? "" : ", ", name,
-                        std::isnan(value) ? "undefined" : fmt::format("{:.4f}", value));
+    line +=
+        fmt::format("{}{} {}", line.empty() ? "" : ", ", name,
+                    std::isnan(value) ? "undefined"
+                                      : fmt::format("{:.{}f}", value, value > 1 && value == std::floor(value) ? 0 : 4));
   }
   return line;
 }

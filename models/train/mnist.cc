@@ -4,6 +4,7 @@
 
 #include "models/datasets/idx.h"
 #include "models/job/job.h"
+#include "models/vision/predictions.h"
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -35,11 +36,15 @@ dp::models::IdxImages read_images(const std::string& folder, const std::string& 
   return images;
 }
 
-void train(dp::models::Job& job, const std::string& model, const std::string& folder) {
-  job.follow({.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = model == "mlp" ? 5 : 2});
+dp::Task classification(const nn::Sequential& net) {
+  return {.forward = [net](const dp::Batch& batch) { return net(batch["images"]); },
+          .loss = [](const dp::Variable& logits,
+                     const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); },
+          .metrics = {std::make_shared<dp::Accuracy>()}};
+}
+
+void train(dp::models::Job& job, const nn::Sequential& net, const std::string& model, const std::string& folder) {
   const dp::Communicator& world = job.world();
-  const nn::Sequential net = model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
-  job.prepare(net);
   const dp::DataLoader data{world, read_images(folder, "train"), job.training_batches()};
   const dp::DataLoader test_data{world, read_images(folder, "t10k"), job.evaluation_batches()};
   const dp::DataParallel parallel{world, net, job.optimizer(net, data.steps_per_epoch()), job.parallel_options()};
@@ -57,22 +62,36 @@ void train(dp::models::Job& job, const std::string& model, const std::string& fo
   }
   parallel.save_checkpoint();
 
-  const dp::Task task{.forward = [&](const dp::Batch& batch) { return net(batch["images"]); },
-                      .loss = [](const dp::Variable& logits,
-                                 const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); },
-                      .metrics = {std::make_shared<dp::Accuracy>()}};
-  job.finish(net, parallel, dp::evaluate(world, net, task, test_data.epoch(0)),
-             {.metadata = {{"architecture", model}}});
+  const dp::Scores scores = dp::evaluate(world, net, classification(net), test_data.epoch(0));
+  job.finish(net, parallel, scores, {.metadata = {{"architecture", model}}});
+}
+
+struct Options {
+  std::string model, data;
+  dp::models::ImagePredictions predictions;
+};
+
+void run(dp::models::Job& job, Options options) {
+  const auto& weights = job.initial_weights();
+  if (options.model.empty()) options.model = weights && weights->tensors.contains("conv1.weight") ? "cnn" : "mlp";
+  job.follow({.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = options.model == "mlp" ? 5 : 2});
+  options.predictions.prepare(job);
+  const bool only_predicts = options.predictions.is_wanted() && weights && options.data.empty();
+  const nn::Sequential net = options.model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
+  job.prepare(net);
+  if (!only_predicts)
+    train(job, net, options.model, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
+  options.predictions.write(job, net, classification(net), {1, 28, 28}, dp::models::numbered_classes(10));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::string model = "mlp";
-  std::string folder = dp::models::fashion_mnist_folder;
+  Options options;
   dp::models::CommandLine flags{"Trains a classifier on Fashion-MNIST, or on other images in its format.",
                                 "paddle-launch --nproc_per_node 2 train-mnist --model cnn --amp fp16"};
-  flags.add("--model", model, "The network", {"mlp", "cnn"});
-  flags.add("--data", folder, "The folder of the four IDX files, plain or gzipped");
-  return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, model, folder); });
+  flags.add("--model", options.model, "The network; by default that of --init, or mlp", {"mlp", "cnn"});
+  flags.add("--data", options.data, "The folder of the four IDX files, plain or gzipped; by default Fashion-MNIST");
+  options.predictions.add_to(flags);
+  return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { run(job, options); });
 }

@@ -34,7 +34,7 @@ void train(dp::models::Job& job, dp::models::ImageFlags flags) {
   if (images.test)
     scores = trainer.evaluate(dp::DataLoader{job.world(), *images.test, job.evaluation_batches()}.epoch(0));
   job.finish(net, trainer.parallel(), scores, {.metadata = images.metadata()});
-  flags.predictions.write(job, trainer, images.format, images.classes);
+  flags.predictions.write(job, net, task, images.format, images.classes);
 }
 
 }  // namespace

@@ -62,13 +62,13 @@ void ImagePredictions::prepare(const Job& job) {
   }
 }
 
-void ImagePredictions::write(const Job& job, const Trainer& trainer, const ImageFormat& format,
+void ImagePredictions::write(const Job& job, const nn::Module& model, const Task& task, const ImageFormat& format,
                              const std::vector<std::string>& classes) const {
   if (!is_wanted()) return;
   std::optional<ReplacingFile> file;
   if (job.world().rank() == 0) file.emplace(output_);
   const DataLoader loader(job.world(), ImageDataset(images_, format), job.evaluation_batches());
-  trainer.predict(loader.epoch(0), [&](const Tensor& ids, const Tensor& outputs) {
+  predict(job.world(), model, task, loader.epoch(0), [&](const Tensor& ids, const Tensor& outputs) {
     if (!file) return;
     std::string lines;
     for (int64_t row = 0; row < ids.numel(); ++row) {

@@ -17,7 +17,7 @@ class ImagePredictions {
   /// Finds the images, so that a wrong path is reported before training.
   void prepare(const Job& job);
   /// Collective. Writes a line of CSV for each image, in their order: class, probability, and file or number.
-  void write(const Job& job, const Trainer& trainer, const ImageFormat& format,
+  void write(const Job& job, const nn::Module& model, const Task& task, const ImageFormat& format,
              const std::vector<std::string>& classes) const;
 
  private:

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include <gmock/gmock.h>
 
 #include "tests/models/sample_files.h"
@@ -53,6 +55,20 @@ TEST_F(Programs, SavedWeightsEvaluateAsTheyDidAtTheEndOfTraining) {
   EXPECT_EQ(loaded["metrics"], trained["metrics"]);
   EXPECT_THAT(refusal({"train-mnist", "--data", images, "--model", "cnn", "--init", dir / "w"}),
               HasSubstr("missing: conv1.weight"));
+}
+
+TEST_F(Programs, SavedWeightsPredictTheSameClassesOnAnyRanks) {
+  train_on(1, {"train-mnist", "--data", images, "--model", "cnn", "--steps", "1", "--save", dir / "w"});
+  const auto classes_on = [&](const std::string& ranks) {
+    const Outcome outcome = run({built("bin/paddle-launch"), "--nproc_per_node", ranks, built("bin/train-mnist"),
+                                 "--init", "w", "--predict", images, "--output", "out"},
+                                {.directory = dir.path()});
+    EXPECT_THAT(outcome.output, testing::Not(HasSubstr("step")));
+    return std::regex_replace(read_file(dir / "out"), std::regex(",[0-9.e-]+,"), ",");
+  };
+  const std::string alone = classes_on("1");
+  EXPECT_THAT(alone, testing::EndsWith(",22\n"));
+  EXPECT_EQ(classes_on("3"), alone);
 }
 
 TEST_F(Programs, Word2vecFindsTheTopicsAndWritesVectors) {

@@ -85,7 +85,9 @@ class Trainer {
   std::shared_ptr<State> state_;
 };
 
-/// `Trainer::evaluate` for a hand-written loop. The model is in evaluation mode meanwhile.
+/// `Trainer::evaluate` and `Trainer::predict` for a hand-written loop. The model is in evaluation mode meanwhile.
 Scores evaluate(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data);
+void predict(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data,
+             const std::function<void(const Tensor& ids, const Tensor& outputs)>& deliver);
 
 }  // namespace paddle_dp
