@@ -64,7 +64,7 @@ struct ClickStream::Plan {
 
 class ClickStream::Pass {
  public:
-  Pass(std::shared_ptr<const Plan> plan, int64_t epoch, int64_t first_step)
+  Pass(std::shared_ptr<const Plan> plan, int64_t epoch, int64_t first_step, int share, int shares)
       : plan_(std::move(plan)),
         rng_(Generator(plan_->options.seed).fork(epoch)),
         done_(std::min(first_step * plan_->options.global_batch, plan_->log.samples())) {
@@ -76,7 +76,7 @@ class ClickStream::Pass {
       const Range own = Range{0, std::ssize(files)}.share(lane, lanes);
       sizes.push_back(lanes_.emplace_back(plan_->log, std::span(files).subspan(own.first, own.length)).samples());
     }
-    portions_ = portions_of(sizes, plan_->rank, plan_->ranks);
+    portions_ = portions_of(sizes, share, shares);
   }
 
   std::vector<Batch> next_step() {
@@ -147,9 +147,15 @@ ClickStream::ClickStream(const Communicator& world, ClickLog log, Encoding encod
 
 BatchSource ClickStream::epoch(int64_t number, int64_t first_step) const {
   return seekable([plan = plan_, number, first_step](int64_t skipped) {
-    BatchSource source = [pass = std::make_shared<Pass>(plan, number, first_step + skipped)] {
-      return pass->next_step();
+    const auto open_share = [&](int share, int shares) -> BatchSource {
+      return [pass = std::make_shared<Pass>(plan, number, first_step + skipped, share, shares)] {
+        return pass->next_step();
+      };
     };
+    const int shards = plan->options.shards;
+    BatchSource source =
+        shards == 0 ? open_share(plan->rank, plan->ranks)
+                    : in_shards(shards, plan->rank, plan->ranks, [&](int shard) { return open_share(shard, shards); });
     return plan->options.prefetch > 0 ? in_background(std::move(source), plan->options.prefetch) : source;
   });
 }

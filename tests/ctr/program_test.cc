@@ -44,6 +44,11 @@ TEST_F(TrainCtr, LearnsAlikeOnAnyNumberOfRanks) {
   EXPECT_EQ(shared["metrics"]["colliding_ids"], alone["metrics"]["colliding_ids"]);
 }
 
+TEST_F(TrainCtr, AReproducibleRunEndsWithTheSameBitsOnAnyRanks) {
+  const std::string flags = days + "--reproducible --steps 8 --shuffle-buffer 700";
+  EXPECT_EQ(train(3, flags)["weights_digest"][0], train(1, flags)["weights_digest"][0]);
+}
+
 TEST_F(TrainCtr, SavedWeightsAloneGiveTheSamePredictionsFromAGzippedFile) {
   const nlohmann::json trained =
       train(1, days + "--steps 5 --amp fp16 --width 4 --log-numeric --save w --predict day4.csv --output a");
