@@ -30,7 +30,7 @@ void read_and_transform(const std::string& path) {
 
 std::map<std::string, FuzzTarget> file_targets() {
   return {{"idx", through_a_file(models::read_idx)},
-          {"safetensors", through_a_file(load_safetensors)},
+          {"safetensors", through_a_file([](const std::string& path) { load_safetensors(path); })},
           {"png", through_a_file(read_and_transform)},
           {"jpeg", through_a_file(read_and_transform)},
           {"corpus", through_a_file([](const std::string& path) { models::read_corpus(path, 1); })}};
