@@ -38,7 +38,7 @@ class WordSplitter {
     const size_t status = std::mbrtowc(&letter, &byte, 1, &state_);
     if (status == static_cast<size_t>(-2)) return;  // More bytes follow.
     state_ = {};
-    if (status == static_cast<size_t>(-1) || std::iswalpha(letter) == 0) return end_word();
+    if (status == static_cast<size_t>(-1) || !belongs_to_word(letter)) return end_word();
     std::array<char, MB_LEN_MAX> bytes{};
     append({bytes.data(), std::wcrtomb(bytes.data(), static_cast<wchar_t>(std::towlower(letter)), &state_)});
   }
@@ -50,6 +50,11 @@ class WordSplitter {
 
  private:
   static constexpr size_t longest_word = 256;
+
+  // An accent may be stored apart from its letter.
+  bool belongs_to_word(wchar_t letter) const {
+    return std::iswalpha(letter) != 0 || (!word_.empty() && std::iswctype(letter, std::wctype("combining")) != 0);
+  }
 
   void append(std::string_view letter) {
     if (word_.size() <= longest_word) word_ += letter;

@@ -63,6 +63,11 @@ TEST(Corpus, SplitsWordsAlikeHoweverTheTextWasSaved) {
               HasSubstr("0 word(s) that occur 5 times"));
 }
 
+TEST(Corpus, ASeparateAccentStaysInItsWord) {
+  const ScratchDir dir;
+  EXPECT_THAT(models::read_corpus(dir.write("text", "nai\u0308ve art"), 1).words, ElementsAre("nai\u0308ve", "art"));
+}
+
 TEST(AliasTable, DrawsInProportion) {
   const models::AliasTable table({5, 0, 1, 4});
   Generator rng{1};
