@@ -89,8 +89,12 @@ void map_range(MapLoop loop, const void* function, Operands operands, const Stri
     return Run{operands[operand]->data<std::byte>() + offset * size_of(dtype), walk.strides[operand][0], dtype};
   };
 
+  bool needs_blocks = false;
+  for (size_t operand = 0; operand < operands.size(); ++operand)
+    needs_blocks |= !run_of(operand).template is_array_of<T>();
+
   while (first < last) {
-    const int64_t count = std::min({block_length, walk.sizes[0] - index[0], last - first});
+    const int64_t count = std::min({needs_blocks ? block_length : last, walk.sizes[0] - index[0], last - first});
     std::array<const void*, StridedWalk::max_operands - 1> inputs{};
     for (size_t operand = 1; operand < operands.size(); ++operand) {
       const Run run = run_of(operand);
