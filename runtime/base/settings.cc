@@ -1,45 +1,68 @@
 #include "runtime/base/settings.h"
 
+#include <algorithm>
 #include <charconv>
-#include <cstdlib>
-#include <string_view>
 
 #include "runtime/base/check.h"
+#include "runtime/base/environment.h"
 #include "runtime/base/log.h"
+#include "runtime/base/spelling.h"
 
 namespace paddle_dp {
 namespace {
 
-void read_setting(const char* name, std::string& field) {
-  if (const char* value = std::getenv(name); value != nullptr && *value != '\0') field = value;
-}
+class SettingsReader {
+ public:
+  void read(const char* name, std::string& field) {
+    known_.emplace_back(name);
+    field = variable(environment_, std::string(prefix) + name);
+  }
 
-void read_setting(const char* name, Seconds& field) {
-  std::string text;
-  read_setting(name, text);
-  if (text.empty()) return;
-  constexpr double longest = 1e9;  // Still fits a clock's nanoseconds.
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  require(error == std::errc{} && *end == '\0' && seconds > 0 && seconds <= longest,
-          "{} is '{}', but must be a number of seconds above 0 and at most {}", name, text, longest);
-  field = Seconds(seconds);
-  log_verbose(1, "{} is {}", name, text);
-}
+  void read(const char* name, Seconds& field) {
+    std::string text;
+    read(name, text);
+    if (text.empty()) return;
+    constexpr double longest = 1e9;  // Still fits a clock's nanoseconds.
+    double seconds = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+    require(error == std::errc{} && *end == '\0' && seconds > 0 && seconds <= longest,
+            "{}{} is '{}', but must be a number of seconds above 0 and at most {}", prefix, name, text, longest);
+    field = Seconds(seconds);
+    log_verbose(1, "{}{} is {}", prefix, name, text);
+  }
 
-}  // namespace
+  void warn_of_unread() const {
+    for (const auto& [name, value] : environment_) {
+      if (!name.starts_with(prefix) || value.empty()) continue;
+      const std::string rest = name.substr(prefix.size());
+      if (std::ranges::count(known_, rest) > 0) continue;
+      log_warning("{} is not a setting, and has no effect{}", name, did_you_mean(rest, known_, prefix));
+    }
+  }
+
+ private:
+  static constexpr std::string_view prefix = "PADDLE_DP_";
+
+  Environment environment_ = current_environment();
+  std::vector<std::string> known_;
+};
 
 Settings read_settings() {
   Settings values;
-  read_setting("PADDLE_DP_TIMEOUT", values.timeout);
-  read_setting("PADDLE_DP_STALL_WARNING", values.stall_warning);
-  read_setting("PADDLE_DP_JOIN_TIMEOUT", values.join_timeout);
-  read_setting("PADDLE_DP_RENDEZVOUS", values.rendezvous);
-  read_setting("PADDLE_DP_JOB_TOKEN", values.job_token);
-  read_setting("PADDLE_DP_INTERFACE", values.interface);
-  read_setting("PADDLE_DP_BACKEND", values.backend);
+  SettingsReader reader;
+  reader.read("TIMEOUT", values.timeout);
+  reader.read("STALL_WARNING", values.stall_warning);
+  reader.read("JOIN_TIMEOUT", values.join_timeout);
+  reader.read("RENDEZVOUS", values.rendezvous);
+  reader.read("JOB_TOKEN", values.job_token);
+  reader.read("INTERFACE", values.interface);
+  reader.read("BACKEND", values.backend);
+  reader.read("STATUS_PAGE", values.status_page);
+  reader.warn_of_unread();
   return values;
 }
+
+}  // namespace
 
 const Settings& settings() {
   static const Settings values = read_settings();

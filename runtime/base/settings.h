@@ -23,12 +23,12 @@ struct Settings {
   std::string interface;
   /// `PADDLE_DP_BACKEND`: the engine between hosts; by default it follows from how the ranks were started.
   std::string backend;
+  /// `PADDLE_DP_STATUS_PAGE`: where this rank shows `paddle-launch --status` what it is doing. The launcher sets it.
+  std::string status_page;
 };
 
-/// Reads the environment as it is now. Throws `InvalidArgument` for a value that does not parse.
-Settings read_settings();
-
-/// The environment as it was at the first call.
+/// The environment as it was at the first call. That call throws `InvalidArgument` for a value that does not parse, and
+/// warns of each `PADDLE_DP_*` variable that is no setting.
 const Settings& settings();
 
 }  // namespace paddle_dp

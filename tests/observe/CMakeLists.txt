@@ -1,0 +1,1 @@
+paddle_dp_test(observe *.cc)
