@@ -9,6 +9,13 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug, RelWithDebInfo or MinSizeRel" FORCE)
+endif()
+
 if(PADDLE_DP_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PADDLE_DP_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${PADDLE_DP_SANITIZE})
@@ -30,12 +37,16 @@ function(paddle_dp_library name)
   add_library(PaddleDP::${name} ALIAS paddle_dp_${name})
   paddle_dp_sources(paddle_dp_${name} ${ARGN})
   target_compile_features(paddle_dp_${name} PUBLIC cxx_std_20)
+  # Before version 1, a minor release may change the binary interface.
+  set_target_properties(paddle_dp_${name} PROPERTIES
+    EXPORT_NAME ${name} VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  paddle_dp_install_library(paddle_dp_${name})
 endfunction()
 
 # Makes the calling folder's include/ the public headers of paddle_dp_<name>.
 function(paddle_dp_public_headers name)
-  file(GLOB headers CONFIGURE_DEPENDS include/paddle_dp/*.h)
-  target_sources(paddle_dp_${name} PUBLIC FILE_SET HEADERS BASE_DIRS include FILES ${headers})
+  target_include_directories(paddle_dp_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  paddle_dp_install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 
 # paddle_dp_module(name patterns...): lib/paddle_dp/<name>.so, the target paddle_dp_<name>, for `load_module`.
@@ -44,11 +55,40 @@ function(paddle_dp_module name)
   paddle_dp_sources(paddle_dp_${name} ${ARGN})
   set_target_properties(paddle_dp_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/paddle_dp)
+  paddle_dp_install_module(paddle_dp_${name})
 endfunction()
 
 function(paddle_dp_program name)
   add_executable(${name})
   paddle_dp_sources(${name} ${ARGN})
+endfunction()
+
+# paddle_dp_protobuf(name proto [GRPC]): the static library `name`, whose users include "<path>.pb.h" and
+# "<path>.grpc.pb.h" from the repository root. A library of its own keeps generated code out of linted unity files.
+function(paddle_dp_protobuf name proto)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  file(MAKE_DIRECTORY ${folder})
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${proto})
+  string(REGEX REPLACE "\\.proto$" "" stem ${folder}/${path})
+  set(outputs ${stem}.pb.cc ${stem}.pb.h)
+  set(generators --cpp_out ${folder})
+  add_library(${name} STATIC EXCLUDE_FROM_ALL)
+  if(GRPC IN_LIST ARGN)
+    list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+    list(APPEND generators --grpc_out ${folder} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+    target_compile_options(${name} PRIVATE -O1)
+    target_link_libraries(${name} PUBLIC gRPC::grpc++)
+  endif()
+  add_custom_command(OUTPUT ${outputs} DEPENDS ${proto}
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} ${generators} ${PROJECT_SOURCE_DIR}/${path})
+  target_sources(${name} PRIVATE ${outputs})
+  target_include_directories(${name} SYSTEM PUBLIC ${folder})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()
+
+# Says that a part is not built, in the words that scripts/quickstart looks for.
+function(paddle_dp_left_out what)
+  message(STATUS "Left out: ${what}")
 endfunction()
 
 # Marks the sources that Highway compiles once for each instruction set. They stay optimised in every build, and never

@@ -9,11 +9,13 @@ target_link_libraries(paddle_dp_collectives
   PRIVATE PaddleDP::rendezvous hwy::hwy nlohmann_json::nlohmann_json PkgConfig::xxhash)
 
 # An engine whose library is missing is left out, and a job that needs it says so.
-find_package(Gloo CONFIG GLOBAL)
+find_package(Gloo CONFIG GLOBAL QUIET)
 if(Gloo_FOUND)
   paddle_dp_module(gloo gloo/*.cc)
   target_link_libraries(paddle_dp_gloo PRIVATE PaddleDP::base gloo)
   add_dependencies(paddle_dp_collectives paddle_dp_gloo)
+else()
+  paddle_dp_left_out("Gloo, which was not found: a CPU job on several hosts must start through mpirun")
 endif()
 
 find_package(MPI COMPONENTS C GLOBAL)
@@ -22,4 +24,6 @@ if(MPI_C_FOUND)
   paddle_dp_module(mpi mpi/*.cc)
   target_link_libraries(paddle_dp_mpi PRIVATE PaddleDP::base MPI::MPI_C)
   add_dependencies(paddle_dp_collectives paddle_dp_mpi)
+else()
+  paddle_dp_left_out("MPI, which was not found")
 endif()

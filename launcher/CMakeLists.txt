@@ -1,8 +1,9 @@
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 
+paddle_dp_protobuf(paddle_dp_launcher_service control.proto GRPC)
+
 add_library(paddle_dp_launcher STATIC)
 paddle_dp_sources(paddle_dp_launcher plan/*.cc supervisor/*.cc submit/*.cc)
-paddle_dp_grpc_service(paddle_dp_launcher launcher/control.proto)
 target_compile_definitions(paddle_dp_launcher PRIVATE PADDLE_DP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(paddle_dp_launcher
   PUBLIC PaddleDP::rendezvous paddle_dp_launcher_service
@@ -10,3 +11,5 @@ target_link_libraries(paddle_dp_launcher
 
 paddle_dp_program(paddle-launch main.cc)
 target_link_libraries(paddle-launch PRIVATE paddle_dp_launcher)
+add_executable(PaddleDP::paddle-launch ALIAS paddle-launch)
+paddle_dp_install_program(paddle-launch EXPORT PaddleDP)

@@ -1,4 +1,4 @@
-# What the train-* programs share. It is not installed: the programs are examples of the public API.
+# What the train-* programs share.
 add_library(paddle_dp_models STATIC)
 paddle_dp_sources(paddle_dp_models datasets/*.cc networks/*.cc job/*.cc)
 target_link_libraries(paddle_dp_models
@@ -8,6 +8,7 @@ target_link_libraries(paddle_dp_models
 foreach(model mnist word2vec gpt lstm)
   paddle_dp_program(train-${model} train/${model}.cc)
   target_link_libraries(train-${model} PRIVATE paddle_dp_models)
+  paddle_dp_install_program(train-${model})
 endforeach()
 
 paddle_dp_add_subfolders()

@@ -1,6 +1,5 @@
 find_package(glog CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(OpenSSL 3 REQUIRED)
 # Debian's CMake package for oneDNN demands OpenCL's headers, which the CPU engine does not need.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
@@ -21,7 +20,7 @@ paddle_dp_module(xpu xpu/*.cc)
 target_link_libraries(paddle_dp_xpu PRIVATE PaddleDP::runtime ${CMAKE_DL_LIBS})
 
 # For paddle-dp-check and the tests. It is many templates that run once, so it is not optimised.
-add_library(paddle_dp_samples STATIC)
+add_library(paddle_dp_samples STATIC EXCLUDE_FROM_ALL)
 paddle_dp_sources(paddle_dp_samples kernels/samples/*.cc)
 target_compile_options(paddle_dp_samples PRIVATE -O0)
 target_link_libraries(paddle_dp_samples PUBLIC PaddleDP::runtime)

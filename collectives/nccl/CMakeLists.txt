@@ -2,7 +2,7 @@
 find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NOT NCCL_LIBRARY OR NOT NCCL_INCLUDE_DIR)
-  message(STATUS "NCCL is left out, as it was not found: GPUs will exchange their tensors through the host")
+  paddle_dp_left_out("NCCL, which was not found: GPUs will exchange their tensors through the host")
   return()
 endif()
 

@@ -2,7 +2,7 @@
 
 #include <paddle_dp/checkpoint.h>
 
-#include "manifest.pb.h"
+#include "executor/checkpoint/manifest.pb.h"
 
 namespace paddle_dp {
 

@@ -1,11 +1,10 @@
-find_package(Protobuf REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
+find_library(CSV_LIBRARY csv)
+if(NOT CSV_LIBRARY)
+  paddle_dp_left_out("train-ctr, as libcsv was not found")
+  return()
+endif()
 
-# A library of its own keeps generated code out of the unity files that are linted.
-protobuf_generate_cpp(data_feed_source data_feed_header data_feed.proto)
-add_library(paddle_dp_data_feed STATIC ${data_feed_source})
-target_include_directories(paddle_dp_data_feed SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(paddle_dp_data_feed PUBLIC protobuf::libprotobuf)
+paddle_dp_protobuf(paddle_dp_data_feed data_feed.proto)
 
 add_library(paddle_dp_ctr STATIC)
 paddle_dp_sources(paddle_dp_ctr *.cc)
@@ -15,3 +14,4 @@ target_link_libraries(paddle_dp_ctr
 
 paddle_dp_program(train-ctr ../train/ctr.cc)
 target_link_libraries(train-ctr PRIVATE paddle_dp_ctr)
+paddle_dp_install_program(train-ctr)

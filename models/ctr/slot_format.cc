@@ -4,7 +4,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
-#include "data_feed.pb.h"
+#include "models/ctr/data_feed.pb.h"
 #include "models/ctr/formats.h"
 #include "models/ctr/values.h"
 #include "runtime/base/check.h"

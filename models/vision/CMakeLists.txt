@@ -9,3 +9,4 @@ target_link_libraries(paddle_dp_vision
 
 paddle_dp_program(train-resnet ../train/resnet.cc)
 target_link_libraries(train-resnet PRIVATE paddle_dp_vision)
+paddle_dp_install_program(train-resnet)

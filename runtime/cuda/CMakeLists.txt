@@ -10,7 +10,7 @@ if(CUDAToolkit_FOUND)
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}) # New in version 9.
 endif()
 if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT CUDNN_INCLUDE_DIR)
-  message(STATUS "GPUs are left out: they need the CUDA Toolkit 12 or later, and cuDNN 9")
+  paddle_dp_left_out("GPUs, which need the CUDA Toolkit 12 or later, and cuDNN 9")
   return()
 endif()
 

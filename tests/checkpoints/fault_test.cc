@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "manifest.pb.h"
+#include "executor/checkpoint/manifest.pb.h"
 #include "tests/checkpoints/toy_run.h"
 
 namespace paddle_dp::test {

@@ -1,5 +1,5 @@
 if(NOT TARGET paddle_dp_mpi OR NOT TARGET paddle_dp_gloo)
-  message(STATUS "paddle-dp-bench is left out: it needs its peers, Open MPI and Gloo")
+  paddle_dp_left_out("paddle-dp-bench, which needs its peers, Open MPI and Gloo")
   return()
 endif()
 
@@ -8,3 +8,4 @@ target_link_libraries(paddle-dp-bench
   PRIVATE PaddleDP::collectives MPI::MPI_C gloo CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The peers' reductions and the loops that refill the buffers are compiled here.
 target_compile_options(paddle-dp-bench PRIVATE $<$<CONFIG:Release>:-O3>)
+paddle_dp_install_program(paddle-dp-bench)
