@@ -1,7 +1,6 @@
 paddle_dp_test(models *_test.cc)
 target_link_libraries(models_test PRIVATE paddle_dp_models nlohmann_json::nlohmann_json ZLIB::ZLIB)
-add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm example-loop)
-target_compile_definitions(models_test PRIVATE PADDLE_DP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm)
 
 # Whole recipes on the real data.
 paddle_dp_test(recipes recipes.cc)

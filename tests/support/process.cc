@@ -71,6 +71,11 @@ bool eventually(const std::function<bool()>& condition, Seconds limit) {
   return true;
 }
 
+std::vector<std::string> under_launcher(int ranks, std::vector<std::string> command) {
+  command.insert(command.begin(), {built("bin/paddle-launch"), "--nproc_per_node", std::to_string(ranks)});
+  return command;
+}
+
 std::vector<std::string> under_mpirun(int ranks, const std::vector<std::string>& command) {
   std::vector<std::string> words{"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
                                  "-np",    std::to_string(ranks)};

@@ -54,6 +54,9 @@ Outcome run(const std::vector<std::string>& command, const RunOptions& options =
 /// Whether `condition` comes to hold within `limit`.
 bool eventually(const std::function<bool()>& condition, Seconds limit = Seconds(30));
 
+/// `command` under `paddle-launch` on this host.
+std::vector<std::string> under_launcher(int ranks, std::vector<std::string> command);
+
 /// `command` under `mpirun` on this host, for any user and any number of cores.
 std::vector<std::string> under_mpirun(int ranks, const std::vector<std::string>& command);
 

@@ -1,0 +1,7 @@
+paddle_dp_test(examples *.cc)
+target_compile_definitions(examples_test PRIVATE PADDLE_DP_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/models/examples")
+add_dependencies(examples_test paddle-launch
+  example-collectives example-loop example-one-process example-own-gradients example-scorer example-trainer)
+if(TARGET example-solver)
+  add_dependencies(examples_test example-solver)
+endif()
