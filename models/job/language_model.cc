@@ -56,6 +56,8 @@ std::string continuation(const Job& job, const TextFlags& flags, const LanguageM
 void TextFlags::add_to(CommandLine& command_line) {
   command_line.add("--data", data, "A text, plain or gzipped, whose bytes are the tokens");
   command_line.add("--tokens", tokens, "In place of --data, a flat file of little-endian uint16 token ids");
+  command_line.add("--vocabulary", vocabulary,
+                   "Tokens that the model knows; by default 256, or as many as --tokens uses");
   command_line.add("--held-out-windows", held_out_windows,
                    "Evaluate at most this many windows of the file's last tenth");
   command_line.add("--sample", sample, "At the end, generate this many tokens", 0);
@@ -69,6 +71,7 @@ TokenFile TextFlags::open() const {
 }
 
 int64_t TextFlags::vocabulary_for(const TokenFile& file) const {
+  if (vocabulary) return *vocabulary;
   return tokens.empty() ? 256 : file[file.position_of_largest()] + 1;
 }
 

@@ -12,6 +12,7 @@ namespace paddle_dp::models {
 struct TextFlags {
   std::string data = gcide_path;
   std::string tokens;
+  std::optional<int64_t> vocabulary;
   int64_t held_out_windows = 2048;
   int64_t sample = 0;
   std::string prompt;
@@ -19,7 +20,7 @@ struct TextFlags {
 
   void add_to(CommandLine& command_line);
   TokenFile open() const;
-  /// The smallest vocabulary that suits `file`.
+  /// That of the flag, or else the smallest vocabulary that suits `file`.
   int64_t vocabulary_for(const TokenFile& file) const;
 };
 

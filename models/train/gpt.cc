@@ -9,7 +9,7 @@ namespace {
 
 struct Options {
   dp::models::TextFlags text;
-  std::optional<int64_t> vocabulary, context, depth, width, heads;
+  std::optional<int64_t> context, depth, width, heads;
   bool gpt2 = false;
   dp::models::GptTraining training;
 };
@@ -25,8 +25,8 @@ dp::models::GptShape choose_shape(const dp::models::Job& job, const Options& opt
                 given.value_or(0), size);
     size = given.value_or(size);
   };
-  if (!stored && !options.vocabulary) shape.vocabulary = options.text.vocabulary_for(file);
-  take("--vocabulary", options.vocabulary, shape.vocabulary);
+  if (!stored) shape.vocabulary = options.text.vocabulary_for(file);
+  take("--vocabulary", options.text.vocabulary, shape.vocabulary);
   take("--depth", options.depth, shape.depth);
   take("--width", options.width, shape.width);
   take("--heads", options.heads, shape.heads);
@@ -54,8 +54,6 @@ int main(int argc, char** argv) {
       "Trains a GPT to predict a text's next byte, or a token file's next id.",
       "paddle-launch --nproc_per_node 2 train-gpt --data plays.txt --sample 300 --prompt ROMEO"};
   options.text.add_to(flags);
-  flags.add("--vocabulary", options.vocabulary,
-            "Tokens that the model knows; by default 256, or as many as --tokens uses");
   flags.add("--context", options.context, "Tokens in a window; 64 by default");
   flags.add("--depth", options.depth, "Blocks; 4 by default");
   flags.add("--width", options.width, "Numbers for each token; 128 by default");

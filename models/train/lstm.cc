@@ -11,7 +11,6 @@ namespace {
 struct Options {
   dp::models::TextFlags text;
   std::string model = "lstm";
-  std::optional<int64_t> vocabulary;
   int64_t context = 64;
   int64_t embedding = 64;
   int64_t width = 256;
@@ -32,7 +31,7 @@ nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Gene
 void train(dp::models::Job& job, const Options& options) {
   job.follow({.optimizer = "adam", .learning_rate = 2e-3, .batch = 16, .steps = 1000, .clip_norm = 1});
   const dp::models::TokenFile file = options.text.open();
-  const int64_t vocabulary = options.vocabulary ? *options.vocabulary : options.text.vocabulary_for(file);
+  const int64_t vocabulary = options.text.vocabulary_for(file);
   const nn::Sequential net = make_network(options, vocabulary, job.rng());
   job.prepare(net);
   train_language_model(job, options.text, file, {net, vocabulary, options.context}, [&] {
@@ -49,8 +48,6 @@ int main(int argc, char** argv) {
       "paddle-launch --nproc_per_node 2 train-lstm --data plays.txt --model gru --sample 300"};
   options.text.add_to(flags);
   flags.add("--model", options.model, "The recurrent cell", {"lstm", "gru"});
-  flags.add("--vocabulary", options.vocabulary,
-            "Tokens that the model knows; by default 256, or as many as --tokens uses");
   flags.add("--context", options.context, "Tokens in a window");
   flags.add("--embedding", options.embedding, "Numbers for each token");
   flags.add("--width", options.width, "Numbers in the hidden state");
