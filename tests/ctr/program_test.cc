@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 #include "models/ctr/planted_log.h"
-#include "tests/ctr/training_program.h"
+#include "tests/models/training_run.h"
 
 namespace paddle_dp::test {
 namespace {

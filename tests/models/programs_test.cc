@@ -59,16 +59,15 @@ TEST_F(Programs, SavedWeightsEvaluateAsTheyDidAtTheEndOfTraining) {
 
 TEST_F(Programs, SavedWeightsPredictTheSameClassesOnAnyRanks) {
   train_on(1, {"train-mnist", "--data", images, "--model", "cnn", "--steps", "1", "--save", dir / "w"});
-  const auto classes_on = [&](const std::string& ranks) {
-    const Outcome outcome = run({built("bin/paddle-launch"), "--nproc_per_node", ranks, built("bin/train-mnist"),
-                                 "--init", "w", "--predict", images, "--output", "out"},
-                                {.directory = dir.path()});
+  const auto classes_on = [&](int ranks) {
+    const Outcome outcome =
+        launch_training(ranks, {"train-mnist", "--init", "w", "--predict", images, "--output", "out"}, dir);
     EXPECT_THAT(outcome.output, testing::Not(HasSubstr("step")));
     return std::regex_replace(read_file(dir / "out"), std::regex(",[0-9.e-]+,"), ",");
   };
-  const std::string alone = classes_on("1");
+  const std::string alone = classes_on(1);
   EXPECT_THAT(alone, testing::EndsWith(",22\n"));
-  EXPECT_EQ(classes_on("3"), alone);
+  EXPECT_EQ(classes_on(3), alone);
 }
 
 TEST_F(Programs, Word2vecFindsTheTopicsAndWritesVectors) {

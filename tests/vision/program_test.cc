@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "tests/ctr/training_program.h"
+#include "tests/models/training_run.h"
 #include "tests/vision/encoders.h"
 
 namespace paddle_dp::test {
