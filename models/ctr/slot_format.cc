@@ -1,5 +1,6 @@
 // Paddle's slot format: for each slot in turn, a count and then that many values.
 #include <algorithm>
+#include <regex>
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
@@ -68,6 +69,8 @@ DataFeed parse_description(const TextSource& description) {
     require<FileError>(text.size() <= LineReader::longest_line, "{}: is too long for a data-feed description",
                        description.name);
   }
+  // Text that was copied from a web page is indented with no-break spaces.
+  text = std::regex_replace(text, std::regex("\u00a0"), " ");
   google::protobuf::TextFormat::Parser parser;
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(16);

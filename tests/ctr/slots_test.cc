@@ -1,3 +1,5 @@
+#include <regex>
+
 #include <gmock/gmock.h>
 #include <paddle_dp/click_metrics.h>
 
@@ -52,6 +54,12 @@ TEST(Slots, ADenseSlotWithoutAShapeFollowsTheFirstLineAndOtherFloatsAreSummed) {
     slots { name: "b" type: "float" is_used: true }
     slots { name: "label" type: "float" is_used: true } })";
   EXPECT_EQ(listed(read_slots("2 1 2 3 1 2 4 1 1.0", {}, feed)), "1 [1 2 7]\n");
+}
+
+TEST(Slots, ADescriptionMayHaveNoBreakSpaces) {
+  const std::string line = "1 7 1 9 2 0.5 -2 1 1";
+  const std::string pasted = std::regex_replace(feed_slots, std::regex(" "), "\u00a0");
+  EXPECT_EQ(read_slots(line, {}, pasted).at(0).ids, read_slots(line).at(0).ids);
 }
 
 TEST(Slots, BadLinesAndDescriptionsAreNamed) {
