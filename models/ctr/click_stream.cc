@@ -145,12 +145,10 @@ ClickStream::ClickStream(const Communicator& world, ClickLog log, Encoding encod
       Plan{std::move(log), std::move(encoding), options, window, world.rank(), world.size(), world.device()});
 }
 
-BatchSource ClickStream::epoch(int64_t number, int64_t first_step) const {
-  return seekable([plan = plan_, number, first_step](int64_t skipped) {
+BatchSource ClickStream::epoch(int64_t number) const {
+  return seekable([plan = plan_, number](int64_t first_step) {
     const auto open_share = [&](int share, int shares) -> BatchSource {
-      return [pass = std::make_shared<Pass>(plan, number, first_step + skipped, share, shares)] {
-        return pass->next_step();
-      };
+      return [pass = std::make_shared<Pass>(plan, number, first_step, share, shares)] { return pass->next_step(); };
     };
     const int shards = plan->options.shards;
     BatchSource source =

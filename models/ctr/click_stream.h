@@ -16,8 +16,8 @@ class ClickStream {
   ClickStream(const Communicator& world, ClickLog log, Encoding encoding, const DataLoaderOptions& options,
               int64_t shuffle_buffer);
 
-  /// The epoch and the step in it are the whole position. Files that end before it are not opened.
-  BatchSource epoch(int64_t number, int64_t first_step = 0) const;
+  /// `skip_steps` seeks in it, and files that end before that step are not opened.
+  BatchSource epoch(int64_t number) const;
   BatchSource operator()(int64_t number) const { return epoch(number); }
   int64_t steps_per_epoch() const;
 

@@ -70,15 +70,20 @@ Tensor read_idx(const std::filesystem::path& path) {
   return bytes.reshape(shape);
 }
 
+Tensor read_idx_images(const std::filesystem::path& path) {
+  Tensor images = read_idx(path);
+  require<FileError>(images.rank() == 3 && images.numel() > 0, "{}: holds {} elements, not [images, height, width]",
+                     path.string(), images.shape());
+  return images;
+}
+
 bool holds_idx_images(const std::filesystem::path& folder) { return find_idx(folder, "train-images", 3).has_value(); }
 
 IdxImages::IdxImages(const std::filesystem::path& folder, const std::string& part)
     : image_path_(path_of_idx(folder, part + "-images", 3)),
       label_path_(path_of_idx(folder, part + "-labels", 1)),
-      images_(read_idx(image_path_)),
+      images_(read_idx_images(image_path_)),
       labels_(read_idx(label_path_)) {
-  require<FileError>(images_.rank() == 3 && images_.numel() > 0, "{}: holds {} elements, not [images, height, width]",
-                     image_path_, images_.shape());
   require<FileError>(labels_.shape() == Shape{size()}, "{}: holds {} labels, but {} holds {} images", label_path_,
                      labels_.shape(), image_path_, size());
 }

@@ -11,6 +11,8 @@ inline constexpr const char* fashion_mnist_folder = "/usr/share/datasets/fashion
 
 /// An IDX file of unsigned bytes, plain or gzipped. Throws `FileError`.
 Tensor read_idx(const std::filesystem::path& path);
+/// The same, if it is [images, height, width].
+Tensor read_idx_images(const std::filesystem::path& path);
 
 /// Whether `folder` holds training images under MNIST's name.
 bool holds_idx_images(const std::filesystem::path& folder);
@@ -25,6 +27,9 @@ class IdxImages : public Dataset {
   /// Throws `FileError`, naming the file, unless the images have this size and the labels are below `classes`.
   void require_fit(int64_t height, int64_t width, int64_t classes) const;
 
+  /// As stored, in uint8.
+  const Tensor& images() const { return images_; }
+  const Tensor& labels() const { return labels_; }
   int64_t height() const { return images_.size(1); }
   int64_t width() const { return images_.size(2); }
   int64_t largest_label() const;

@@ -1,26 +1,15 @@
 #include "models/vision/image_set.h"
 
 #include <atomic>
-#include <cmath>
 #include <future>
 
 namespace paddle_dp::models {
 
-ImageSet ImageSet::of(const IdxImages& images) {
-  return {images.size(), [images](int64_t index) {
-            const NamedTensors fields = images.load({{&index, 1}});
-            Image image = Image::blank(images.height(), images.width(), 1);
-            std::ranges::transform(fields.at("images").values<float>(), image.pixels.get(),
-                                   [](float level) { return std::lround(level * 255); });
-            return Sample{std::move(image), fields.at("labels").values<int64_t>()[0]};
-          }};
-}
-
-ImageSet ImageSet::of(const Tensor& grey_images) {
-  return {grey_images.size(0), [grey_images](int64_t index) {
+ImageSet ImageSet::of(const Tensor& grey_images, const Tensor& labels) {
+  return {grey_images.size(0), [grey_images, labels](int64_t index) {
             Image image = Image::blank(grey_images.size(1), grey_images.size(2), 1);
             std::ranges::copy(grey_images.slice(0, index, 1).values<uint8_t>(), image.pixels.get());
-            return Sample{std::move(image)};
+            return Sample{std::move(image), labels ? labels.values<uint8_t>()[index] : 0};
           }};
 }
 

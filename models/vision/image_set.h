@@ -14,9 +14,9 @@ struct ImageSet {
     int64_t label = 0;
   };
 
-  static ImageSet of(const IdxImages& images);
-  /// From uint8 [images, height, width].
-  static ImageSet of(const Tensor& grey_images);
+  static ImageSet of(const IdxImages& images) { return of(images.images(), images.labels()); }
+  /// From uint8 [images, height, width] and, if there are labels, uint8 [images].
+  static ImageSet of(const Tensor& grey_images, const Tensor& labels = {});
   /// `labels` has one for each file, or is empty.
   static ImageSet of(std::vector<std::string> files, std::vector<int64_t> labels = {});
 

@@ -8,7 +8,6 @@
 #include "models/vision/class_folders.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
-#include "runtime/core/format.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -52,10 +51,7 @@ void ImagePredictions::prepare(const Job& job) {
     job.say(fmt::format("{} image(s) to predict; {} other file(s) left out", files_.size(), strays));
     images_ = ImageSet::of(files_);
   } else if (is_idx_file(input_)) {
-    const Tensor grey = read_idx(input_);
-    require<FileError>(grey.rank() == 3 && grey.numel() > 0, "{}: holds {} elements, not [images, height, width]",
-                       input_, grey.shape());
-    images_ = ImageSet::of(grey);
+    images_ = ImageSet::of(read_idx_images(input_));
   } else {
     files_ = {input_};
     images_ = ImageSet::of(files_);

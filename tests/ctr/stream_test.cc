@@ -39,7 +39,8 @@ Parts global_parts(int ranks, const std::vector<int>& lengths, const DataLoaderO
                    int64_t first_step = 0) {
   Parts all;
   run_ranks(ranks, [&](const Communicator& world) {
-    const BatchSource source = stream_of(world, numbered_files(lengths), options).epoch(epoch, first_step);
+    BatchSource source = stream_of(world, numbered_files(lengths), options).epoch(epoch);
+    skip_steps(source, first_step);
     for (std::vector<Batch> parts = source(); !parts.empty(); parts = source()) {
       for (const Batch& part : parts) {
         EXPECT_EQ(part["numbers"].to_vector<int64_t>(), part.ids.to_vector<int64_t>());
@@ -92,7 +93,9 @@ TEST(ClickStream, ARankOpensOnlyItsShareOfManyFilesAndAResumedOneSkipsThoseThatA
     const models::ClickStream shuffled = stream_of(world, files, {.global_batch = 50});
     EXPECT_EQ(opened, 3);
     EXPECT_EQ(drain(shuffled.epoch(0)), 3);
-    EXPECT_EQ(drain(stream_of(world, files, {.global_batch = 50, .shuffle = false}).epoch(0, 11)), 1);
+    BatchSource in_order = stream_of(world, files, {.global_batch = 50, .shuffle = false}).epoch(0);
+    skip_steps(in_order, 11);
+    EXPECT_EQ(drain(in_order), 1);
   });
 }
 
