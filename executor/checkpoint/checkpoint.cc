@@ -1,5 +1,6 @@
 #include "executor/checkpoint/checkpoint.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <xxhash.h>
 
 #include "runtime/base/check.h"
@@ -7,6 +8,11 @@
 
 namespace paddle_dp {
 namespace {
+
+class NewerFormat : public FileError {
+ public:
+  using FileError::FileError;
+};
 
 uint64_t checksum_of(const stored::Envelope& envelope) {
   return XXH3_64bits_withSeed(envelope.manifest().data(), envelope.manifest().size(), envelope.format_version());
@@ -17,20 +23,20 @@ auto blaming_damage(const Read& read) try {
   return read();
 } catch (const KeyError&) {
   throw;
+} catch (const NewerFormat&) {
+  throw;
 } catch (const FileError& error) {
   throw DamagedCheckpoint(error.what());
 }
 
-stored::Envelope read_envelope(const std::filesystem::path& path, const std::optional<EncryptionKey>& key) {
+stored::Manifest read_manifest(const std::filesystem::path& path, const std::optional<EncryptionKey>& key) {
   StoredFileReader file(path, key);
   constexpr int64_t longest_manifest = 100'000'000;
   std::string bytes(std::min(file.bytes_left(), longest_manifest), '\0');
   file.read(bytes.data(), std::ssize(bytes));
-  stored::Envelope envelope;
-  require<FileError>(envelope.ParseFromString(bytes) && envelope.checksum() == checksum_of(envelope),
-                     "{}: does not match its checksum", file.path());
+  stored::Manifest manifest = open_manifest(bytes, path.parent_path());
   require<KeyError>(file.is_encrypted() || !key, "{}: is not encrypted, but a key was given", file.path());
-  return envelope;
+  return manifest;
 }
 
 NamedTensors read_listed_file(const std::filesystem::path& folder, const std::string& name,
@@ -45,6 +51,32 @@ NamedTensors read_listed_file(const std::filesystem::path& folder, const std::st
 
 }  // namespace
 
+std::string seal_manifest(const stored::Manifest& manifest) {
+  stored::Envelope envelope;
+  envelope.set_format_version(Checkpoint::format_version);
+  {
+    // Otherwise a map's order may differ from rank to rank.
+    google::protobuf::io::StringOutputStream text(envelope.mutable_manifest());
+    google::protobuf::io::CodedOutputStream coded(&text);
+    coded.SetSerializationDeterministic(true);
+    manifest.SerializeToCodedStream(&coded);
+  }
+  envelope.set_checksum(checksum_of(envelope));
+  return envelope.SerializeAsString();
+}
+
+stored::Manifest open_manifest(const std::string& bytes, const std::string& path) {
+  stored::Envelope envelope;
+  require<DamagedCheckpoint>(envelope.ParseFromString(bytes) && envelope.checksum() == checksum_of(envelope),
+                             "{}/{}: does not match its checksum", path, Checkpoint::manifest_file);
+  require<NewerFormat>(envelope.format_version() <= Checkpoint::format_version,
+                       "{}: has format version {}, and this paddle-dp reads up to {}; use a newer one", path,
+                       envelope.format_version(), Checkpoint::format_version);
+  stored::Manifest manifest;
+  require<DamagedCheckpoint>(manifest.ParseFromString(envelope.manifest()), "{}: has no valid manifest", path);
+  return manifest;
+}
+
 void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& checkpoint,
                       const std::optional<EncryptionKey>& key) {
   stored::Manifest manifest = checkpoint.manifest;
@@ -56,25 +88,15 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
     listed.set_name(name);
     listed.set_checksum(file.commit());
   }
-  stored::Envelope envelope;
-  envelope.set_format_version(Checkpoint::format_version);
-  envelope.set_manifest(manifest.SerializeAsString());
-  envelope.set_checksum(checksum_of(envelope));
   StoredFileWriter file(folder / Checkpoint::manifest_file, key);
-  file.write(envelope.SerializeAsString());
+  file.write(seal_manifest(manifest));
   file.commit();
   sync_folder(folder);
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key) {
   Checkpoint checkpoint{.path = folder};
-  const stored::Envelope envelope =
-      blaming_damage([&] { return read_envelope(folder / Checkpoint::manifest_file, key); });
-  require<FileError>(envelope.format_version() <= Checkpoint::format_version,
-                     "{}: has format version {}, and this paddle-dp reads up to {}; use a newer one", checkpoint.path,
-                     envelope.format_version(), Checkpoint::format_version);
-  require<DamagedCheckpoint>(checkpoint.manifest.ParseFromString(envelope.manifest()), "{}: has no valid manifest",
-                             checkpoint.path);
+  checkpoint.manifest = blaming_damage([&] { return read_manifest(folder / Checkpoint::manifest_file, key); });
   for (auto& file : checkpoint.files)
     file.second = blaming_damage([&] { return read_listed_file(folder, file.first, checkpoint.manifest, key); });
   return checkpoint;

@@ -26,6 +26,10 @@ class DamagedCheckpoint : public FileError {
   using FileError::FileError;
 };
 
+/// The contents of a manifest file, and back. The latter throws as `read_checkpoint` does for the checkpoint `path`.
+std::string seal_manifest(const stored::Manifest& manifest);
+stored::Manifest open_manifest(const std::string& bytes, const std::string& path);
+
 /// Writes and syncs the files, into a folder that exists.
 void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& checkpoint,
                       const std::optional<EncryptionKey>& key);

@@ -9,22 +9,8 @@
 #include "runtime/base/log.h"
 
 namespace paddle_dp {
-namespace {
 
-void restore_or_refuse(const Communicator& world, const Checkpoint& checkpoint, const std::function<void()>& restore) {
-  all_or_none(world, [&] {
-    try {
-      restore();
-    } catch (const InvalidArgument& error) {
-      fail<FileError>("{}: is the checkpoint of another run: {}", checkpoint.path, error.what());
-    }
-  });
-}
-
-}  // namespace
-
-Checkpointer::Checkpointer(Replica& replica, CheckpointOptions options)
-    : replica_(replica), options_(std::move(options)) {
+Checkpointer::Checkpointer(Replica& replica) : replica_(replica), options_(replica.saving) {
   require(options_.every >= 0 && options_.keep >= 1, "checkpoints cannot come every {} steps, with {} kept",
           options_.every, options_.keep);
   if (options_.on_signals) signals_.emplace();
@@ -32,7 +18,7 @@ Checkpointer::Checkpointer(Replica& replica, CheckpointOptions options)
   if (!resume() && !options_.continue_from.empty()) continue_from_other_run();
   if (!folder_) return;
   // The first touch of new memory costs several copies, so that too is done while training runs.
-  snapshot_ = foresee_state(replica_, options_);
+  snapshot_ = foresee_state(replica_);
   write_in_background([this] {
     for (auto& [file, tensors] : snapshot_.files) {
       for (auto& [name, tensor] : tensors) tensor = Tensor::zeros(tensor.shape(), tensor.dtype());
@@ -54,7 +40,7 @@ bool Checkpointer::resume() {
   all_or_none(world, [&] { own = folder_ ? list_checkpoints(folder_->path()) : CheckpointPaths{}; });
   const NewestCheckpoint newest = share_newest(world, own, options_.key);
   if (!newest.checkpoint) return false;
-  restore_or_refuse(world, *newest.checkpoint, [&] { restore_run(replica_, *newest.checkpoint, options_); });
+  restore_run(replica_, *newest.checkpoint);
   replica_.resumed_from = newest.checkpoint->path;
   saved_step_ = replica_.steps_taken;
   all_or_none(world, [&] {
@@ -76,7 +62,7 @@ void Checkpointer::continue_from_other_run() {
   const std::optional<Checkpoint> checkpoint = share_newest(world, own, options_.key).checkpoint;
   all_or_none(world,
               [&] { require(checkpoint.has_value(), "{}: has no checkpoint to continue from", source.string()); });
-  restore_or_refuse(world, *checkpoint, [&] { restore_learning(replica_, *checkpoint); });
+  restore_learning(replica_, *checkpoint);
   replica_.resumed_from = checkpoint->path;
 }
 
@@ -116,24 +102,12 @@ void Checkpointer::finish_write() {
   }
 }
 
-void Checkpointer::copy_into_snapshot(Checkpoint state) {
-  for (auto& [file, tensors] : state.files) {
-    for (auto& [name, tensor] : tensors) {
-      Tensor copy = snapshot_.files[file][name];
-      if (!copy || copy.shape() != tensor.shape() || copy.dtype() != tensor.dtype())
-        copy = Tensor::empty(tensor.shape(), tensor.dtype());
-      copy.copy_from(tensor);
-      tensor = copy;
-    }
-  }
-  snapshot_ = std::move(state);
-}
-
 void Checkpointer::start_save() {
   const auto start = std::chrono::steady_clock::now();
   finish_write();
-  if (std::exchange(saved_step_, replica_.steps_taken) == replica_.steps_taken || !folder_) return;
-  copy_into_snapshot(view_state(replica_, options_));
+  if (std::exchange(saved_step_, replica_.steps_taken) == replica_.steps_taken) return;
+  copy_state(replica_, folder_ ? &snapshot_ : nullptr);
+  if (!folder_) return;
   write_in_background([this] { folder_->add(snapshot_, options_.key, options_.keep); });
   const std::chrono::duration<double, std::milli> pause = std::chrono::steady_clock::now() - start;
   log_verbose(1, "the checkpoint of step {} paused training for {:.2f} ms", saved_step_, pause.count());

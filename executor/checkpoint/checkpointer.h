@@ -14,7 +14,7 @@ class Replica;
 class Checkpointer {
  public:
   /// Collective: restores the newest checkpoint, if there is one.
-  Checkpointer(Replica& replica, CheckpointOptions options);
+  explicit Checkpointer(Replica& replica);
   ~Checkpointer();
 
   /// Whether this rank wants all to call `start_save` now. It may also ask the replica to stop.
@@ -29,10 +29,9 @@ class Checkpointer {
   void continue_from_other_run();
   void finish_write();
   void write_in_background(std::function<void()> work);
-  void copy_into_snapshot(Checkpoint state);
 
   Replica& replica_;
-  const CheckpointOptions options_;
+  const CheckpointOptions& options_;
   std::optional<SignalWatch> signals_;
   std::optional<CheckpointFolder> folder_;  // On keepers only.
   int64_t saved_step_ = -1;

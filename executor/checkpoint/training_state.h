@@ -7,16 +7,17 @@ namespace paddle_dp {
 
 class Replica;
 
-/// Its tensors are the replica's own, not copies.
-Checkpoint view_state(const Replica& replica, const CheckpointOptions& options);
+/// Collective: copies the whole state into `copy`, whose CPU tensors are used again where they fit. A rank that gives
+/// none only sends its shares.
+void copy_state(const Replica& replica, Checkpoint* copy);
 
-/// The same, with a parameter standing in for each tensor of state that the optimizer has yet to make for it.
-Checkpoint foresee_state(const Replica& replica, const CheckpointOptions& options);
+/// Tensors of the shapes and types that such a copy will have once every parameter has been updated.
+Checkpoint foresee_state(const Replica& replica);
 
-/// Restores the weights, the optimizer's state and the loss scale. Throws `InvalidArgument` if they do not fit.
+/// Collective: restores the weights, the optimizer's state and the loss scale. Throws `FileError` if they do not fit.
 void restore_learning(Replica& replica, const Checkpoint& checkpoint);
 
-/// Restores those and everything else. Also throws if the checkpoint was made with other settings.
-void restore_run(Replica& replica, const Checkpoint& checkpoint, const CheckpointOptions& options);
+/// Collective: restores those and everything else. Also throws if the checkpoint was made with other settings.
+void restore_run(Replica& replica, const Checkpoint& checkpoint);
 
 }  // namespace paddle_dp

@@ -1,5 +1,7 @@
 #include "executor/parallel/buckets.h"
 
+#include <numeric>
+
 #include "executor/parallel/fixed_order.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
@@ -10,41 +12,40 @@ namespace {
 
 using autograd::Access;
 
-// Each gradient starts on a boundary that vector loads and cuBLAS like.
-int64_t padded_length(const Variable& parameter) {
-  constexpr int64_t alignment = 64;
-  return (parameter.value().numel() + alignment - 1) / alignment * alignment;
-}
+// Each gradient and each slice starts on a boundary that vector loads and cuBLAS like.
+constexpr int64_t bucket_alignment = 64;
 
 }  // namespace
 
-Buckets::Buckets(const Communicator& world, const std::vector<Variable>& parameters, int64_t bucket_bytes)
-    : world_(world) {
+Buckets::Buckets(const Communicator& world, const std::vector<Variable>& parameters, const BucketOptions& options)
+    : world_(world), options_(options) {
   for (const Variable& parameter : parameters) {
     require(!Access::leaf(parameter).home, "a parameter cannot be trained by two DataParallel objects at once");
   }
   // The first buckets are small, so that a link has work early; each may be four times the one before.
-  int64_t limit = std::min<int64_t>(bucket_bytes, 256 << 10);
-  std::vector<Variable> members;
+  int64_t limit = std::min<int64_t>(options.bytes, 256 << 10);
   int64_t bytes = 0;
-  for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter) {
-    members.push_back(*parameter);
-    bytes += parameter->value().bytes();
-    const auto next = parameter + 1;
-    if (next != parameters.rend() && bytes < limit && next->dtype() == parameter->dtype()) continue;
-    add_bucket(std::exchange(members, {}));
+  for (auto first = parameters.begin(), last = first; last != parameters.end();) {
+    bytes += last++->value().bytes();
+    if (last != parameters.end() && bytes < limit && last->dtype() == first->dtype()) continue;
+    add_bucket({std::exchange(first, last), last});
     bytes = 0;
-    limit = std::min(bucket_bytes, 4 * limit);
+    limit = std::min(options.bytes, 4 * limit);
   }
   // Only now that nothing can throw do the parameters learn of their buckets.
   for (size_t index = 0; index < buckets_.size(); ++index) {
-    int64_t start = 0;
-    for (const Variable& parameter : buckets_[index].parameters) {
-      parameter.clear_gradient();
-      Access::leaf(parameter).home =
-          buckets_[index].buffer.slice(0, start, parameter.value().numel()).reshape(parameter.shape());
-      start += padded_length(parameter);
-      hooks_.push_back(parameter.on_gradient_ready([this, index] { note_ready(index); }));
+    for (const Member& member : buckets_[index].members) {
+      const Variable& parameter = member.parameter;
+      autograd::Leaf& leaf = Access::leaf(parameter);
+      leaf.home = buckets_[index].buffer.slice(0, member.start, parameter.value().numel()).reshape(parameter.shape());
+      if (const Tensor gradient = parameter.grad()) {
+        leaf.home.copy_from(gradient);
+        leaf.gradient = leaf.home;
+      }
+      hooks_.push_back(parameter.on_gradient_ready([this, index, place = std::ssize(hooks_)] {
+        if (in_last_backward_) arrivals_.push_back(place);
+        if (overlapping_) note_ready(index);
+      }));
     }
   }
 }
@@ -52,54 +53,118 @@ Buckets::Buckets(const Communicator& world, const std::vector<Variable>& paramet
 Buckets::~Buckets() {
   for (const HookHandle& hook : hooks_) hook.remove();
   for (const Bucket& bucket : buckets_) {
-    for (const Variable& parameter : bucket.parameters) Access::leaf(parameter).home = {};
+    for (const Member& member : bucket.members) Access::leaf(member.parameter).home = {};
   }
 }
 
-void Buckets::add_bucket(std::vector<Variable> parameters) {
-  int64_t length = 0;
-  for (const Variable& parameter : parameters) length += padded_length(parameter);
-  const Tensor buffer = world_.allocate({length}, parameters.front().dtype());
-  buckets_.push_back({buffer, std::move(parameters)});
+void Buckets::add_bucket(std::span<const Variable> parameters) {
+  Bucket& bucket = buckets_.emplace_back();
+  int64_t blocks = 0;
+  for (const Variable& parameter : parameters) {
+    bucket.members.push_back({parameter, blocks * bucket_alignment});
+    blocks += (parameter.value().numel() + bucket_alignment - 1) / bucket_alignment;
+  }
+  const DType dtype = parameters.front().dtype();
+  bucket.wire = world_.allocate({blocks * bucket_alignment}, options_.wire_dtype.value_or(dtype));
+  bucket.buffer = bucket.wire.to(dtype);
+  bucket.slices = even_lengths(blocks, world_.size());
+  for (int64_t& length : bucket.slices) length *= bucket_alignment;
+  bucket.own = own_part(world_, bucket.wire, bucket.slices);
+
+  const int64_t own_start = std::accumulate(bucket.slices.begin(), bucket.slices.begin() + world_.rank(), int64_t{0});
+  for (Member& member : bucket.members) {
+    const auto within = [&](int64_t at) {
+      return std::clamp<int64_t>(at - member.start, 0, member.parameter.value().numel());
+    };
+    member.own = {within(own_start), within(own_start + bucket.own.numel()) - within(own_start)};
+  }
 }
 
-void Buckets::expect_last_backward() {
-  overlapping_ = world_.overlaps();
+void Buckets::expect_last_backward(bool may_start) {
+  in_last_backward_ = true;
+  overlapping_ = may_start && world_.overlaps();
+  arrivals_.clear();
   for (Bucket& bucket : buckets_) bucket.ready = 0;
 }
 
 void Buckets::note_ready(size_t bucket) {
-  if (!overlapping_) return;
   ++buckets_[bucket].ready;
   while (started_.size() < buckets_.size()) {
     const Bucket& next = buckets_[started_.size()];
-    if (next.ready < next.parameters.size()) break;
-    started_.push_back(start_all_reduce(world_, next.buffer));
+    if (next.ready < next.members.size()) break;
+    complete(next);
+    started_.push_back(options_.sum == BucketOptions::Sum::sliced
+                           ? start_reduce_scatter(world_, next.wire, next.own, ReduceOp::sum, next.slices)
+                           : start_all_reduce(world_, next.wire));
   }
 }
 
-const Tensor& Buckets::completed_buffer(size_t bucket) const {
-  for (const Variable& parameter : buckets_[bucket].parameters) {
+void Buckets::complete(const Bucket& bucket) {
+  for (const Member& member : bucket.members) {
     // Only the negative zero leaves every term as it is.
-    if (std::holds_alternative<std::monostate>(parameter.gradient())) Access::leaf(parameter).home.fill(-0.0);
+    if (std::holds_alternative<std::monostate>(member.parameter.gradient()))
+      Access::leaf(member.parameter).home.fill(-0.0);
   }
-  return buckets_[bucket].buffer;
+  if (bucket.wire.dtype() != bucket.buffer.dtype()) bucket.wire.copy_from(bucket.buffer);
 }
 
-void Buckets::finish(bool in_fixed_order) {
-  overlapping_ = false;
-  for (size_t bucket = started_.size(); bucket < buckets_.size(); ++bucket)
-    in_fixed_order ? sum_in_fixed_order(world_, completed_buffer(bucket))
-                   : all_reduce(world_, completed_buffer(bucket));
+void Buckets::sum(const Bucket& bucket) const {
+  complete(bucket);
+  switch (options_.sum) {
+    case BucketOptions::Sum::whole:
+      return all_reduce(world_, bucket.wire);
+    case BucketOptions::Sum::sliced:
+      return reduce_scatter(world_, bucket.wire, bucket.own, ReduceOp::sum, bucket.slices);
+    case BucketOptions::Sum::in_fixed_order:
+      return sum_in_fixed_order(world_, bucket.wire);
+  }
+}
+
+void Buckets::finish() {
+  in_last_backward_ = overlapping_ = false;
+  for (size_t bucket = started_.size(); bucket < buckets_.size(); ++bucket) sum(buckets_[bucket]);
   for (const Work& work : std::exchange(started_, {})) work.wait();
+  for (const Bucket& bucket : buckets_) {
+    if (bucket.wire.dtype() != bucket.buffer.dtype()) bucket.buffer.copy_from(bucket.wire);
+  }
 }
 
 void Buckets::abandon() noexcept {
-  overlapping_ = false;
+  in_last_backward_ = overlapping_ = false;
+  arrivals_.clear();
   try {
     for (const Work& work : std::exchange(started_, {})) work.wait();
   } catch (const std::exception& error) {
     log_verbose(1, "a dropped step's sum failed, as the next collective will: {}", error.what());
+  }
+}
+
+void Buckets::for_each_share(const std::function<void(const Variable&, Share)>& visit) const {
+  for (const Bucket& bucket : buckets_) {
+    for (const Member& member : bucket.members) visit(member.parameter, member.own);
+  }
+}
+
+void Buckets::gather_gradients() const {
+  for (const Bucket& bucket : buckets_) all_gather(world_, bucket.own, bucket.buffer, bucket.slices);
+}
+
+// The weights travel through the buckets, so that they can stay where the program has put them.
+void Buckets::gather_weights() const {
+  const auto copy = [](Share share, const Tensor& to, const Tensor& from) {
+    if (share.count > 0) share.of(to).copy_from(share.of(from));
+  };
+  for (const Bucket& bucket : buckets_) {
+    for (const Member& member : bucket.members)
+      copy(member.own, Access::leaf(member.parameter).home, member.parameter.value());
+    all_gather(world_, bucket.own, bucket.buffer, bucket.slices);
+    for (const Member& member : bucket.members) {
+      const Tensor& weight = member.parameter.value();
+      const Tensor& gathered = Access::leaf(member.parameter).home;
+      const int64_t own_end = member.own.first + member.own.count;
+      copy({0, member.own.first}, weight, gathered);
+      copy({own_end, weight.numel() - own_end}, weight, gathered);
+    }
   }
 }
 

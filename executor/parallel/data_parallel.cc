@@ -1,6 +1,7 @@
 #include <paddle_dp/data_parallel.h>
 
 #include "executor/checkpoint/checkpointer.h"
+#include "executor/checkpoint/packed_state.h"
 #include "executor/parallel/transaction.h"
 #include "runtime/base/check.h"
 
@@ -25,7 +26,7 @@ DataParallel::DataParallel(const Communicator& world, const nn::Module& model, c
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
-  if (!std::exchange(replica_->has_begun_steps, true) && !replica_->resumed_from.empty()) {
+  if (std::exchange(replica_->resumes_an_epoch, false)) {
     skip_steps(source, position.step);
   } else if (std::exchange(position.step, 0) > 0 && !replica_->was_stopped) {
     ++position.epoch;  // The caller has left the last one early.
@@ -36,6 +37,17 @@ DataParallel::Steps DataParallel::steps(BatchSource source) const {
 void DataParallel::save_checkpoint() const {
   require(!replica_->has_open_step, "save_checkpoint: a step is open; commit it first");
   if (replica_->checkpoints) replica_->checkpoints->save();
+}
+
+std::string DataParallel::serialize() const {
+  require(!replica_->has_open_step, "serialize: a step is open; commit it first");
+  return pack_state(*replica_);
+}
+
+void DataParallel::restore(std::string_view bytes) const {
+  require(!replica_->has_open_step, "restore: a step is open; commit it first");
+  require(!replica_->checkpoints, "restore: this run has a checkpoint folder, and resumes from that");
+  unpack_state(*replica_, bytes);
 }
 
 const std::filesystem::path& DataParallel::resumed_from() const { return replica_->resumed_from; }

@@ -7,12 +7,12 @@
 
 namespace paddle_dp {
 
-void Digests::compare_next(const Communicator& world, const nn::Module& model, int64_t step) {
+void Digests::compare_next(const Communicator& world, const nn::Module& model, int64_t step, int64_t elements) {
   const nn::NamedVariables parameters = model.named_parameters();
   if (parameter_ >= parameters.size()) parameter_ = 0;
   const size_t first = parameter_;
   std::vector<int64_t> own;
-  for (int64_t elements_left = 1 << 21; elements_left > 0 && parameter_ < parameters.size();) {
+  for (int64_t elements_left = elements; elements_left > 0 && parameter_ < parameters.size();) {
     const Tensor whole = parameters[parameter_].second.value().reshape({-1});
     const Tensor piece = whole.slice(0, element_, std::min(elements_left, whole.numel() - element_)).to(cpu);
     own.push_back(static_cast<int64_t>(XXH3_64bits(piece.address(), piece.bytes())));

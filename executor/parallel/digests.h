@@ -10,7 +10,7 @@ namespace paddle_dp {
 class Digests {
  public:
   /// Collective. Throws, naming the parameter and a rank, if the ranks' stretches differ.
-  void compare_next(const Communicator& world, const nn::Module& model, int64_t step);
+  void compare_next(const Communicator& world, const nn::Module& model, int64_t step, int64_t elements);
 
  private:
   size_t parameter_ = 0;

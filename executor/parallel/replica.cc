@@ -2,15 +2,19 @@
 
 #include <set>
 
+#include <paddle_dp/stats.h>
+
 #include "executor/checkpoint/checkpointer.h"
-#include "imperative/autograd/node.h"
 #include "imperative/optim/optimizer_state.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
+namespace {
 
-bool is_sparse_parameter(const Variable& parameter) { return autograd::Access::leaf(parameter).sparse; }
+StatValue<int64_t> skipped_steps("skipped_steps");
+
+}  // namespace
 
 Replica::Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
                  const DataParallelOptions& options)
@@ -22,12 +26,13 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
       layers(world, shards == 0 ? module : nn::Module()),
       first_learning_rate(optimizer.state().learning_rate),
       scaler(options.scaler),
-      bucket_bytes_(options.bucket_bytes),
+      flow(world, optimizer, options),
+      saving(options.checkpoints),
       compare_every_(options.compare_every) {
   constexpr int most_shards = 1 << 16;
   require(shards == 0 || (std::has_single_bit(static_cast<unsigned>(shards)) && shards > 0 && shards <= most_shards),
           "a reproducible run needs a power of two of shards, up to {}, not {}", most_shards, shards);
-  require(options.bucket_bytes > 0, "DataParallel: buckets cannot have {} bytes", options.bucket_bytes);
+  if (!scaler && options.compression.dtype == float16) scaler.emplace();  // Its range is as narrow on a link.
   std::set<const void*> shared;
   const auto share = [&](const std::string& name, const Tensor& tensor) {
     require(tensor.device() == world.device(),
@@ -37,11 +42,10 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
   };
   for (const auto& [name, tensor] : model.state()) share(name, tensor);
   for (const Variable& parameter : optimizer.parameters()) share("a parameter", parameter.value());
-  const CheckpointOptions& saving = options.checkpoints;
-  if (!saving.folder.empty() || !saving.continue_from.empty())
-    checkpoints = std::make_unique<Checkpointer>(*this, saving);
+  if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
   if (saving.folder.empty()) checkpoints = nullptr;
-  refresh_buckets();
+  flow.prepare(steps_taken);
+  versions_after_step_ = weight_versions();
 }
 
 Replica::~Replica() = default;
@@ -51,25 +55,30 @@ void Replica::abort(const std::string& reason) const {
   layers.abort(reason);
 }
 
-void Replica::refresh_buckets() {
-  std::vector<Variable> dense;
-  std::ranges::copy_if(optimizer.parameters(), std::back_inserter(dense), [](const Variable& parameter) {
-    return parameter.requires_grad() && !is_sparse_parameter(parameter);
-  });
-  if (buckets && std::ranges::equal(dense, bucketed_, &Variable::is)) return;
-  buckets.emplace(world, dense, bucket_bytes_);
-  bucketed_ = std::move(dense);
+uint64_t Replica::weight_versions() const {
+  uint64_t total = 0;
+  for (const Variable& parameter : optimizer.parameters()) total += parameter.value().version();
+  return total;
+}
+
+void Replica::compare_weights(int ranks_that_edited) {
+  if (world.size() == 1 || compare_every_ == 0) return;
+  const int64_t step = steps_taken + 1;
+  if (ranks_that_edited % world.size() != 0) return Digests().compare_next(world, model, step, INT64_MAX);
+  constexpr int64_t elements_at_a_time = 1 << 21;
+  if (step % compare_every_ == 0) digests_.compare_next(world, model, step, elements_at_a_time);
 }
 
 void Replica::end_step(bool applied) {
   ++steps_taken;
   ++position.step;
   steps_skipped += applied ? 0 : 1;
-  if (world.size() == 1) return;
+  if (!applied) skipped_steps.increase();
+  optimizer.zero_grad();
+  versions_after_step_ = weight_versions();
   if (shards > 0 && applied) {
     for (const auto& [name, buffer] : model.named_buffers()) broadcast(world, buffer.value());
   }
-  if (compare_every_ > 0 && steps_taken % compare_every_ == 0) digests_.compare_next(world, model, steps_taken);
 }
 
 std::string Replica::name_of(const Variable& parameter) const {

@@ -5,8 +5,8 @@
 #include <paddle_dp/data_parallel.h>
 
 #include "executor/data/share.h"
-#include "executor/parallel/buckets.h"
 #include "executor/parallel/digests.h"
+#include "executor/parallel/gradient_flow.h"
 #include "executor/parallel/layer_exchange.h"
 
 namespace paddle_dp {
@@ -22,8 +22,10 @@ class Replica {
 
   /// Tells the other ranks why this one gives up.
   void abort(const std::string& reason) const;
-  /// Collective if the optimizer's trainable parameters have changed: lays out their buckets anew.
-  void refresh_buckets();
+  /// Whether the program has written to a parameter on this rank since the last step.
+  bool has_edited_weights() const { return weight_versions() != versions_after_step_; }
+  /// Collective in some steps, before the update, which may overwrite a difference: throws if the replicas differ.
+  void compare_weights(int ranks_that_edited);
   /// Collective in some steps: the last part of a step, which keeps the replicas alike.
   void end_step(bool applied);
   std::string name_of(const Variable& parameter) const;
@@ -37,25 +39,25 @@ class Replica {
   const LayerExchange layers;
   const double first_learning_rate;
   std::optional<LossScaler> scaler;
-  std::optional<Buckets> buckets;
+  GradientFlow flow;
 
   int64_t steps_taken = 0, steps_skipped = 0;
   DataPosition position;
-  bool has_begun_steps = false;
+  bool resumes_an_epoch = false;  ///< Whether the next `steps` passes over `position.step` steps.
   bool has_open_step = false;
   std::atomic<bool> stop_requested = false;
   bool was_stopped = false;
 
+  const CheckpointOptions saving;
   std::filesystem::path resumed_from;
   std::unique_ptr<Checkpointer> checkpoints;  ///< Null without a folder to save in.
 
  private:
-  int64_t bucket_bytes_, compare_every_;
-  Digests digests_;
-  std::vector<Variable> bucketed_;
-};
+  uint64_t weight_versions() const;
 
-/// Whether its gradient travels as rows and not in a bucket.
-bool is_sparse_parameter(const Variable& parameter);
+  int64_t compare_every_;
+  Digests digests_;
+  uint64_t versions_after_step_ = 0;
+};
 
 }  // namespace paddle_dp

@@ -3,6 +3,7 @@
 #include <paddle_dp/collectives.h>
 
 #include "executor/parallel/fixed_order.h"
+#include "executor/parallel/row_owners.h"
 #include "imperative/autograd/node.h"
 
 namespace paddle_dp {
@@ -23,31 +24,27 @@ SelectedRows no_rows_of(const Variable& table) {
 
 }  // namespace
 
-void sum_sparse_gradients(const Communicator& world, const std::vector<Variable>& parameters, bool in_fixed_order) {
-  std::vector<Variable> tables;
-  std::vector<uint8_t> forms;
-  for (const Variable& parameter : parameters) {
-    if (!parameter.requires_grad() || !autograd::Access::leaf(parameter).sparse) continue;
-    tables.push_back(parameter);
-    forms.push_back(static_cast<uint8_t>(form_of(parameter.gradient())));
-  }
+void sum_sparse_gradients(const Communicator& world, const std::vector<SparseTable>& tables, bool in_fixed_order) {
   if (tables.empty()) return;
+  std::vector<uint8_t> forms(tables.size());
+  for (size_t i = 0; i < tables.size(); ++i) forms[i] = static_cast<uint8_t>(form_of(tables[i].parameter.gradient()));
   all_reduce(world, Tensor::wrap<uint8_t>(forms), ReduceOp::max);
 
   for (size_t i = 0; i < tables.size(); ++i) {
     const auto form = static_cast<GradientForm>(forms[i]);
     if (form == GradientForm::absent) continue;
-    autograd::Leaf& leaf = autograd::Access::leaf(tables[i]);
-    if (form_of(leaf.gradient) == GradientForm::absent) leaf.gradient = no_rows_of(tables[i]);
-    if (form == GradientForm::sparse) {
-      const auto& own = std::get<SelectedRows>(leaf.gradient);
-      leaf.gradient = in_fixed_order ? sum_in_fixed_order(world, own) : all_reduce(world, own);
-      leaf.merged = true;
+    autograd::Leaf& leaf = autograd::Access::leaf(tables[i].parameter);
+    if (form_of(leaf.gradient) == GradientForm::absent) leaf.gradient = no_rows_of(tables[i].parameter);
+    if (form == GradientForm::dense) {
+      const Tensor sum = autograd::dense_gradient(leaf.gradient);
+      in_fixed_order ? sum_in_fixed_order(world, sum) : all_reduce(world, sum);
+      leaf.gradient = tables[i].by_owner ? Gradient(take_own_rows(world, sum)) : sum;
+    } else if (const auto& own = std::get<SelectedRows>(leaf.gradient); tables[i].by_owner) {
+      leaf.gradient = sum_own_rows(world, own);
     } else {
-      leaf.gradient = autograd::dense_gradient(leaf.gradient);
-      const auto& own = std::get<Tensor>(leaf.gradient);
-      in_fixed_order ? sum_in_fixed_order(world, own) : all_reduce(world, own);
+      leaf.gradient = in_fixed_order ? sum_in_fixed_order(world, own) : all_reduce(world, own);
     }
+    leaf.merged = true;
   }
 }
 

@@ -5,8 +5,13 @@
 
 namespace paddle_dp {
 
-/// Collective: sums the gradients of the trainable sparse ones among `parameters`, in place. A sum stays sparse unless
-/// some rank has a dense gradient, as when the table is tied to a layer that only that rank used.
-void sum_sparse_gradients(const Communicator& world, const std::vector<Variable>& parameters, bool in_fixed_order);
+struct SparseTable {
+  Variable parameter;
+  /// Whether a rank gets only its own rows of the sum, as `sum_own_rows` gives them.
+  bool by_owner = false;
+};
+
+/// Collective: replaces each table's gradient by the sum over the ranks, some of which may have none or a dense one.
+void sum_sparse_gradients(const Communicator& world, const std::vector<SparseTable>& tables, bool in_fixed_order);
 
 }  // namespace paddle_dp

@@ -2,31 +2,19 @@
 
 #include <cmath>
 
-#include <paddle_dp/ops.h>
-
 #include "executor/checkpoint/checkpointer.h"
-#include "executor/parallel/sparse_gradients.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/reduce.h"
 
 namespace paddle_dp {
-namespace {
-
-// The elements of a parameter's summed gradient: undefined if it has none.
-Tensor summed_values(const Variable& parameter) {
-  const autograd::Leaf& leaf = autograd::Access::leaf(parameter);
-  if (const auto* sparse = std::get_if<SelectedRows>(&leaf.gradient)) return sparse->value;
-  return leaf.home ? leaf.home : autograd::dense_gradient(leaf.gradient);
-}
-
-}  // namespace
 
 Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts)
     : replica_(std::move(replica)), parts_(std::move(parts)) {
   require(!replica_->has_open_step, "DataParallel: the previous step is still open; commit it first");
   if (replica_->shards > 0) require_own_shards();
+  announce_step(replica_->steps_taken + 1);
   const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
   std::array<int64_t, 3> opening{0, replica_->stop_requested ? 1 : 0, wants_save ? 1 : 0};
   for (Batch& part : parts_) {
@@ -39,8 +27,7 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   stop_requested_ = opening[1] > 0;
   if (opening[2] > 0 && replica_->checkpoints) replica_->checkpoints->start_save();
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
-  replica_->refresh_buckets();
-  replica_->optimizer.zero_grad();
+  replica_->flow.prepare(replica_->steps_taken);
   context_.step = replica_->steps_taken;
   context_.defer = [this](std::function<void()> change) {
     if (shard_ == 0) deferred_.push_back(std::move(change));  // The running statistics are the first shard's.
@@ -58,7 +45,7 @@ Transaction::~Transaction() {
 
 void Transaction::release() noexcept {
   leave_part();
-  replica_->buckets->abandon();
+  replica_->flow.abandon();
   replica_->has_open_step = false;
 }
 
@@ -92,19 +79,23 @@ const Batch& Transaction::enter_part(size_t index) {
   context_.sample_ids = parts_[index].ids;
   context_.random_calls.clear();
   PartContext::current() = &context_;
+  forward_scope_.emplace("forward", EventType::forward);
   return parts_[index];
 }
 
 void Transaction::leave_part() {
+  forward_scope_.reset();
   if (PartContext::current() == &context_) PartContext::current() = nullptr;
   if (replica_->shards > 0) set_cpu_threads(threads_at_start_);
 }
 
 void Transaction::backward(const Loss& loss) {
   require_open("backward");
+  forward_scope_.reset();
+  const RecordEvent scope("backward", EventType::backward);
   require(backward_calls_ < parts_.size(),
           "backward: called more often than the step has parts, {}; add the losses first", parts_.size());
-  if (++backward_calls_ == parts_.size() && replica_->shards == 0) replica_->buckets->expect_last_backward();
+  if (++backward_calls_ == parts_.size() && replica_->shards == 0) replica_->flow.expect_last_backward();
   losses_.push_back({loss.sum().value(), loss.count(), shard_});
   require(!NoGrad::is_active(), "backward: called under NoGrad");
   if (!loss.sum().requires_grad()) return;  // This rank's branch used no parameter.
@@ -120,41 +111,34 @@ void Transaction::veto() {
 int64_t Transaction::loss_fields() const { return 2 * std::max(replica_->shards, 1); }
 
 // This rank's terms of the closing, on the CPU: each shard's loss and count, and each parameter's squared norm. Room
-// follows for each parameter's use, and the vetoes. In a reproducible run, only one rank adds to each number.
+// follows for each parameter's use, the ranks that have edited weights, and the vetoes. In a reproducible run, only one
+// rank adds to each number.
 Tensor Transaction::measure(bool with_norms) const {
   const Communicator& world = replica_->world;
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
-  const Tensor terms = Tensor::zeros({loss_fields() + 2 * std::ssize(parameters) + 1}, float64, world.device());
+  const Tensor terms = Tensor::zeros({loss_fields() + 2 * std::ssize(parameters) + 2}, float64, world.device());
   const auto add = [&](int64_t field, const Tensor& term) {
     const Tensor total = terms.slice(0, field, 1);
     launch(Map<fn::Add>{{}, {total, term.to(total.device()).reshape({1})}, total});
   };
   for (const PartLoss& loss : losses_) add(2 * loss.shard, loss.sum), add(2 * loss.shard + 1, loss.count);
-  if (with_norms) {
-    SumSquares squares{.output = terms.slice(0, loss_fields(), std::ssize(parameters))};
-    for (int64_t i = 0; i < std::ssize(parameters); ++i) {
-      const Tensor values = summed_values(parameters[i]);
-      const Tensor flat = values ? values.reshape({values.numel()}) : terms.slice(0, 0, 0);
-      squares.inputs.push_back(replica_->shards == 0
-                                   ? own_part(world, flat)
-                                   : flat.slice(0, 0, i % world.size() == world.rank() ? flat.numel() : 0));
-    }
-    launch(squares);
-  }
+  if (with_norms)
+    launch(SumSquares{replica_->flow.own_terms_of_norms(), terms.slice(0, loss_fields(), std::ssize(parameters))});
   return terms.to(cpu);
 }
 
-Transaction::Closing Transaction::close(bool with_norms) {
+Transaction::Closing Transaction::close(bool with_norms, bool whole_sums) {
   leave_part();
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
   replica_->layers.finish_step();
   end_shards_before(replica_->own_shards.first + replica_->own_shards.length);
-  replica_->buckets->finish(replica_->shards > 0);
-  sum_sparse_gradients(replica_->world, parameters, replica_->shards > 0);
+  replica_->flow.sum(whole_sums);
 
   const Tensor exchange = measure(with_norms);
   const std::span<double> terms = exchange.values<double>();
   const std::span<double> uses = terms.subspan(loss_fields() + parameters.size());
+  double& edits = terms[terms.size() - 2];
+  edits = replica_->has_edited_weights() ? 1 : 0;
   terms.back() = vetoed_ ? 1 : 0;
   for (size_t i = 0; i < parameters.size(); ++i) {
     uses[i] = std::holds_alternative<std::monostate>(parameters[i].gradient()) ? 0 : 1;
@@ -162,10 +146,9 @@ Transaction::Closing Transaction::close(bool with_norms) {
   all_reduce(replica_->world, exchange);
 
   for (size_t i = 0; i < parameters.size(); ++i) {
-    autograd::Leaf& leaf = autograd::Access::leaf(parameters[i]);
-    if (uses[i] > 0 && leaf.home) leaf.gradient = leaf.home;
+    if (uses[i] > 0 && parameters[i].requires_grad()) replica_->flow.adopt_sum(parameters[i]);
   }
-  Closing closing{.vetoed = terms.back() > 0};
+  Closing closing{.vetoed = terms.back() > 0, .ranks_that_edited = static_cast<int>(edits)};
   for (int64_t field = 0; field < loss_fields(); field += 2) closing.loss.add(Mean{terms[field], terms[field + 1]});
   if (with_norms) closing.squared_norms.assign(terms.begin() + loss_fields(), uses.begin());
   closing.gradient_scale = static_cast<double>(std::max<int64_t>(samples_, 1)) / loss_scale_ /
@@ -175,9 +158,9 @@ Transaction::Closing Transaction::close(bool with_norms) {
 
 void Transaction::reduce_gradients() {
   require_open("reduce_gradients");
-  closing_ = close(false);
+  closing_ = close(false, true);
   for (const Variable& parameter : replica_->optimizer.parameters()) {
-    const Tensor values = summed_values(parameter);
+    const Tensor values = autograd::summed_values(autograd::Access::leaf(parameter));
     if (values) launch(Map<fn::Affine>{{closing_->gradient_scale}, {values}, values});
   }
   closing_->gradient_scale = 1;
@@ -187,21 +170,23 @@ StepResult Transaction::commit() {
   require(!committed_, "commit: this step has been committed already");
   std::optional<LossScaler>& scaler = replica_->scaler;
   const Clipping& clipping = replica_->optimizer.clipping();
-  if (!closing_) closing_ = close(scaler || clipping.global_norm > 0 || clipping.norm > 0);
+  if (!closing_) closing_ = close(scaler || clipping.global_norm > 0 || clipping.norm > 0, false);
   committed_ = true;
   release();
+  replica_->compare_weights(closing_->ranks_that_edited);
 
   StepResult result{.loss = closing_->loss, .samples = samples_, .loss_scale = loss_scale_};
   if (!closing_->vetoed && closing_->loss.count > 0) {
     const UpdateResult update =
-        replica_->optimizer.step({closing_->gradient_scale, scaler.has_value(), closing_->squared_norms});
+        replica_->flow.update({closing_->gradient_scale, scaler.has_value(), closing_->squared_norms});
     result.applied = update.applied;
     result.gradient_norm = update.gradient_norm;
     if (scaler) scaler->update(!update.applied);
   }
   for (size_t i = 0; result.applied && i < deferred_.size(); ++i) deferred_[i]();
-  replica_->end_step(result.applied);
   if (scaler && scaler->is_stuck()) fail_stuck();
+  replica_->end_step(result.applied);
+  step_scope_.end();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   return result;
 }
@@ -213,14 +198,14 @@ void Transaction::fail_stuck() const {
   const std::vector<double> losses = all_gather(replica_->world, Tensor::from<double>({own_loss})).to_vector<double>();
   const auto bad_loss = std::ranges::find_if(losses, is_bad);
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
-  const auto bad_parameter = std::ranges::find_if(parameters, [&](const Variable& parameter) {
-    const Tensor values = summed_values(parameter);
-    return values && is_bad(sum(pow(values, 2)).item());
-  });
+  const Tensor squares = measure(true).slice(0, loss_fields(), std::ssize(parameters));
+  all_reduce(replica_->world, squares);
+  const std::span<double> norms = squares.values<double>();
+  const auto bad_norm = std::ranges::find_if(norms, is_bad);
   fail<Error>(
       "step {}: gradients are not finite even at the lowest loss scale, {}; the first such is that of {}, and {}",
-      replica_->steps_taken, loss_scale_,
-      bad_parameter != parameters.end() ? replica_->name_of(*bad_parameter) : "no single parameter",
+      replica_->steps_taken + 1, loss_scale_,
+      bad_norm != norms.end() ? replica_->name_of(parameters[bad_norm - norms.begin()]) : "no single parameter",
       bad_loss != losses.end() ? fmt::format("the loss was already {} on rank {}", *bad_loss, bad_loss - losses.begin())
                                : "the loss was finite on every rank");
 }

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include <paddle_dp/trace.h>
+
 #include "executor/parallel/fixed_order.h"
 #include "executor/parallel/replica.h"
 #include "imperative/autograd/part_context.h"
@@ -41,6 +43,7 @@ class Transaction {
   struct Closing {
     Mean loss;
     bool vetoed = false;
+    int ranks_that_edited = 0;
     std::vector<double> squared_norms;  // Empty unless they were asked for.
     double gradient_scale = 0;          // Turns the summed gradients into the true ones.
   };
@@ -56,11 +59,13 @@ class Transaction {
   void require_open(std::string_view call) const;
   void leave_part();
   Tensor measure(bool with_norms) const;
-  Closing close(bool with_norms);
+  Closing close(bool with_norms, bool whole_sums);
   void release() noexcept;
   [[noreturn]] void fail_stuck() const;
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  RecordEvent step_scope_{"step", EventType::step};
+  std::optional<RecordEvent> forward_scope_;
   const int exceptions_at_start_ = std::uncaught_exceptions();
   std::shared_ptr<Replica> replica_;
   std::vector<Batch> parts_;

@@ -75,6 +75,11 @@ Gradient add_gradients(const Gradient& first, const Gradient& second) {
   return sum;
 }
 
+Tensor summed_values(const Leaf& leaf) {
+  if (const auto* sparse = std::get_if<SelectedRows>(&leaf.gradient)) return sparse->value;
+  return leaf.home ? leaf.home : dense_gradient(leaf.gradient);
+}
+
 const SelectedRows& merged_gradient(Leaf& leaf) {
   auto& sparse = std::get<SelectedRows>(leaf.gradient);
   if (!leaf.merged) sparse = merge_rows(sparse);

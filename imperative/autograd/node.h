@@ -71,6 +71,9 @@ Gradient add_gradients(const Gradient& first, const Gradient& second);
 /// An undefined tensor for an absent gradient.
 Tensor dense_gradient(const Gradient& gradient);
 
+/// The elements that a parameter's gradient stores, or else its home: undefined if it has neither.
+Tensor summed_values(const Leaf& leaf);
+
 /// A parameter's sparse gradient, which is merged now unless it already was.
 const SelectedRows& merged_gradient(Leaf& leaf);
 

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "imperative/ops/support.h"
+#include "runtime/core/row_groups.h"
 #include "runtime/kernels/rows.h"
 
 namespace paddle_dp {
@@ -45,6 +46,30 @@ Tensor weights_in_bags(const Tensor& rows, const Tensor& offsets, const BagOptio
   return (weights / maximum(size_of_own_bag, scalar_like(sizes, 1))).value();
 }
 
+Variable dots_with_copied_rows(const Variable& table, const Tensor& ids, const Variable& vectors) {
+  return squeeze(matmul(embedding(table, ids), unsqueeze(vectors, 2)), 2);
+}
+
+// The gradients of `embedding_dot`. Neither makes a row for each id.
+void add_gradients_of_dots(Backward& back, const Tensor& table, const Tensor& rows, const Tensor& vectors) {
+  const Tensor weights = back.gradient().value().reshape({rows.numel()});
+  const Tensor starts = (Variable(arange(vectors.size(0) + 1, rows.device())) *
+                         scalar_like(rows, static_cast<double>(back.gradient().size(1))))
+                            .value();
+  if (back.needs(0)) {
+    const RowGroups groups = group_equal_rows(rows, table.size(0));
+    const Tensor sums = Tensor::empty(table.shape().with(0, groups.distinct.numel()), table.dtype(), table.device());
+    const auto in_order = [&](const Tensor& of_each_id) { return embedding(of_each_id, groups.order).value(); };
+    launch(SumRows{vectors, in_order(bag_of_each_id(starts, rows.numel())), groups.offsets, in_order(weights), sums});
+    back.add(0, SelectedRows{groups.distinct, sums, table.size(0)});
+  }
+  if (back.needs(1)) {
+    const Tensor sums = Tensor::empty(vectors.shape(), table.dtype(), table.device());
+    launch(SumRows{table, rows, starts, weights, sums});
+    back.add(1, sums);
+  }
+}
+
 // The row-major positions in `x` that `gather` reads, as a vector.
 Tensor flat_positions(std::string_view op, const Variable& x, int axis, const Tensor& index) {
   axis = x.shape().axis(axis);
@@ -87,6 +112,28 @@ Variable embedding(const Variable& table, const Tensor& ids) {
   return record("embedding", values.reshape(shape), {table}, [rows, whole = table.shape()](Backward& back) {
     add_to_rows(back, rows, reshape(back.gradient(), whole.with(0, rows.numel())), whole[0]);
   });
+}
+
+Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable& vectors) {
+  require(table.rank() == 2 && ids.rank() == 2 && vectors.shape() == Shape{ids.size(0), table.size(1)},
+          "embedding_dot: needs a matrix, ids [n, k] and vectors [n, its width], not {}, {} and {}", table.value(), ids,
+          vectors.value());
+  const Variable x = cast(vectors, table.dtype());
+  require_alike("embedding_dot", {table, x});
+  if (is_half(table.dtype())) return dots_with_copied_rows(table, ids, x);
+  const Tensor rows = own_row_numbers("embedding_dot", ids, table);
+  const Tensor dots = Tensor::empty(ids.shape(), table.dtype(), table.device());
+  launch(DotRows{as_table(table.value()), rows, as_table(x.value()), dots});
+  return record("embedding_dot", dots, {table, x},
+                [rows, saved_table = Saved(table), saved_x = Saved(x)](Backward& back) {
+                  const Variable whole = back.use(saved_table);
+                  const Variable factors = back.use(saved_x);
+                  if (!back.is_recorded())
+                    return add_gradients_of_dots(back, as_table(whole.value()), rows, as_table(factors.value()));
+                  add_gradients_of_twin(back, {whole, factors}, [&](const std::vector<Variable>& inputs) {
+                    return dots_with_copied_rows(inputs[0], rows.reshape(back.gradient().shape()), inputs[1]);
+                  });
+                });
 }
 
 Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& offsets, const BagOptions& options) {

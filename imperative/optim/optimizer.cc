@@ -47,40 +47,54 @@ void Optimizer::State::add(const std::vector<Variable>& more, const GroupOptions
   }
 }
 
-UpdateResult Optimizer::step(const UpdateOptions& options) const {
-  State& state = *state_;
-  const Clipping& limits = state.clipping;
+bool Optimizer::State::updates_every_row(const OptimizerSlot& slot) const {
+  return !lazy && (rule.moves_idle_rows || slot.group.weight_decay.value_or(weight_decay) != 0);
+}
+
+UpdateResult Optimizer::State::step(const UpdateOptions& options,
+                                    const std::function<void(std::span<PlannedUpdate>)>& revise) {
   UpdateResult result;
   std::vector<double> squares(options.squared_norms.begin(), options.squared_norms.end());
-  if (options.skip_overflow || limits.global_norm > 0 || limits.norm > 0) {
-    if (squares.empty()) squares = squared_gradient_norms(state.parameters);
-    require(squares.size() == state.parameters.size(), "step: {} norms were given for {} parameters", squares.size(),
-            state.parameters.size());
+  if (options.skip_overflow || clipping.global_norm > 0 || clipping.norm > 0) {
+    if (squares.empty()) squares = squared_gradient_norms(parameters);
+    require(squares.size() == parameters.size(), "step: {} norms were given for {} parameters", squares.size(),
+            parameters.size());
     result.gradient_norm =
         std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * std::abs(options.gradient_scale);
     result.applied = !options.skip_overflow || std::isfinite(*result.gradient_norm);
   }
   if (!result.applied) return result;
 
-  const double rate = learning_rate();
-  const double scale = options.gradient_scale * factor_to_limit(result.gradient_norm.value_or(0), limits.global_norm);
+  const double rate = scheduled_rate();
+  const double scale = options.gradient_scale * factor_to_limit(result.gradient_norm.value_or(0), clipping.global_norm);
   std::vector<PlannedUpdate> updates;
-  for (size_t i = 0; i < state.parameters.size(); ++i) {
-    const Variable& parameter = state.parameters[i];
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Variable& parameter = parameters[i];
     if (!has_gradient(parameter)) continue;
     require(!is_half(parameter.dtype()), "an optimizer needs float32 or float64 master weights, not {}; use Autocast",
             parameter.value());
-    OptimizerSlot& slot = state.slots[i];
+    OptimizerSlot& slot = slots[i];
     rule::Preparation preparation{.scale = scale};
-    if (limits.norm > 0) preparation.scale *= factor_to_limit(std::sqrt(squares[i]) * std::abs(scale), limits.norm);
-    if (limits.value > 0) preparation.limit = limits.value;
+    if (clipping.norm > 0) preparation.scale *= factor_to_limit(std::sqrt(squares[i]) * std::abs(scale), clipping.norm);
+    if (clipping.value > 0) preparation.limit = clipping.value;
     updates.push_back({parameter, slot, rate * slot.group.learning_rate_factor,
-                       slot.group.weight_decay.value_or(state.weight_decay), preparation});
+                       slot.group.weight_decay.value_or(weight_decay), preparation});
   }
+  revise(updates);
   for (const PlannedUpdate& update : updates) ++update.slot.steps;
-  state.apply(updates);
-  ++state.steps;
+  apply(updates);
+  ++steps;
   return result;
+}
+
+UpdateResult Optimizer::step(const UpdateOptions& options) const {
+  for (OptimizerSlot& slot : state_->slots) {
+    require(!slot.share || slot.state.empty(),
+            "step: a DataParallel has spread this optimizer's state over the ranks; commit its steps, or turn its "
+            "option sharded_update off");
+    slot.share.reset();
+  }
+  return state_->step(options, [](std::span<PlannedUpdate>) {});
 }
 
 void Optimizer::zero_grad() const {
@@ -93,9 +107,7 @@ void Optimizer::add_group(const std::vector<Variable>& parameters, const GroupOp
 
 const std::vector<Variable>& Optimizer::parameters() const { return state_->parameters; }
 
-double Optimizer::learning_rate() const {
-  return state_->learning_rate * (state_->schedule ? state_->schedule(state_->steps) : 1);
-}
+double Optimizer::learning_rate() const { return state_->scheduled_rate(); }
 
 void Optimizer::set_learning_rate(double rate) const {
   require(rate >= 0 && std::isfinite(rate), "the learning rate must be finite and not negative, not {}", rate);

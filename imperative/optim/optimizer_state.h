@@ -4,6 +4,7 @@
 
 #include <paddle_dp/optim.h>
 
+#include "imperative/optim/share.h"
 #include "runtime/kernels/update.h"
 
 namespace paddle_dp {
@@ -13,6 +14,8 @@ struct OptimizerSlot {
   GroupOptions group;
   int64_t steps = 0;
   std::vector<Tensor> state;  ///< Made at the first update.
+  /// If set, only this part is updated and has state. The gradient of a share of rows has those alone, numbered from 0.
+  std::optional<Share> share{};
 };
 
 /// What one update does to one parameter, whatever the rule.
@@ -21,17 +24,24 @@ struct PlannedUpdate {
   OptimizerSlot& slot;  ///< Its `steps` counts this update.
   double rate, weight_decay;
   rule::Preparation preparation;
+  bool has_momentum_in_it = false;  ///< Whether `OptimizerRule::momentum` has been applied to the gradient already.
 };
 
-/// What checkpoints call a rule, and each tensor of a slot's `state`.
 struct OptimizerRule {
+  /// What checkpoints call it, and each tensor of a slot's `state`.
   std::string name;
   std::vector<std::string> state_names{};
+  /// Whether a zero gradient changes anything.
+  bool moves_idle_rows = false;
+  /// `Momentum`'s options.
+  double momentum = 0;
+  bool nesterov = false;
 };
 
 struct Optimizer::State {
   OptimizerRule rule;
   double learning_rate = 0, weight_decay = 0;
+  bool lazy = false;
   Clipping clipping;
   /// Runs the optimizer's own rule.
   std::function<void(std::span<const PlannedUpdate>)> apply;
@@ -43,6 +53,11 @@ struct Optimizer::State {
   std::unordered_map<const Tensor*, size_t> position_of_value;
 
   void add(const std::vector<Variable>& more, const GroupOptions& options);
+  /// Whether a sparse gradient's update changes the rows that it lacks.
+  bool updates_every_row(const OptimizerSlot& slot) const;
+  /// `Optimizer::step`. Once it is settled that the update is applied, `revise` may change the plans and the gradients.
+  UpdateResult step(const UpdateOptions& options, const std::function<void(std::span<PlannedUpdate>)>& revise);
+  double scheduled_rate() const { return learning_rate * (schedule ? schedule(steps) : 1); }
 };
 
 }  // namespace paddle_dp

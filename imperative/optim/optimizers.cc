@@ -9,19 +9,21 @@ namespace {
 
 template <class Rule>
 void attach_tensors(UpdateTarget<Rule>& target, const PlannedUpdate& update) {
-  const Tensor& weight = update.parameter.value();
+  const std::optional<Share>& share = update.slot.share;
+  update.parameter.value().mark_changed();  // A share of rows counts its writes apart.
+  const Tensor weight = share ? share->of(update.parameter.value()) : update.parameter.value();
   std::vector<Tensor>& state = update.slot.state;
   while (state.size() < target.state.size())
     state.push_back(Tensor::zeros(weight.shape(), weight.dtype(), weight.device()));
   autograd::Leaf& leaf = autograd::Access::leaf(update.parameter);
   if (const auto* dense = std::get_if<Tensor>(&leaf.gradient)) {
     target.weight = weight;
-    target.gradient = *dense;
+    target.gradient = share ? share->of(*dense) : *dense;
     std::ranges::copy(state, target.state.begin());
     return;
   }
   const SelectedRows& sparse = autograd::merged_gradient(leaf);
-  target.weight = as_table(weight);
+  target.weight = share ? weight : as_table(weight);
   target.gradient = as_table(sparse.value);
   target.rows = sparse.rows;
   std::ranges::transform(state, target.state.begin(), as_table);
@@ -29,17 +31,17 @@ void attach_tensors(UpdateTarget<Rule>& target, const PlannedUpdate& update) {
 
 enum class Decay { l2, decoupled };
 
-// `rule_for` gives the rule of one parameter's update. `moves_idle_rows` says whether a zero gradient changes anything.
+// `rule_for` gives the rule of one parameter's update.
 template <class RuleFor>
-std::shared_ptr<Optimizer::State> make_state(const OptimizerRule& names, const std::vector<Variable>& parameters,
-                                             double weight_decay, Decay decay, bool lazy, bool moves_idle_rows,
-                                             RuleFor rule_for) {
+std::shared_ptr<Optimizer::State> make_state(const OptimizerRule& rule, const std::vector<Variable>& parameters,
+                                             double weight_decay, Decay decay, bool lazy, RuleFor rule_for) {
   require(weight_decay >= 0, "the weight decay must not be negative, not {}", weight_decay);
   auto state = std::make_shared<Optimizer::State>();
-  state->rule = names;
+  state->rule = rule;
+  state->lazy = lazy;
   state->weight_decay = weight_decay;
   state->add(parameters, {});
-  state->apply = [=](std::span<const PlannedUpdate> updates) {
+  state->apply = [decay, rule_for, own = state.get()](std::span<const PlannedUpdate> updates) {
     Update<decltype(rule_for(updates.front()))> op;
     op.targets.reserve(updates.size());
     for (const PlannedUpdate& update : updates) {
@@ -47,7 +49,7 @@ std::shared_ptr<Optimizer::State> make_state(const OptimizerRule& names, const s
       target.rule = rule_for(update);
       target.preparation = update.preparation;
       target.preparation.l2 = decay == Decay::l2 ? update.weight_decay : 0;
-      target.every_row = !lazy && (moves_idle_rows || update.weight_decay != 0);
+      target.every_row = own->updates_every_row(update.slot);
       attach_tensors(target, update);
     }
     launch(op);
@@ -72,8 +74,8 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
   require_fraction("beta2", options.beta2);
   require_epsilon(options.epsilon);
   const double weight_decay = options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01);
-  const OptimizerRule names{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}};
-  return make_state(names, parameters, weight_decay, decay, options.lazy, true, [=](const PlannedUpdate& update) {
+  const OptimizerRule adam{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}, true};
+  return make_state(adam, parameters, weight_decay, decay, options.lazy, [=](const PlannedUpdate& update) {
     const auto steps = static_cast<double>(update.slot.steps);
     const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
     return rule::Adam{update.rate * correction / (1 - std::pow(options.beta1, steps)), options.epsilon * correction,
@@ -84,22 +86,23 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
 }  // namespace
 
 Sgd::Sgd(const std::vector<Variable>& parameters, const SgdOptions& options)
-    : Optimizer(make_state({"sgd"}, parameters, options.weight_decay, Decay::l2, options.lazy, false,
+    : Optimizer(make_state({"sgd"}, parameters, options.weight_decay, Decay::l2, options.lazy,
                            [](const PlannedUpdate& update) { return rule::Sgd{update.rate}; })) {
   take_common_options(*this, options);
 }
 
 Momentum::Momentum(const std::vector<Variable>& parameters, const MomentumOptions& options)
-    : Optimizer(make_state({"momentum", {"momentum_buffer"}}, parameters, options.weight_decay, Decay::l2, options.lazy,
-                           true, [=](const PlannedUpdate& update) {
-                             return rule::Momentum{update.rate, options.momentum, options.nesterov};
-                           })) {
+    : Optimizer(make_state(
+          {"momentum", {"momentum_buffer"}, true, options.momentum, options.nesterov}, parameters, options.weight_decay,
+          Decay::l2, options.lazy, [=](const PlannedUpdate& update) {
+            return rule::Momentum{update.rate, update.has_momentum_in_it ? 0 : options.momentum, options.nesterov};
+          })) {
   require_fraction("the momentum", options.momentum);
   take_common_options(*this, options);
 }
 
 Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& options)
-    : Optimizer(make_state({"adagrad", {"sum"}}, parameters, options.weight_decay, Decay::l2, options.lazy, false,
+    : Optimizer(make_state({"adagrad", {"sum"}}, parameters, options.weight_decay, Decay::l2, options.lazy,
                            [=](const PlannedUpdate& update) {
                              return rule::Adagrad{update.rate, options.epsilon};
                            })) {
@@ -108,8 +111,8 @@ Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& 
 }
 
 DecayedAdagrad::DecayedAdagrad(const std::vector<Variable>& parameters, const DecayedAdagradOptions& options)
-    : Optimizer(make_state({"decayed-adagrad", {"square_avg"}}, parameters, options.weight_decay, Decay::l2,
-                           options.lazy, true, [=](const PlannedUpdate& update) {
+    : Optimizer(make_state({"decayed-adagrad", {"square_avg"}, true}, parameters, options.weight_decay, Decay::l2,
+                           options.lazy, [=](const PlannedUpdate& update) {
                              return rule::Adagrad{update.rate, options.epsilon, options.decay, 1 - options.decay};
                            })) {
   require_fraction("the decay", options.decay);

@@ -26,6 +26,13 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
   command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this");
 
+  command_line.add("--no-sharded-update", no_sharded_update, "Update all the weights on every rank");
+  command_line.add("--compress", compress, "For slow links: send gradients in 16 bits, or only their largest elements",
+                   {"off", "fp16", "bf16", "dgc"});
+  command_line.add("--dgc-sparsity", dgc_sparsity, "The fraction that DGC ends up holding back; 0.999 by default");
+  command_line.add("--dgc-begin", dgc_begin, "Steps before DGC starts; 0 by default", 0);
+  command_line.add("--dgc-ramp", dgc_ramp, "Steps over which DGC reaches its sparsity; 200 by default", 0);
+
   command_line.add("--init", init,
                    "Start from the weights in this safetensors file, or in this folder's model.safetensors");
   command_line.add("--save", save, "Write the final weights to this safetensors file, or into this folder/");

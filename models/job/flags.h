@@ -23,6 +23,11 @@ struct Flags {
   std::string amp = "off";
   std::optional<double> loss_scale;
 
+  bool no_sharded_update = false;
+  std::string compress = "off";
+  std::optional<double> dgc_sparsity;
+  std::optional<int64_t> dgc_begin, dgc_ramp;
+
   std::string init, save, report;
 
   std::string checkpoint_dir, continue_from, key_file;

@@ -64,6 +64,21 @@ int logical_shards(const Flags& flags) {
   return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
 }
 
+Compression compression_of(const Flags& flags) {
+  require(flags.compress == "off" || !flags.reproducible,
+          "--reproducible refuses --compress, because what compression loses depends on the number of ranks");
+  require(flags.compress == "dgc" || (!flags.dgc_sparsity && !flags.dgc_begin && !flags.dgc_ramp),
+          "--dgc-sparsity, --dgc-begin and --dgc-ramp need --compress dgc");
+  if (flags.compress == "off") return {};
+  if (flags.compress != "dgc") return {flags.compress == "fp16" ? float16 : bfloat16};
+  DgcOptions dgc{.begin_step = flags.dgc_begin.value_or(0)};
+  dgc.ramp_steps = flags.dgc_ramp.value_or(dgc.ramp_steps);
+  const double last = flags.dgc_sparsity.value_or(dgc.sparsity.back());
+  std::erase_if(dgc.sparsity, [&](double stage) { return stage >= last; });
+  dgc.sparsity.push_back(last);
+  return {.dgc = dgc};
+}
+
 CheckpointOptions checkpoint_options(const Flags& flags) {
   require(!flags.checkpoint_dir.empty() || (!flags.checkpoint_every && !flags.checkpoint_keep),
           "--checkpoint-every and --checkpoint-keep need --checkpoint-dir");
@@ -182,6 +197,8 @@ std::optional<DType> Job::autocast() const {
 
 DataParallelOptions Job::parallel_options() const {
   DataParallelOptions options{.checkpoints = checkpoints_, .shards = logical_shards(flags_)};
+  options.sharded_update = !flags_.no_sharded_update;
+  options.compression = compression_of(flags_);
   if (autocast() == float16) options.scaler = LossScaler();
   if (flags_.loss_scale) options.scaler = LossScaler({.initial_scale = *flags_.loss_scale});
   return options;

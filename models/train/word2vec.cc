@@ -28,7 +28,7 @@ struct SkipGram : nn::Module {
 
   // [pairs, 1 + negatives]: how well each context word goes with its centre word.
   dp::Variable operator()(const dp::Batch& batch) const {
-    return dp::squeeze(dp::matmul(context(batch["contexts"]), dp::unsqueeze(centre(batch["centres"]), 2)), 2);
+    return dp::embedding_dot(context.weight, batch["contexts"], centre(batch["centres"]));
   }
 
   nn::Embedding centre, context;

@@ -101,7 +101,7 @@ Safetensors read_safetensors(StoredFileReader& file) try {
   fail<FileError>("{}: {}", file.path(), error.what());
 }
 
-void write_safetensors(StoredFileWriter& file, const Safetensors& contents) {
+void write_safetensors(const std::function<void(std::string_view)>& write, const Safetensors& contents) {
   // The widest types come first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(), contents.tensors.end());
   std::ranges::stable_sort(tensors, std::greater{}, [](const auto& entry) { return size_of(entry.second.dtype()); });
@@ -120,11 +120,11 @@ void write_safetensors(StoredFileWriter& file, const Safetensors& contents) {
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
 
-  file.write({reinterpret_cast<const char*>(&length), sizeof length});
-  file.write(text);
+  write({reinterpret_cast<const char*>(&length), sizeof length});
+  write(text);
   for (const auto& [name, tensor] : tensors) {
     const Tensor host = tensor.contiguous().to(cpu);
-    file.write({host.data<char>(), static_cast<size_t>(host.bytes())});
+    write({host.data<char>(), static_cast<size_t>(host.bytes())});
   }
 }
 

@@ -53,7 +53,11 @@ StoredFileReader::StoredFileReader(const std::filesystem::path& path, const std:
   read_chunk();
 }
 
+StoredFileReader::StoredFileReader(std::string name, std::string_view contents)
+    : path_(std::move(name)), unread_(contents), bytes_left_(std::ssize(contents)) {}
+
 void StoredFileReader::read_stored(char* destination, int64_t bytes) {
+  if (!file_) return unread_.remove_prefix(unread_.copy(destination, bytes));
   stored_bytes_left_ -= bytes;
   for (int64_t done = 0; done < bytes;) {
     const ssize_t count = ::read(file_.get(), destination + done, bytes - done);

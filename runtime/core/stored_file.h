@@ -45,6 +45,8 @@ class StoredFileWriter {
 class StoredFileReader {
  public:
   StoredFileReader(const std::filesystem::path& path, const std::optional<EncryptionKey>& key);
+  /// Reads plain `contents` that outlive it. Messages call them `name`.
+  StoredFileReader(std::string name, std::string_view contents);
 
   const std::string& path() const { return path_; }
   bool is_encrypted() const { return cipher_.has_value(); }
@@ -59,6 +61,7 @@ class StoredFileReader {
 
   std::string path_;
   FileDescriptor file_;
+  std::string_view unread_;  // Without a file.
   int64_t stored_bytes_left_ = 0, bytes_left_ = 0;
   Checksum checksum_;
   std::optional<Cipher> cipher_;
@@ -67,6 +70,9 @@ class StoredFileReader {
 };
 
 Safetensors read_safetensors(StoredFileReader& file);
-void write_safetensors(StoredFileWriter& file, const Safetensors& contents);
+void write_safetensors(const std::function<void(std::string_view)>& write, const Safetensors& contents);
+inline void write_safetensors(StoredFileWriter& file, const Safetensors& contents) {
+  write_safetensors(std::bind_front(&StoredFileWriter::write, &file), contents);
+}
 
 }  // namespace paddle_dp

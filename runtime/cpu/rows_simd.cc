@@ -2,10 +2,12 @@
 #include <vector>
 
 #include "runtime/base/check.h"
+#include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/half.h"
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/row_access.h"
 #include "runtime/cpu/simd_registration.h"
+#include "runtime/cpu/sum_loop.h"
 
 #define HWY_TARGET_INCLUDE "runtime/cpu/rows_simd.cc"
 #include <hwy/cache_control.h>
@@ -21,9 +23,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Asks for the rows that come about 8 KiB later, which covers the latency of memory however short a row is.
 class RowPrefetcher {
  public:
-  RowPrefetcher(const SumRows& op, int64_t end)
-      : table_(op.table.data<std::byte>()),
-        rows_(op.rows.data<int64_t>()),
+  RowPrefetcher(const auto& op, int64_t end)
+      : table_(op.table.template data<std::byte>()),
+        rows_(op.rows.template data<int64_t>()),
         bytes_(op.table.size(1) * size_of(op.table.dtype())),
         ahead_(std::clamp<int64_t>(8192 / std::max<int64_t>(bytes_, 1), rows_ahead, 32)),
         end_(end) {}
@@ -129,7 +131,26 @@ void sum_rows(const SumRows& op, const Stream& /*stream*/) {
   parallel_for(op.output.size(0), op.table.size(1), [&](int64_t first, int64_t last) { sum(op, first, last); });
 }
 
-void register_rows_kernels() { KernelRegistration(DeviceKind::cpu, sum_rows); }
+template <class T>
+void dot_rows(const DotRows& op) {
+  const auto rows = checked_rows(op.rows, op.table.size(0));
+  const int64_t width = op.table.size(1);
+  const int64_t each = op.output.size(1);
+  parallel_for(op.output.size(0), each * width, [&](int64_t first, int64_t last) HWY_ATTR {
+    const RowPrefetcher prefetch(op, last * each);
+    for (int64_t i = first * each; i < last * each; ++i) {
+      prefetch.at(i);
+      const T* row = op.table.data<T>() + rows[i] * width;
+      const T* vector = op.vectors.data<T>() + i / each * width;
+      op.output.data<T>()[i] = sum_of<T>(width, [&](int64_t j) { return row[j] * vector[j]; });
+    }
+  });
+}
+
+void register_rows_kernels() {
+  KernelRegistration(DeviceKind::cpu, sum_rows);
+  PADDLE_DP_FLOATING_KERNEL(DotRows, dot_rows);
+}
 
 }  // namespace
 }  // namespace paddle_dp::HWY_NAMESPACE

@@ -13,12 +13,13 @@ HWY_BEFORE_NAMESPACE();
 namespace paddle_dp::HWY_NAMESPACE {
 namespace {
 
-// Updates `count` elements from `first` on.
+// Updates `count` elements of the state from `first` on, and of the weight from `first + gaps` on.
 template <class T, class Rule>
-void update_run(const UpdateTarget<Rule>& target, int64_t first, const T* __restrict gradient, int64_t count) {
+void update_run(const UpdateTarget<Rule>& target, int64_t first, const T* __restrict gradient, int64_t count,
+                int64_t gaps = 0) {
   const Rule rule = target.rule;
   const rule::Preparation preparation = target.preparation;
-  T* __restrict weight = target.weight.template data<T>() + first;
+  T* __restrict weight = target.weight.template data<T>() + first + gaps;
   std::array<T*, Rule::states> states;
   for (int s = 0; s < Rule::states; ++s) states[s] = target.state[s].template data<T>() + first;
   for (int64_t i = 0; i < count; ++i) {
@@ -33,12 +34,13 @@ template <class T, class Rule>
 void update_listed_rows(const UpdateTarget<Rule>& target) {
   const auto rows = target.rows.template values<const int64_t>();
   const int64_t width = target.weight.size(1);
+  const int64_t gap = target.weight.strides()[0] - width;
   parallel_for(std::ssize(rows), width, [&](int64_t first, int64_t last) HWY_ATTR {
     for (int64_t i = first; i < last; ++i) {
-      const int64_t ahead = rows[std::min(i + rows_ahead, last - 1)] * width;
-      prefetch_row(target.weight.template data<T>() + ahead, width * sizeof(T));
-      for (const Tensor& state : target.state) prefetch_row(state.data<T>() + ahead, width * sizeof(T));
-      update_run(target, rows[i] * width, target.gradient.template data<T>() + i * width, width);
+      const int64_t ahead = rows[std::min(i + rows_ahead, last - 1)];
+      prefetch_row(target.weight.template data<T>() + ahead * (width + gap), width * sizeof(T));
+      for (const Tensor& state : target.state) prefetch_row(state.data<T>() + ahead * width, width * sizeof(T));
+      update_run(target, rows[i] * width, target.gradient.template data<T>() + i * width, width, rows[i] * gap);
     }
   });
 }

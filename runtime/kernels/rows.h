@@ -37,6 +37,16 @@ struct SumRows {
   }
 };
 
+/// output[g][j] = the dot product of vectors[g] and table[rows[g * n + j]], where `output` has n columns. The tensors
+/// are all float32 or all float64.
+struct DotRows {
+  static constexpr std::string_view name = "dot_rows";
+  Tensor table, rows, vectors, output;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.table), reads(self.rows), reads(self.vectors), writes(self.output);
+  }
+};
+
 /// Sorts n row numbers into g groups of equal ones. `order`[n] gets their positions, stably sorted by row;
 /// the first g of `distinct`[n] each group's row; the first g + 1 of `offsets`[n + 1] where each group starts in
 /// `order`, and then n; and `count`[1] gets g. The rest of `distinct` and `offsets` is unspecified.

@@ -18,6 +18,7 @@ struct UpdateTarget {
   std::array<Tensor, Rule::states> state;
   Tensor gradient;
   /// If defined, `weight` and `state` are tables, and `gradient` has only these rows: valid, distinct and ascending.
+  /// Unless `every_row` is set, the rows of `weight` may then have gaps between them.
   Tensor rows;
   /// Whether the other rows are updated too, with a gradient of zero.
   bool every_row = false;

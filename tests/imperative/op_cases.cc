@@ -84,6 +84,11 @@ std::vector<OpCase> shape_cases() {
            [](In x) {
              return embedding(x[0], ids({4, 0, 4, 2}, {2, 2}));
            }},
+          {"embedding_dot",
+           {{5, 3}, {2, 3}},
+           [](In x) {
+             return embedding_dot(x[0], ids({4, 0, 4, 2, 4, 1}, {2, 3}), x[1]);
+           }},
           {"embedding_bag",
            {{5, 3}},
            [](In x) {

@@ -12,6 +12,24 @@
 
 namespace paddle_dp {
 
+/// Deep Gradient Compression: a rank sends only the largest elements of a gradient, and adds the rest to later ones.
+struct DgcOptions {
+  /// Steps before this one send everything.
+  int64_t begin_step = 0;
+  /// The fraction that is held back goes through `sparsity` in this many steps, and then stays at its last.
+  int64_t ramp_steps = 200;
+  std::vector<double> sparsity{0.75, 0.9375, 0.984375, 0.996, 0.999};
+  /// Smaller parameters, and those that are sparse or not float32, are sent whole.
+  int64_t fewest_elements = 16384;
+};
+
+/// For slow links. It changes the results, by an amount that depends on the number of ranks.
+struct Compression {
+  /// float16 or bfloat16: dense gradients travel in it. float16 turns loss scaling on.
+  std::optional<DType> dtype{};
+  std::optional<DgcOptions> dgc{};
+};
+
 struct DataParallelOptions {
   std::optional<LossScaler> scaler{};
   /// Dense gradients are summed in buckets of about this size.
@@ -22,6 +40,10 @@ struct DataParallelOptions {
   int shards = 0;
   /// Steps between two comparisons of the replicas' digests; with 0 there are none.
   int64_t compare_every = 100;
+  /// Each rank updates one part of the weights, keeps optimizer state for that part alone, and sends it to the others.
+  /// A reproducible run, or one with compression, updates everything on every rank.
+  bool sharded_update = true;
+  Compression compression{};
 };
 
 /// How far a run has come through its data. Each call of `DataParallel::steps` is an epoch.
@@ -88,7 +110,7 @@ class Step {
   /// change, alike on all ranks, before `commit`.
   void reduce_gradients();
 
-  /// Collective: sums the gradients, agrees on the outcome, and updates.
+  /// Collective: sums the gradients, agrees on the outcome, and updates. The parameters have no gradients afterwards.
   StepResult commit();
 
  private:
@@ -121,6 +143,11 @@ class DataParallel {
   /// Collective, between steps: saves a checkpoint unless this step has one, and returns when it is on the disk.
   /// Call it when training ends. Without a checkpoint folder it does nothing.
   void save_checkpoint() const;
+  /// Collective, between steps: all that a checkpoint holds, as the same bytes on every rank, for a program that keeps
+  /// restart files of its own. They are not encrypted.
+  std::string serialize() const;
+  /// Collective, between steps: goes on from such bytes, on any number of ranks. Every rank gives the same ones.
+  void restore(std::string_view bytes) const;
   /// The checkpoint that this run has started from, if any.
   const std::filesystem::path& resumed_from() const;
   DataPosition position() const;

@@ -107,6 +107,10 @@ Tensor arange(int64_t count, Device device = cpu);
 /// The rows `ids` of `table`, in the shape of `ids` followed by a row's. The table's gradient is a `SelectedRows`.
 Variable embedding(const Variable& table, const Tensor& ids);
 
+/// result[i][j] is the dot product of `vectors[i]` and row `ids[i][j]` of the matrix `table`, as in negative sampling.
+/// It spares the copy of the rows that `embedding` makes. Its type is the table's, whose gradient is a `SelectedRows`.
+Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable& vectors);
+
 enum class BagPooling { sum, mean };
 struct BagOptions {
   BagPooling pooling = BagPooling::sum;

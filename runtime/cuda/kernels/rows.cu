@@ -88,6 +88,29 @@ void sum_rows(const SumRows& op, const Stream& stream) {
            stream);
 }
 
+template <class T>
+struct DotWithRow {
+  Elements<T> table, vectors, output;
+  Elements<int64_t> rows;
+  int64_t height, width, rows_a_vector;
+  FaultReport* faults;
+
+  PADDLE_DP_PORTABLE void operator()(int64_t i) const {
+    const int64_t length = faults->admits(rows[i], height, FaultKind::outside_table) ? width : 0;
+    T sum = 0;
+    for (int64_t j = 0; j < length; ++j) sum += table[rows[i] * width + j] * vectors[i / rows_a_vector * width + j];
+    output.set(i, sum);
+  }
+};
+
+template <class T>
+void dot_rows(const DotRows& op, const Stream& stream) {
+  for_each(op.output.numel(),
+           DotWithRow<T>{op.table, op.vectors, op.output, op.rows, op.table.size(0), op.table.size(1),
+                         op.output.size(1), fault_report()},
+           stream);
+}
+
 struct FindGroups {
   const int64_t* sorted;
   int64_t count;
@@ -104,7 +127,8 @@ void group_of_position(const GroupOfPosition& op, const Stream& stream) {
 const KernelRegistration row_kernels[] = {{DeviceKind::gpu, gather_rows},
                                           {DeviceKind::gpu, scatter_rows},
                                           {DeviceKind::gpu, group_of_position},
-                                          PADDLE_DP_GPU_KERNEL(SumRows, sum_rows)};
+                                          PADDLE_DP_GPU_KERNEL(SumRows, sum_rows),
+                                          PADDLE_DP_GPU_KERNEL(DotRows, dot_rows)};
 
 }  // namespace
 }  // namespace paddle_dp::cuda

@@ -17,6 +17,7 @@ struct UpdatePart {
         rows(target.rows.template data<int64_t>()),
         listed(target.rows ? target.rows.numel() : 0),
         width(target.rows ? target.weight.size(1) : 0),
+        gap(target.rows ? target.weight.strides()[0] - width : 0),
         every_row(target.every_row) {
     count = target.rows && !every_row ? listed * width : target.weight.numel();
     arrays[0] = target.weight.template data<T>();
@@ -33,9 +34,10 @@ struct UpdatePart {
     const int64_t at = sparse && !every_row ? rows[i / width] * width + i % width : i;
     const T own_gradient = sparse && every_row ? gradient_of_any_row(i) : gradient[i];
     T values[Rule::states + 1];
-    for (int s = 0; s <= Rule::states; ++s) values[s] = arrays[s][at];
+    const int64_t weight_at = sparse ? at + at / width * gap : at;
+    for (int s = 0; s <= Rule::states; ++s) values[s] = arrays[s][s == 0 ? weight_at : at];
     rule.apply(values[0], preparation.apply(values[0], own_gradient), values + 1);
-    for (int s = 0; s <= Rule::states; ++s) arrays[s][at] = values[s];
+    for (int s = 0; s <= Rule::states; ++s) arrays[s][s == 0 ? weight_at : at] = values[s];
   }
 
   Rule rule;
@@ -43,7 +45,7 @@ struct UpdatePart {
   T* arrays[Rule::states + 1];  // The weight, then its state.
   const T* gradient;
   const int64_t* rows;
-  int64_t listed, width, count;
+  int64_t listed, width, gap, count;
   bool every_row;
 };
 
@@ -51,7 +53,7 @@ struct UpdatePart {
 template <class Rule, class T>
 struct UpdateParts {
   using Shared = NothingShared;
-  static constexpr int capacity = 27;
+  static constexpr int capacity = 26;
   UpdatePart<Rule, T> parts[capacity];
   int64_t first_blocks[capacity + 1];
   int count;

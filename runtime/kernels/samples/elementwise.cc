@@ -75,6 +75,9 @@ void add_rule(Collection& all) {
                           target({40, 33}, dtype, rows), target({41, 33}, dtype, rows, true),
                           target({5, 3}, dtype, no_rows, true), target({}, float32)}});
   }
+  Update<Rule> with_gaps{{target({40, 33}, float32, rows)}};
+  with_gaps.targets[0].weight = all.random({40, 99}, float32).slice(1, 0, 33);
+  all.add(with_gaps);
   Update<Rule> many;
   for (int64_t i = 0; i < 60; ++i) many.targets.push_back(target({40 * i + 1}, float32));
   all.add(many);

@@ -1,6 +1,7 @@
 #include "runtime/kernels/rows.h"
 
 #include "runtime/kernels/samples/collection.h"
+#include "runtime/kernels/select.h"
 
 namespace paddle_dp::samples {
 namespace {
@@ -28,6 +29,16 @@ void add_rows_samples(Collection& all) {
     for (const Tensor& weights : {Tensor(), all.random({100}, wide_type(dtype))}) {
       all.add(SumRows{all.random({50, 70}, dtype), all.indices(100, 50), offsets, weights, all.random({5, 70}, dtype)});
     }
+  }
+  for (const DType dtype : {float32, float64}) {
+    for (const int64_t width : {0, 5, 128})
+      all.add(DotRows{all.random({50, width}, dtype), all.indices(42, 50), all.random({7, width}, dtype),
+                      all.random({7, 6}, dtype)});
+  }
+  const Tensor many_ties = all.random({5000}, int64, -9, 9).to(float32);
+  for (const int64_t wanted : {0, 1, 70, 5000}) {
+    for (const Tensor& values : {all.random({5000}, float32), many_ties})
+      all.add(SelectLargest{values, all.indices(wanted, 9)}, 0);
   }
   all.add(GroupOfPosition{offsets.slice(0, 0, 5), all.indices(100, 9)});
 

@@ -1,54 +1,18 @@
-#include "executor/checkpoint/training_state.h"
-
+// Gives a checkpoint's state back to a replica.
 #include <set>
 
+#include <paddle_dp/ops.h>
+
+#include "executor/checkpoint/named_slots.h"
+#include "executor/checkpoint/sharing.h"
+#include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
-#include "imperative/optim/optimizer_state.h"
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
 namespace {
-
-// Names the parameters that the optimizer has and the model lacks.
-constexpr std::string_view unnamed_prefix = "#";
-
-struct NamedSlot {
-  std::string name;
-  const Variable& parameter;
-  OptimizerSlot& slot;
-
-  std::string key_of(const std::string& state_name) const { return name + '.' + state_name; }
-};
-
-std::vector<NamedSlot> named_slots(const Replica& replica) {
-  std::unordered_map<const Tensor*, std::string> names;
-  for (const auto& [name, parameter] : replica.model.named_parameters()) names[&parameter.value()] = name;
-  Optimizer::State& optimizer = replica.optimizer.state();
-  std::vector<NamedSlot> slots;
-  for (size_t i = 0; i < optimizer.parameters.size(); ++i) {
-    const std::string& name = names[&optimizer.parameters[i].value()];
-    slots.push_back(
-        {name.empty() ? fmt::format("{}{}", unnamed_prefix, i) : name, optimizer.parameters[i], optimizer.slots[i]});
-  }
-  return slots;
-}
-
-void view_optimizer(const Replica& replica, Checkpoint& checkpoint) {
-  const Optimizer::State& optimizer = replica.optimizer.state();
-  stored::Manifest::Optimizer& stored = *checkpoint.manifest.mutable_optimizer();
-  stored.set_rule(optimizer.rule.name);
-  stored.set_steps(optimizer.steps);
-  stored.set_learning_rate(optimizer.learning_rate);
-  stored.set_first_learning_rate(replica.first_learning_rate);
-  NamedTensors& tensors = checkpoint.files[Checkpoint::optimizer_file];
-  for (const NamedSlot& named : named_slots(replica)) {
-    if (named.name.starts_with(unnamed_prefix)) tensors[named.name] = named.parameter.value();
-    if (named.slot.steps > 0) (*stored.mutable_parameter_steps())[named.name] = named.slot.steps;
-    for (size_t i = 0; i < named.slot.state.size(); ++i)
-      tensors[named.key_of(optimizer.rule.state_names[i])] = named.slot.state[i];
-  }
-}
 
 void require_optimizer_fits(const Replica& replica, const Checkpoint& checkpoint) {
   const OptimizerRule& rule = replica.optimizer.state().rule;
@@ -84,6 +48,49 @@ void restore_optimizer(const Replica& replica, const Checkpoint& checkpoint) {
   }
 }
 
+// Each rank takes its own of what DGC has held back or, on another number of ranks, an equal part of the sum.
+void restore_unsent(Replica& replica, const Checkpoint& checkpoint) {
+  const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
+  const Communicator& world = replica.world;
+  const auto own_of = [&](const NamedSlot& named, const std::string& state_name) -> Tensor {
+    const auto stored = tensors.find(named.key_of(state_name));
+    if (stored == tensors.end()) return {};
+    const Tensor& all = stored->second;
+    require(all.rank() == 2 && all.size(1) == named.parameter.value().numel() && all.dtype() == float32, "its {} is {}",
+            stored->first, all);
+    const Variable own = all.size(0) == world.size() ? all.slice(0, world.rank(), 1) : sum(all, {0}) / world.size();
+    return own.value().reshape({-1}).clone().to(world.device());
+  };
+  bool drops_some = false;
+  for (const NamedSlot& named : named_slots(replica)) {
+    const Dgc::Unsent unsent{own_of(named, residual_name), own_of(named, velocity_name)};
+    if (replica.flow.dgc) replica.flow.dgc->unsent[&named.parameter.value()] = unsent;
+    drops_some |= unsent.residual && !replica.flow.dgc;
+  }
+  if (drops_some && world.rank() == 0)
+    log_warning("{}: this run is without DGC, so the gradients that it had held back are dropped", checkpoint.path);
+}
+
+void restore_bucket_order(Replica& replica, const stored::Manifest& manifest) {
+  std::map<std::string, Variable> parameters;
+  for (const NamedSlot& named : named_slots(replica)) parameters[named.name] = named.parameter;
+  std::vector<Variable> order;
+  for (const std::string& name : manifest.bucket_order()) {
+    if (parameters.contains(name)) order.push_back(parameters.at(name));
+  }
+  replica.flow.restart(std::move(order));
+}
+
+void restore_or_refuse(const Communicator& world, const Checkpoint& checkpoint, const std::function<void()>& restore) {
+  all_or_none(world, [&] {
+    try {
+      restore();
+    } catch (const InvalidArgument& error) {
+      fail<FileError>("{}: is the checkpoint of another run: {}", checkpoint.path, error.what());
+    }
+  });
+}
+
 void require_same_settings(const stored::Manifest& manifest, const CheckpointOptions& options) {
   for (const auto& [name, value] : options.settings) {
     const auto stored = manifest.settings().find(name);
@@ -104,55 +111,21 @@ void restore_extras(const Checkpoint& checkpoint, const std::vector<ExtraState>&
   }
 }
 
-}  // namespace
-
-Checkpoint view_state(const Replica& replica, const CheckpointOptions& options) {
-  Checkpoint checkpoint;
-  stored::Manifest& manifest = checkpoint.manifest;
-  manifest.set_steps(replica.steps_taken);
-  manifest.set_skipped_steps(replica.steps_skipped);
-  manifest.set_epoch(replica.position.epoch);
-  manifest.set_step_in_epoch(replica.position.step);
-  manifest.set_shards(replica.shards);
-  manifest.mutable_settings()->insert(options.settings.begin(), options.settings.end());
-  if (replica.scaler) {
-    const LossScaler::Progress& progress = replica.scaler->progress();
-    manifest.mutable_scaler()->set_scale(progress.scale);
-    manifest.mutable_scaler()->set_good_steps(progress.good_steps);
-    manifest.mutable_scaler()->set_overflows_at_floor(progress.overflows_at_floor);
-  }
-  checkpoint.files[Checkpoint::model_file] = replica.model.state();
-  view_optimizer(replica, checkpoint);
-  for (const ExtraState& extra : options.extras) {
-    for (const auto& [name, tensor] : extra.save())
-      checkpoint.files[Checkpoint::extras_file][extra.name + '/' + name] = tensor;
-  }
-  return checkpoint;
-}
-
-Checkpoint foresee_state(const Replica& replica, const CheckpointOptions& options) {
-  Checkpoint checkpoint = view_state(replica, options);
-  for (const NamedSlot& named : named_slots(replica)) {
-    if (!named.parameter.requires_grad()) continue;
-    for (const std::string& state_name : replica.optimizer.state().rule.state_names)
-      checkpoint.files[Checkpoint::optimizer_file].emplace(named.key_of(state_name), named.parameter.value());
-  }
-  return checkpoint;
-}
-
-void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
+void take_learning(Replica& replica, const Checkpoint& checkpoint) {
   replica.model.load_state(checkpoint.files.at(Checkpoint::model_file));
   require_optimizer_fits(replica, checkpoint);
   restore_optimizer(replica, checkpoint);
+  restore_unsent(replica, checkpoint);
+  restore_bucket_order(replica, checkpoint.manifest);
   if (!replica.scaler || !checkpoint.manifest.has_scaler()) return;
   const stored::Manifest::Scaler& scaler = checkpoint.manifest.scaler();
   replica.scaler->restore({scaler.scale(), scaler.good_steps(), scaler.overflows_at_floor()});
 }
 
-void restore_run(Replica& replica, const Checkpoint& checkpoint, const CheckpointOptions& options) {
+void take_run(Replica& replica, const Checkpoint& checkpoint) {
   const stored::Manifest& manifest = checkpoint.manifest;
-  restore_learning(replica, checkpoint);
-  require_same_settings(manifest, options);
+  take_learning(replica, checkpoint);
+  require_same_settings(manifest, replica.saving);
   const auto describe = [](int shards) {
     return shards > 0 ? fmt::format("reproducible in {} shards", shards) : "not reproducible";
   };
@@ -165,7 +138,18 @@ void restore_run(Replica& replica, const Checkpoint& checkpoint, const Checkpoin
   replica.steps_taken = manifest.steps();
   replica.steps_skipped = manifest.skipped_steps();
   replica.position = {manifest.epoch(), manifest.step_in_epoch()};
-  restore_extras(checkpoint, options.extras);
+  replica.resumes_an_epoch = true;
+  restore_extras(checkpoint, replica.saving.extras);
+}
+
+}  // namespace
+
+void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
+  restore_or_refuse(replica.world, checkpoint, [&] { take_learning(replica, checkpoint); });
+}
+
+void restore_run(Replica& replica, const Checkpoint& checkpoint) {
+  restore_or_refuse(replica.world, checkpoint, [&] { take_run(replica, checkpoint); });
 }
 
 }  // namespace paddle_dp

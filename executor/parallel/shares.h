@@ -1,0 +1,24 @@
+#pragma once
+
+#include <paddle_dp/communicator.h>
+
+#include "imperative/optim/optimizer_state.h"
+
+// Moving state that is spread over the ranks.
+namespace paddle_dp {
+
+/// A tensor of the given `shape`, of which this rank holds the `share` `own`.
+struct SpreadTensor {
+  Shape shape;
+  Share share;
+  Tensor own;
+};
+
+/// Collective: fills `whole`, which may be on any device. A rank that leaves it undefined takes little memory.
+void gather_shares(const Communicator& world, const SpreadTensor& spread, const Tensor& whole);
+
+/// Collective: leaves this rank with that share of a parameter's optimizer state, or with all of it.
+void move_to_share(const Communicator& world, const Variable& parameter, OptimizerSlot& slot,
+                   std::optional<Share> share);
+
+}  // namespace paddle_dp

@@ -1,0 +1,146 @@
+#include <gmock/gmock.h>
+
+#include "executor/parallel/gradient_flow.h"
+#include "tests/executor/on_ranks.h"
+#include "tests/support/errors.h"
+
+namespace paddle_dp::test {
+namespace {
+
+// Its layers are wide enough for several ranks to have a slice of each, and declared against the order of their use.
+struct WideNet : nn::Module {
+  explicit WideNet(Generator rng = Generator{3})
+      : head(add_module("head", nn::Linear{90, 3, rng})),
+        hidden(add_module("hidden", nn::Linear{4, 90, rng})),
+        words(add_module("words", nn::Embedding{23, 90, rng, {.deviation = 0.1}})) {}
+
+  Loss loss(const Batch& batch) const {
+    return toy_loss(head(tanh(hidden(batch["x"]) + sum(words(batch["words"]), {1}))), batch);
+  }
+  void train(const Communicator& world, const DataParallel& parallel, int64_t epoch) const {
+    train_epoch(parallel, DataLoader(world, toy_data(40), {.global_batch = 7}).epoch(epoch),
+                [&](const Batch& part) { return loss(part); });
+  }
+
+  nn::Linear head, hidden;
+  nn::Embedding words;
+};
+
+Optimizer lazy_adam(const nn::Module& net) {
+  return Adam(net.parameters(), {.learning_rate = 0.01, .clipping = {0.5, 0.3}, .lazy = true});
+}
+
+int64_t elements_of_state(const Optimizer& optimizer) {
+  int64_t elements = 0;
+  for (const OptimizerSlot& slot : optimizer.state().slots) {
+    for (const Tensor& state : slot.state) elements += state.numel();
+  }
+  return elements;
+}
+
+TEST(ShardedUpdate, GivesOneRanksWeightsThroughFreezingAndThawing) {
+  const auto train = [](const Communicator& world) {
+    const WideNet net;
+    const DataParallel parallel(world, net, lazy_adam(net), {.scaler = LossScaler{}, .bucket_bytes = 1200});
+    net.train(world, parallel, 0);
+    net.head.freeze();
+    net.words.freeze();
+    net.train(world, parallel, 1);
+    for (const Variable& parameter : net.parameters()) parameter.set_requires_grad(true);
+    net.train(world, parallel, 2);
+    return net.state();
+  };
+  const NamedTensors expected = weights_on(1, train);
+  expect_same_on_any_ranks(train, expected);
+  // Between hosts, the sums start during backward.
+  run_ranks_on(
+      {0, 1, 1}, [&](const Communicator& world) { EXPECT_TRUE(is_close(train(world), expected, 1e-5)); },
+      [](int) { return JobContext{.engine = open_gloo("127.0.0.1")}; });
+}
+
+TEST(ShardedUpdate, KeepsEachElementsStateOnOneRank) {
+  for (const bool sharded : {true, false}) {
+    run_ranks(3, [&](const Communicator& world) {
+      const WideNet net;
+      const Optimizer optimizer = lazy_adam(net);
+      net.train(world, {world, net, optimizer, {.sharded_update = sharded}}, 0);
+      const int64_t whole = 2 * (91 * 3 + 5 * 90 + 23 * 90);
+      const std::vector<int64_t> held =
+          all_gather(world, Tensor::from<int64_t>({elements_of_state(optimizer)})).to_vector<int64_t>();
+      EXPECT_EQ(held[0] + held[1] + held[2], sharded ? whole : 3 * whole);
+      EXPECT_LE(std::ranges::max(held), sharded ? whole * 2 / 5 : whole);
+      EXPECT_EQ(error_of([&] { optimizer.step(); }).find("sharded_update") != std::string::npos, sharded);
+    });
+  }
+}
+
+TEST(ShardedUpdate, AppliesEditedGradientsAndPassesItsStateToTheNextDataParallel) {
+  const auto train = [](const Communicator& world) {
+    const WideNet net;
+    const Optimizer optimizer = Adagrad(net.parameters(), {.learning_rate = 0.05, .clipping = {0.2}});
+    {
+      const DataParallel parallel(world, net, optimizer);
+      for (Step& step : parallel.steps(DataLoader(world, toy_data(20), {.global_batch = 5}).epoch(0))) {
+        for (const Batch& part : step.parts()) step.backward(net.loss(part));
+        step.reduce_gradients();
+        const Variable& edited = parallel.steps_taken() % 2 == 0 ? net.words.weight : net.hidden.weight;
+        edited.set_gradient((Variable(edited.grad()) + 0.01).value());
+        step.commit();
+      }
+    }
+    net.train(world, {world, net, optimizer, {.sharded_update = false}}, 1);
+    return net.state();
+  };
+  expect_same_on_any_ranks(train, weights_on(1, train));
+}
+
+TEST(ShardedUpdate, DoesNotHideWeightsThatOneRankHasEdited) {
+  run_ranks(2, [](const Communicator& world) {
+    const WideNet net;
+    const DataParallel parallel(world, net, lazy_adam(net));
+    net.head.bias.value().fill(0);
+    net.train(world, parallel, 0);
+    if (world.rank() == 1) net.hidden.bias.value().fill(1);
+    EXPECT_THAT(error_of([&] { net.train(world, parallel, 1); }),
+                testing::HasSubstr("step 7: the replicas have diverged: hidden.bias on rank 1"));
+  });
+}
+
+TEST(BucketOrder, FollowsTheFirstBackward) {
+  const WideNet net;
+  GradientFlow flow(Communicator::alone(), lazy_adam(net), {});
+  flow.prepare(0);
+  flow.expect_last_backward();
+  net.loss(DataLoader(Communicator::alone(), toy_data(4), {.global_batch = 4}).epoch(0)()[0]).backward();
+  flow.sum(false);
+  const std::vector<Variable> expected{net.head.weight, net.head.bias, net.hidden.weight, net.hidden.bias};
+  EXPECT_TRUE(std::ranges::equal(flow.learned_order(), expected, &Variable::is));
+}
+
+TEST(SerialisedState, GoesOnWithTheSameBitsOrOnOtherRanks) {
+  std::vector<std::string> bytes(3);
+  const NamedTensors unbroken = weights_on(3, [&](const Communicator& world) {
+    const WideNet net;
+    const DataParallel parallel(world, net, lazy_adam(net));
+    net.train(world, parallel, 0);
+    bytes[world.rank()] = parallel.serialize();
+    net.train(world, parallel, 1);
+    return net.state();
+  });
+  EXPECT_THAT(bytes, testing::Each(bytes[0]));
+  EXPECT_THAT(bytes[0], testing::HasSubstr("\x52\x0bhead.weight\x52\x09head.bias"));  // The order of the buckets.
+  const auto go_on = [&](const Communicator& world) {
+    const WideNet net(Generator{9});
+    const DataParallel parallel(world, net, lazy_adam(net));
+    for (const std::string& damaged : {bytes[0].substr(1), bytes[0].substr(0, 3), std::string()})
+      EXPECT_THAT(error_of([&] { parallel.restore(damaged); }), testing::HasSubstr("does not match its checksum"));
+    parallel.restore(bytes[0]);
+    net.train(world, parallel, parallel.position().epoch);
+    return net.state();
+  };
+  EXPECT_TRUE(is_close(weights_on(3, go_on), unbroken, 0));
+  expect_same_on_any_ranks(go_on, unbroken);
+}
+
+}  // namespace
+}  // namespace paddle_dp::test
