@@ -1,5 +1,7 @@
 #include "models/networks/gpt_files.h"
 
+#include <cmath>
+
 #include <nlohmann/json.hpp>
 
 #include "models/datasets/input_file.h"
@@ -35,13 +37,22 @@ Tensor flipped_for_gpt2(const std::string& own_name, const Tensor& tensor) {
   return own_name.starts_with("blocks.") && tensor.rank() == 2 ? tensor.transpose(0, 1) : tensor;
 }
 
+std::string shown_json(const Json& value) { return value.is_primitive() ? value.dump() : value.type_name(); }
+
 GptShape parse_config(const Json& config) {
   const std::string type = config.value("model_type", "");
   require(type == "gpt2" || type == own_model_type, "describes a model of the type '{}', not 'gpt2'", type);
+  const auto number = [&](const char* key) {
+    require(config.contains(key), "has no {}", key);
+    require(config[key].is_number(), "has {} = {}, which is not a number", key, shown_json(config[key]));
+    return config[key].get<double>();
+  };
   const auto size = [&](const char* key) {
-    const auto value = config.at(key).get<int64_t>();
-    require(value > 0 && value <= 1 << 24, "has {} = {}", key, value);
-    return value;
+    constexpr int largest = 1 << 24;
+    const double value = number(key);
+    require(value >= 1 && value <= largest && value == std::floor(value),
+            "has {} = {}, which is not a whole number from 1 to {}", key, value, largest);
+    return static_cast<int64_t>(value);
   };
   const int64_t width = size("n_embd");
   const GptShape shape{size("vocab_size"),
@@ -50,7 +61,7 @@ GptShape parse_config(const Json& config) {
                        width,
                        size("n_head"),
                        config.value("n_inner", Json()).is_null() ? 4 * width : size("n_inner"),
-                       config.value("layer_norm_epsilon", 1e-5),
+                       config.contains("layer_norm_epsilon") ? number("layer_norm_epsilon") : 1e-5,
                        type == "gpt2"};
   const Json choices{{"activation_function", shape.gpt2 ? "gelu_new" : "gelu"},
                      {"tie_word_embeddings", shape.gpt2},
@@ -58,8 +69,7 @@ GptShape parse_config(const Json& config) {
                      {"scale_attn_by_inverse_layer_idx", false}};
   for (const auto& [key, supported] : choices.items()) {
     const Json given = config.value(key, supported);
-    require(given == supported, "has {} = {}, but only {} is supported", key,
-            given.is_primitive() ? given.dump() : given.type_name(), supported.dump());
+    require(given == supported, "has {} = {}, but only {} is supported", key, shown_json(given), supported.dump());
   }
   return shape;
 }

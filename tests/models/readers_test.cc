@@ -106,5 +106,19 @@ TEST(GptFiles, AGpt2IsStoredUnderItsPublishedNamesAndComesBack) {
               HasSubstr("config.json: describes a model of the type 'llama'"));
 }
 
+TEST(GptConfig, NamesTheKeyOfABadSize) {
+  const ScratchDir dir;
+  const auto shape_with = [&](const std::string& width) {
+    dir.write("config.json",
+              R"({"model_type": "gpt2", "vocab_size": 9, "n_positions": 8, "n_layer": 1, "n_head": 2)" + width + "}");
+    return models::stored_gpt_shape(dir.path(), {}).value();
+  };
+  const auto refusal = [&](const std::string& width) { return error_of([&] { shape_with(width); }); };
+  EXPECT_EQ(shape_with(R"(, "n_embd": 16.0)").width, 16);
+  EXPECT_THAT(refusal(""), HasSubstr("config.json: has no n_embd"));
+  EXPECT_THAT(refusal(R"(, "n_embd": "16")"), HasSubstr(R"(has n_embd = "16", which is not a number)"));
+  EXPECT_THAT(refusal(R"(, "n_embd": 16.5)"), HasSubstr("has n_embd = 16.5, which is not a whole number"));
+}
+
 }  // namespace
 }  // namespace paddle_dp::test
