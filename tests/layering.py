@@ -1,28 +1,60 @@
-"""Fails if a source includes a header of a layer that it must not know, or a public header includes a private one."""
+"""Fails if a source includes a header of a layer that it must not know, or a public header or an example includes a
+private one. It first checks that it would notice."""
 
 import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BELOW = {
-    "runtime": set(),
-    "collectives": {"runtime"},
-    "launcher": {"runtime", "collectives"},
-    "imperative": {"runtime"},
-    "executor": {"runtime", "collectives", "imperative"},
-    "models": {"runtime", "collectives", "imperative", "executor"},
-    "tools": {"runtime", "collectives", "imperative", "executor", "models"},
+LIBRARY = ["runtime", "collectives", "imperative", "executor"]
+BASE = ["runtime/base", "runtime/include"]
+# What a folder may include, besides itself. A file follows the longest of these that holds it.
+ALLOWED = {
+    "runtime/base": BASE,
+    "runtime": [],
+    "collectives/rendezvous": BASE,
+    "collectives": ["runtime"],
+    "launcher": [*BASE, "collectives/rendezvous"],
+    "imperative": ["runtime"],
+    "executor": LIBRARY,
+    "models/datasets": LIBRARY,
+    "models/examples": [f"{layer}/include" for layer in LIBRARY],
+    "models/examples/xpu_kernels": ["runtime"],
+    "models": LIBRARY,
+    "tools": [*LIBRARY, "models"],
 }
-layer_of_public = {f"paddle_dp/{path.name}": layer for layer in BELOW for path in ROOT.glob(f"{layer}/include/*/*.h")}
+TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
+PUBLIC = {f"paddle_dp/{path.name}": path.relative_to(ROOT) for path in ROOT.glob("*/include/paddle_dp/*.h")}
 
-faults = []
-for layer, below in BELOW.items():
-    for source in (path for path in (ROOT / layer).rglob("*") if path.suffix in (".h", ".cc", ".cu", ".cuh")):
-        for header in re.findall(r'^#include [<"](.*)[>"]', source.read_text(), re.MULTILINE):
-            owner = layer_of_public.get(header, header.split("/")[0])
-            goes_up = owner in {*BELOW, "tests"} - below - {layer}
-            leaks = source.parent.name == "paddle_dp" and header not in layer_of_public and re.search("[./]", header)
-            if goes_up or leaks:
-                faults.append(f"{source.relative_to(ROOT)} includes {header}")
+
+def may_include(source: Path, header: str) -> bool:
+    if source.parent.name == "paddle_dp" and header not in PUBLIC:
+        return not re.search("[./]", header)  # Only the standard library.
+    path = PUBLIC.get(header, Path(header))
+    if path.parts[0] not in {*TOP_FOLDERS, "tests"}:
+        return ".." not in path.parts
+    own = max(filter(source.is_relative_to, ALLOWED), key=len)
+    return any(map(path.is_relative_to, [own, *ALLOWED[own]]))
+
+
+for name, forbidden in [
+    ("imperative/ops/a.cc", "paddle_dp/collectives.h"),
+    ("imperative/ops/a.cc", "../../executor/parallel/replica.h"),
+    ("runtime/base/a.cc", "runtime/core/allocator.h"),
+    ("launcher/a.cc", "collectives/core/group.h"),
+    ("executor/a.cc", "tests/support/process.h"),
+    ("executor/include/paddle_dp/a.h", "runtime/base/check.h"),
+    ("runtime/include/paddle_dp/a.h", "fmt/core.h"),
+    ("models/examples/loop/a.cc", "runtime/base/check.h"),
+]:
+    assert not may_include(Path(name), forbidden), f"{name} could include {forbidden}"
+
+faults = [
+    f"{source.relative_to(ROOT)} includes {header}"
+    for folder in sorted(TOP_FOLDERS)
+    for source in (ROOT / folder).rglob("*")
+    if source.suffix in (".h", ".cc", ".cu", ".cuh")
+    for header in re.findall(r'^\s*#\s*include\s*[<"](.*?)[>"]', source.read_text(), re.MULTILINE)
+    if not may_include(source.relative_to(ROOT), header)
+]
 sys.exit("\n".join(faults) or None)
