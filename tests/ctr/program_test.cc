@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <zlib.h>
 
 #include "models/ctr/planted_log.h"
+#include "tests/models/sample_files.h"
 #include "tests/models/training_run.h"
 
 namespace paddle_dp::test {
@@ -52,10 +52,7 @@ TEST_F(TrainCtr, AReproducibleRunEndsWithTheSameBitsOnAnyRanks) {
 TEST_F(TrainCtr, SavedWeightsAloneGiveTheSamePredictionsFromAGzippedFile) {
   const nlohmann::json trained =
       train(1, days + "--steps 5 --amp fp16 --width 4 --log-numeric --save w --predict day4.csv --output a");
-  const std::string text = read_file(folder / "day4.csv");
-  gzFile zipped = gzopen((folder / "day4.gz").c_str(), "wb");
-  gzwrite(zipped, text.data(), text.size());
-  gzclose(zipped);
+  folder.write("day4.gz", gzipped(read_file(folder / "day4.csv")));
   const nlohmann::json loaded = train(3, "--init w --test day4.gz --predict day4.gz --output b");
   EXPECT_EQ(loaded["steps"], 0);
   EXPECT_NEAR(loaded["metrics"]["auc"], trained["metrics"]["auc"], 1e-5);

@@ -61,6 +61,10 @@ class Submission {
 
   /// The host's address for `bytes` of the card's memory, which this work uses.
   std::byte* reach(const void* address, size_t bytes);
+  template <class T>
+  T* reach_array(T* address, int64_t count) {
+    return reinterpret_cast<T*>(reach(address, count * sizeof(T)));
+  }
   /// Does that for each address of the card among a kernel's arguments.
   void reach_all(void* arguments, size_t bytes);
   void queue(std::function<void()> work);

@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <zlib.h>
 
 #include "models/datasets/idx.h"
 #include "models/datasets/skip_gram_pairs.h"
@@ -14,14 +13,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-std::string gzipped(const std::string& bytes) {
-  const ScratchDir dir;
-  gzFile file = gzopen((dir / "x.gz").c_str(), "wb");
-  gzfwrite(bytes.data(), 1, bytes.size(), file);
-  gzclose(file);
-  return read_file(dir / "x.gz");
-}
 
 TEST(Idx, IsReadPlainOrGzipped) {
   const ScratchDir dir;

@@ -1,10 +1,19 @@
 #pragma once
 
 #include <paddle_dp/random.h>
+#include <zlib.h>
 
 #include "tests/support/scratch_dir.h"
 
 namespace paddle_dp::test {
+
+inline std::string gzipped(const std::string& bytes) {
+  const ScratchDir dir;
+  gzFile file = gzopen((dir / "x.gz").c_str(), "wb");
+  gzfwrite(bytes.data(), 1, bytes.size(), file);
+  gzclose(file);
+  return read_file(dir / "x.gz");
+}
 
 inline std::string idx_header(const std::vector<uint32_t>& sizes) {
   std::string bytes{0, 0, 8, static_cast<char>(sizes.size())};

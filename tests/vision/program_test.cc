@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "tests/models/sample_files.h"
 #include "tests/models/training_run.h"
 #include "tests/vision/encoders.h"
 
@@ -51,10 +52,9 @@ TEST_F(TrainResNet, LearnsClassFoldersAndItsWeightsAloneClassifyOnAnyNumberOfRan
 }
 
 TEST_F(TrainResNet, ReadsAndPredictsIdxFiles) {
-  using namespace std::string_literals;
   for (const std::string part : {"train", "t10k"}) {
-    folder.write(part + "-images-idx3-ubyte", "\0\0\10\3\0\0\0\3\0\0\0\2\0\0\0\1abcdef"s);
-    folder.write(part + "-labels-idx1-ubyte", "\0\0\10\1\0\0\0\3\0\1\2"s);
+    folder.write(part + "-images-idx3-ubyte", idx_header({3, 2, 1}) + "abcdef");
+    folder.write(part + "-labels-idx1-ubyte", idx_header({3}) + std::string{0, 1, 2});
   }
   EXPECT_EQ(train(2, "--data . --predict t10k-images-idx3-ubyte --output out")["samples"], 3);
   EXPECT_THAT(read_file(folder / "out"), testing::MatchesRegex("[012],[0-9.]+,0\n[012],[0-9.]+,1\n[012],[0-9.]+,2\n"));

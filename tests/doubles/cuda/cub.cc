@@ -16,11 +16,6 @@ namespace {
 
 size_t room_for(int count) { return 700 + 3 * static_cast<size_t>(count); }
 
-template <class T>
-T* reach_array(Submission& submission, T* address, int count) {
-  return reinterpret_cast<T*>(submission.reach(address, count * sizeof(T)));
-}
-
 void check_arguments(Submission& submission, void* room, size_t bytes, int count, const std::set<const void*>& arrays) {
   demand(bytes >= room_for(count), "CUB has less room than it asked for");
   demand(arrays.size() == 4, "CUB's inputs and outputs overlap");
@@ -36,10 +31,10 @@ cudaError_t cub::DeviceRadixSort::SortPairs(void* room, size_t& room_bytes, cons
   demand(begin_bit == 0 && end_bit > 0 && end_bit < 64, "CUB is given no bits to sort by");
   Submission submission(stream);
   check_arguments(submission, room, room_bytes, count, {keys, sorted_keys, values, sorted_values});
-  keys = reach_array(submission, keys, count);
-  values = reach_array(submission, values, count);
-  sorted_keys = reach_array(submission, sorted_keys, count);
-  sorted_values = reach_array(submission, sorted_values, count);
+  keys = submission.reach_array(keys, count);
+  values = submission.reach_array(values, count);
+  sorted_keys = submission.reach_array(sorted_keys, count);
+  sorted_values = submission.reach_array(sorted_values, count);
   submission.queue([=] {
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);
@@ -55,11 +50,11 @@ cudaError_t cub::DeviceSelect::UniqueByKey(void* room, size_t& room_bytes, const
   if (room == nullptr) return room_bytes = room_for(count), cudaSuccess;
   Submission submission(stream);
   check_arguments(submission, room, room_bytes, count, {keys, kept_keys, values, kept_values});
-  keys = reach_array(submission, keys, count);
-  values = reach_array(submission, values, count);
-  kept_keys = reach_array(submission, kept_keys, count);
-  kept_values = reach_array(submission, kept_values, count);
-  kept = reach_array(submission, kept, 1);
+  keys = submission.reach_array(keys, count);
+  values = submission.reach_array(values, count);
+  kept_keys = submission.reach_array(kept_keys, count);
+  kept_values = submission.reach_array(kept_values, count);
+  kept = submission.reach_array(kept, 1);
   submission.queue([=] {
     *kept = 0;
     for (int i = 0; i < count; ++i) {
