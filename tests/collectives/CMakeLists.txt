@@ -1,5 +1,5 @@
 paddle_dp_program(collective_rank programs/collective_rank.cc)
-target_link_libraries(collective_rank PRIVATE PaddleDP::collectives MPI::MPI_C)
+target_link_libraries(collective_rank PRIVATE PaddleDP::collectives paddle_dp_mpi_c)
 
 paddle_dp_test(collectives *.cc ../jobs/two_hosts.cc)
 target_link_libraries(collectives_test PRIVATE PaddleDP::collectives paddle_dp_launcher nlohmann_json::nlohmann_json)
