@@ -3,7 +3,7 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 paddle_dp_protobuf(paddle_dp_launcher_service control.proto GRPC)
 
 add_library(paddle_dp_launcher STATIC)
-paddle_dp_sources(paddle_dp_launcher plan/*.cc supervisor/*.cc submit/*.cc)
+paddle_dp_sources(paddle_dp_launcher plan/*.cc supervisor/*.cc status/*.cc submit/*.cc)
 target_compile_definitions(paddle_dp_launcher PRIVATE PADDLE_DP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(paddle_dp_launcher
   PUBLIC PaddleDP::rendezvous paddle_dp_launcher_service

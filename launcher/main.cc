@@ -7,6 +7,7 @@
 
 #include "collectives/rendezvous/transport.h"
 #include "launcher/plan/placement.h"
+#include "launcher/status/inquiry.h"
 #include "launcher/submit/mpirun.h"
 #include "launcher/submit/slurm.h"
 #include "launcher/supervisor/console.h"
@@ -24,13 +25,15 @@ int launch(const Words& arguments) {
   const Environment environment = current_environment();
   const std::optional<Options> options = parse_options(arguments, environment);
   if (!options) return 0;
+  if (options->status) return show_status(*options);
+  setenv("PADDLE_DP_INTERFACE", options->interface.c_str(), 1);
+  settings();  // Points out a mistyped one before the job waits in a queue.
   const Route route = choose_route(*options, environment);
   if (route == Route::sbatch || route == Route::srun) {
     (route == Route::sbatch ? submit_to_slurm : run_through_srun)(*options, environment);
     return 0;
   }
 
-  setenv("PADDLE_DP_INTERFACE", options->interface.c_str(), 1);
   rendezvous::prepare_for_many_connections();
   Signals signals;
   if (route == Route::mpirun) return run_through_mpirun(*options, environment, signals);

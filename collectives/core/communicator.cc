@@ -1,15 +1,21 @@
 #include <algorithm>
 
 #include <paddle_dp/communicator.h>
+#include <xxhash.h>
 
 #include "collectives/core/group.h"
-#include "runtime/base/check.h"
 
 namespace paddle_dp {
 
+CommunicationError::CommunicationError(const std::string& message, int rank, int peer)
+    : Error(message), rank_(rank), peer_(peer) {
+  if (peer != rank) own_status_page().blames_peer = true;
+}
+
 Communicator Communicator::alone(const CommunicatorOptions& options) {
   const Topology topology = make_topology(0, {0}, [](int) { return ""; });
-  return form_group(topology, {.options = options}, [](const Contact& own) { return Contacts{{own}}; });
+  return form_group(topology, {.options = options}, [](const Contact& own) { return Contacts{{own}}; },
+                    {.id = random_id()});
 }
 
 int Communicator::rank() const { return group_->topology().rank; }
@@ -39,14 +45,18 @@ Communicator Communicator::split(int color, int key) const {
   std::transform(members.begin(), members.end(), hosts.begin(), [&](int member) { return parent.host_of[member]; });
   const auto new_rank = static_cast<int>(std::find(members.begin(), members.end(), rank()) - members.begin());
   const Topology topology = make_topology(new_rank, hosts, [&](int peer) { return parent.hosts[hosts[peer]].name; });
-  return form_group(topology, group_->job(), [&](const Contact& own) {
+  const std::array<uint64_t, 3> origin{group_->identity().id, group_->sequence(), static_cast<uint64_t>(color)};
+  GroupIdentity identity{.id = XXH3_64bits(&origin, sizeof origin)};
+  for (const int member : members) identity.job_ranks.push_back(group_->identity().job_rank(member));
+  const auto introduce = [&](const Contact& own) {
     const std::vector<Contact> contacts = all_gather_values(*this, {.kind = CallKind::split}, own);
     return pick_contacts(topology, [&](int peer) { return contacts[members[peer]]; });
-  });
+  };
+  Communicator part = form_group(topology, group_->job(), introduce, std::move(identity));
+  group_->adopt(part.group());
+  return part;
 }
 
-void Communicator::abort(const std::string& reason) const {
-  group_->monitor().report({rank(), fmt::format("{} has given up: {}", group_->topology().describe(rank()), reason)});
-}
+void Communicator::abort(const std::string& reason) const { group_->abort(reason); }
 
 }  // namespace paddle_dp

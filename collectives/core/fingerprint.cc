@@ -6,11 +6,7 @@
 
 namespace paddle_dp {
 
-std::string name_of(const Fingerprint& call) {
-  constexpr std::array names{"barrier",    "broadcast", "all_reduce", "reduce_scatter",   "all_gather",
-                             "all_to_all", "allocate",  "split",      "sparse broadcast", "sparse all_reduce"};
-  return fmt::format("{} #{}", names.at(static_cast<size_t>(call.kind)), call.sequence);
-}
+std::string name_of(const Fingerprint& call) { return fmt::format("{} #{}", name_of(call.kind).data(), call.sequence); }
 
 std::string to_string(const Fingerprint& call) {
   using enum CallKind;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -19,6 +20,21 @@ enum class CallKind : uint8_t {
   sparse_broadcast,
   sparse_all_reduce,
 };
+
+/// Such as "all_reduce", padded with nulls.
+inline const std::array<char, 24>& name_of(CallKind kind) {
+  static constexpr std::array<std::array<char, 24>, 10> names{{{"barrier"},
+                                                               {"broadcast"},
+                                                               {"all_reduce"},
+                                                               {"reduce_scatter"},
+                                                               {"all_gather"},
+                                                               {"all_to_all"},
+                                                               {"allocate"},
+                                                               {"split"},
+                                                               {"sparse broadcast"},
+                                                               {"sparse all_reduce"}}};
+  return names.at(static_cast<size_t>(kind));
+}
 
 /// What the ranks must agree on in a call. It is small enough to share a cache line with a flag and a little payload.
 struct Fingerprint {

@@ -52,11 +52,13 @@ Contacts pick_contacts(const Topology& topology, const std::function<Contact(int
   return contacts;
 }
 
-Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce) {
-  return Communicator(std::make_shared<Group>(topology, job, introduce));
+Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce,
+                        GroupIdentity identity) {
+  return Communicator(std::make_shared<Group>(topology, job, introduce, std::move(identity)));
 }
 
-Group::Group(const Topology& topology, JobContext job, const Introductions& introduce) : job_(std::move(job)) {
+Group::Group(const Topology& topology, JobContext job, const Introductions& introduce, GroupIdentity identity)
+    : job_(std::move(job)), activity_(std::move(identity)) {
   connect(topology, introduce);
   if (host_ && card_backend_of(job_.options.device.kind)) connect_cards();
 }
@@ -82,7 +84,7 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
       topology.size() > 1 ? share(Channel::segment_bytes(topology.local_size())) : nullptr;
   // Where ranks are threads, one that closes its spare descriptor of the board would drop the locks of the others.
   handover_->meet(topology, deadline);
-  monitor_ = std::make_unique<Monitor>(topology, board, timeout, stall_warning);
+  monitor_ = std::make_unique<Monitor>(topology, board, activity_, timeout, stall_warning);
   handover_->meet(topology, deadline);
 
   std::unique_ptr<Leaders> leaders;

@@ -9,6 +9,7 @@
 
 #include <paddle_dp/communicator.h>
 
+#include "collectives/core/activity.h"
 #include "collectives/core/topology.h"
 #include "collectives/hosts/engine.h"
 #include "collectives/hosts/star.h"
@@ -50,6 +51,7 @@ Topology make_topology(int rank, const std::vector<int>& host_ids, const std::fu
 Contacts pick_contacts(const Topology& topology, const std::function<Contact(int rank)>& contact_of);
 
 /// Collective: connects the ranks of `topology`.
-Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce);
+Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce,
+                        GroupIdentity identity = {});
 
 }  // namespace paddle_dp

@@ -26,6 +26,10 @@ struct Work::Pending {
 
 void Work::wait() const {
   if (!pending_) return;
+  if (is_tracing() && !done()) {
+    const RecordEvent waiting("wait", EventType::communication);
+    pending_->on_host.wait();
+  }
   pending_->on_host.get();
   pending_->join_compute_stream();
 }
@@ -36,6 +40,11 @@ namespace {
 
 bool is_ready_for(Device device, const Tensor& tensor) {
   return !tensor || (tensor.device() == device && tensor.is_contiguous());
+}
+
+int64_t payload_of(const Call& call) {
+  const Tensor& given = call.input ? call.input : call.output;
+  return given ? given.bytes() : 0;
 }
 
 // A call's tensors as contiguous ones on `device`.
@@ -73,26 +82,61 @@ bool Group::overlaps() const {
   return card_ || (may_use_worker() && (topology().host_count() > 1 || has_spare_core));
 }
 
+void Group::adopt(Group& part) {
+  part.ancestors_ = ancestors_;
+  part.ancestors_.push_back(weak_from_this());
+  for (const std::weak_ptr<Group>& entry : part.ancestors_) {
+    const std::shared_ptr<Group> ancestor = entry.lock();
+    if (!ancestor) continue;
+    const std::scoped_lock lock(ancestor->descendants_mutex_);
+    std::erase_if(ancestor->descendants_, [](const std::weak_ptr<Group>& group) { return group.expired(); });
+    ancestor->descendants_.push_back(part.weak_from_this());
+  }
+}
+
+void Group::abort(const std::string& reason) {
+  const std::string cause = fmt::format("{} has given up: {}", topology().describe(topology().rank), reason);
+  monitor_->report({topology().rank, cause});
+  const std::scoped_lock lock(descendants_mutex_);
+  for (const std::weak_ptr<Group>& entry : descendants_) {
+    if (const std::shared_ptr<Group> group = entry.lock()) group->monitor_->report({group->topology().rank, cause});
+  }
+}
+
+void Group::report_own_failure(const std::exception& error) const {
+  const int rank = topology().rank;
+  monitor_->report({rank, fmt::format("{} has failed: {}", topology().describe(rank), error.what())});
+}
+
+void Group::await_started_calls() const {
+  if (worker_.is_idle()) return;
+  const RecordEvent waiting("wait", EventType::communication);
+  worker_.drain();
+}
+
 template <class Body>
-void Group::take_part(const Fingerprint& id, const Body& body) {
+void Group::take_part(const Fingerprint& id, int64_t bytes, const Body& body) {
   if (log_is_verbose(1)) write_log(Severity::info, to_string(id));
   monitor_->begin(id);
+  const bool sends = host_ && (id.kind != CallKind::broadcast || id.root == topology().rank);
+  const OpenSpan span = activity_.begin(id, bytes, sends ? bytes : 0);
   try {
     if (host_) host_->begin(id);
     body();
   } catch (const std::exception& error) {
-    const int rank = topology().rank;
-    monitor_->report({rank, fmt::format("{} has failed: {}", topology().describe(rank), error.what())});
+    activity_.end();
+    report_own_failure(error);
     throw;
   }
+  activity_.end();
   monitor_->end();
 }
 
 void Group::run(Call& call) {
   if (goes_by_card(call)) return start(std::move(call)).wait();
-  worker_.drain();
+  await_started_calls();
   call.id.sequence = ++sequence_;
-  take_part(call.id, [&] { run_on_host(call); });
+  take_part(call.id, payload_of(call), [&] { run_on_host(call); });
 }
 
 Work Group::start(Call call) {
@@ -102,7 +146,7 @@ Work Group::start(Call call) {
   work.pending_ = std::make_shared<Work::Pending>();
   std::packaged_task<void()> job([this, call]() mutable {
     const Call taken = std::move(call);  // The future keeps this closure, which must not keep the tensors.
-    take_part(taken.id, [&] { run_on_host(taken); });
+    take_part(taken.id, payload_of(taken), [&] { run_on_host(taken); });
   });
   work.pending_->on_host = job.get_future();
   if (may_use_worker()) {
@@ -171,8 +215,7 @@ Event Group::enqueue_on_card(const Call& call, std::vector<Tensor>& held) try {
   }
   return done;
 } catch (const std::exception& error) {
-  monitor_->report(
-      {topology().rank, fmt::format("{} has failed: {}", topology().describe(topology().rank), error.what())});
+  report_own_failure(error);
   throw;
 }
 
@@ -182,9 +225,9 @@ Tensor Group::allocate(const Shape& shape, DType dtype) {
   const int64_t each = (bytes / page + 1) * page;
   const bool is_shared = job_.options.device.is_cpu() && topology().local_size() > 1;
   Tensor tensor;
-  worker_.drain();
+  await_started_calls();
   const Fingerprint id{.count = shape.numel(), .sequence = ++sequence_, .kind = CallKind::allocate, .dtype = dtype};
-  take_part(id, [&] {
+  take_part(id, 0, [&] {
     std::shared_ptr<Segment> segment;
     if (is_shared && topology().local_rank == 0) segment = handover_->offer(each * topology().local_size());
     if (host_) host_->barrier();

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "collectives/core/call.h"
 #include "collectives/core/card_backend.h"
@@ -15,15 +17,18 @@ namespace paddle_dp {
 
 /// What a `Communicator` stands for. It numbers the calls, keeps them in order, and routes each to a back end by the
 /// device of its tensors.
-class Group {
+class Group : public std::enable_shared_from_this<Group> {
  public:
   /// Collective: connects the ranks.
-  Group(const Topology& topology, JobContext job, const Introductions& introduce);
+  Group(const Topology& topology, JobContext job, const Introductions& introduce, GroupIdentity identity);
   ~Group();
 
   const Topology& topology() const { return monitor_->topology(); }
   const JobContext& job() const { return job_; }
   Monitor& monitor() const { return *monitor_; }
+  const GroupIdentity& identity() const { return activity_.identity(); }
+  /// How many calls have been made.
+  uint32_t sequence() const { return sequence_; }
   std::string backend() const;
   bool overlaps() const;
 
@@ -32,6 +37,11 @@ class Group {
   Work start(Call call);
   Tensor allocate(const Shape& shape, DType dtype);
 
+  /// Notes that `part` has been split from this group.
+  void adopt(Group& part);
+  /// Breaks this group and all that descend from it. Any thread may call.
+  void abort(const std::string& reason);
+
  private:
   void connect(const Topology& topology, const Introductions& introduce);
   void connect_cards();
@@ -39,14 +49,20 @@ class Group {
   bool goes_by_card(const Call& call) const {
     return card_ && call.output && call.output.device() == job_.options.device;
   }
-  /// Runs `body` as this rank's part in the call `id`. Whatever it throws breaks the group.
+  void await_started_calls() const;
+  /// Runs `body` as this rank's part, of `bytes`, in the call `id`. Whatever it throws breaks the group.
   template <class Body>
-  void take_part(const Fingerprint& id, const Body& body);
+  void take_part(const Fingerprint& id, int64_t bytes, const Body& body);
+  void report_own_failure(const std::exception& error) const;
   void run_on_host(const Call& call);
   void compare_lengths(const Call& call);
   Event enqueue_on_card(const Call& call, std::vector<Tensor>& held);
 
   JobContext job_;
+  Activity activity_;
+  std::vector<std::weak_ptr<Group>> ancestors_;
+  std::mutex descendants_mutex_;
+  std::vector<std::weak_ptr<Group>> descendants_;
   std::unique_ptr<Handover> handover_;
   std::unique_ptr<Monitor> monitor_;
   std::unique_ptr<Backend> host_;  // Null in a world of one.

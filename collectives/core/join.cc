@@ -52,8 +52,14 @@ std::shared_ptr<Engine> open_engine(const std::string& name, const Identity& ide
   return mpi ? mpi : open_mpi_world(identity, job.bind_interface());
 }
 
+struct ShownAsJoining {
+  ShownAsJoining() { own_status_page().joining = true; }
+  ~ShownAsJoining() { own_status_page().joining = false; }
+};
+
 // The rendezvous is needed no longer than this: once rank 0 is through, every rank has had its last answer.
 Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi, const CommunicatorOptions& options) {
+  const ShownAsJoining joining;
   const std::string engine_name = engine_name_for(identity.starter);
   if (!mpi && identity.discovery == Discovery::broadcast) mpi = open_mpi_world(identity, settings().interface);
   const std::shared_ptr<Job> job = Job::join(identity, [&](const std::string& text) { return mpi->broadcast(text); });
@@ -63,7 +69,7 @@ Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi
   std::vector<int> hosts(job->size());
   for (int rank = 0; rank < job->size(); ++rank) hosts[rank] = job->host_of(rank);
   const Topology topology = make_topology(job->rank(), hosts, [&](int rank) { return job->host_name_of(rank); });
-  return form_group(topology, context, [&](const Contact& own) {
+  const auto introduce = [&](const Contact& own) {
     Contacts contacts{.first = own};
     const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
     for (const std::string& theirs : job->all_gather("contact", bytes, topology.local_ranks())) {
@@ -71,7 +77,8 @@ Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi
     }
     if (topology.local_rank == 0 && topology.rank != 0) contacts.first = contact_from(job->get("contact", 0));
     return contacts;
-  });
+  };
+  return form_group(topology, context, introduce, {.id = job->session()});
 }
 
 }  // namespace

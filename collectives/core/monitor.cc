@@ -37,10 +37,12 @@ flock seat_lock(int local_rank) { return {.l_type = F_WRLCK, .l_whence = SEEK_SE
 
 int64_t Monitor::board_bytes(int local_size) { return sizeof(Board) + local_size * sizeof(Seat); }
 
-Monitor::Monitor(Topology topology, std::shared_ptr<Segment> board, Seconds timeout, Seconds stall_warning)
+Monitor::Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity, Seconds timeout,
+                 Seconds stall_warning)
     : topology_(std::move(topology)),
       segment_(std::move(board)),
       board_(reinterpret_cast<Board*>(segment_->data())),
+      activity_(activity),
       timeout_(timeout),
       stall_warning_(stall_warning) {
   // A process's lock, which a forked child does not inherit.
@@ -69,16 +71,17 @@ void Monitor::check(Wait& wait, int awaited) {
     raise({peer, fmt::format("{} {}", topology_.describe(peer),
                              gone->orderly ? "has left without making this call" : "has died or exited")});
   }
+  const int peer = blame(awaited);
+  activity_.wait_for(peer);
   const Seconds waited = Clock::now() - wait.since;
   if (waited >= timeout_) {
-    const int peer = blame(awaited);
     raise({peer, fmt::format("{} is stuck: it has kept {} waiting for {:g} s, the limit that PADDLE_DP_TIMEOUT sets",
                              topology_.describe(peer), to_string(call_), timeout_.count())});
   }
   if (waited >= stall_warning_ * (int64_t{1} << wait.warnings)) {
     ++wait.warnings;
     log_warning("{} has waited {:.1f} s for {}, and fails at {:g} s", to_string(call_), waited.count(),
-                topology_.describe(blame(awaited)), timeout_.count());
+                topology_.describe(peer), timeout_.count());
   }
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "collectives/core/fingerprint.h"
+#include "collectives/core/activity.h"
 #include "collectives/core/message.h"
 #include "collectives/core/topology.h"
 #include "collectives/shm/segment.h"
@@ -48,7 +48,8 @@ class Monitor {
   static int64_t board_bytes(int local_size);
 
   /// No rank of the host may wait for another until all have been constructed.
-  Monitor(Topology topology, std::shared_ptr<Segment> board, Seconds timeout, Seconds stall_warning);
+  Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity, Seconds timeout,
+          Seconds stall_warning);
   ~Monitor() { leave(); }
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
@@ -95,6 +96,7 @@ class Monitor {
   Topology topology_;
   std::shared_ptr<Segment> segment_;
   Board* board_;
+  Activity& activity_;
   Seconds timeout_;
   Seconds stall_warning_;
   Fingerprint call_;

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <thread>
 
+#include <paddle_dp/stats.h>
+
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -12,6 +14,8 @@ namespace {
 constexpr int64_t latency_bound_bytes = 64 << 10;
 // Bounds the memory that a reduction takes for what it receives.
 constexpr int64_t network_chunk_bytes = 32 << 20;
+
+StatValue<int64_t>& network_bytes_sent = *new StatValue<int64_t>("network_bytes_sent");  // Outlives the threads.
 
 }  // namespace
 
@@ -47,6 +51,7 @@ void Leaders::on_waiting_for(int host) {
 void Leaders::transfer(std::span<const Transfer> sends, std::span<const Transfer> receives) try {
   on_progress();
   links_->exchange(sends, receives, *this);
+  for (const Transfer& send : sends) network_bytes_sent.increase(send.bytes);
 } catch (const LinkError& error) {
   // A lost connection is mostly an effect. The watch knows the cause a little later.
   const int peer = monitor_.topology().leader_of(error.host);

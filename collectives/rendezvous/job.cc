@@ -12,6 +12,7 @@
 #include "collectives/rendezvous/server.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "runtime/base/status_page.h"
 
 namespace paddle_dp::rendezvous {
 namespace {
@@ -59,6 +60,7 @@ namespace {
 
 void require_answer(const grpc::Status& status, const Identity& identity) {
   if (status.ok()) return;
+  own_status_page().blames_peer = true;
   require<Error>(status.error_code() != grpc::StatusCode::ABORTED, "rank {}: rendezvous at {}: {}", identity.rank,
                  identity.address, status.error_message());
   fail<Error>("rank {}: no answer from {}, which hosts the rendezvous at {}: {}", identity.rank,
@@ -89,11 +91,14 @@ std::shared_ptr<Job> Job::join(Identity identity, const Broadcast& broadcast, Se
   if (self.discovery == Discovery::fixed_address && self.rank == 0) {
     link.server = server_at_fixed_port(self);
   } else if (self.discovery == Discovery::this_host) {
+    const std::string name = LocalNotice::name_part(self.job_name);
     const std::string invitation = self.rank == 0 ? link.host(self.size, loopback_address, loopback_address)
-                                                  : LocalNotice::read(self.job_name, deadline_after(timeout));
+                                                  : LocalNotice::read(name, deadline_after(timeout));
     require<Error>(!invitation.empty(), "rank {}: rank 0 of {} did not join within {:.3g} s", self.rank, self.size,
                    timeout.count());
-    if (self.rank == 0) notice.emplace(self.job_name, invitation, self.size - 1);
+    if (self.rank == 0)
+      notice.emplace(
+          name, [invitation] { return std::string(invitation); }, self.size - 1);
     accept_invitation(invitation, self);
   } else if (self.discovery == Discovery::broadcast) {
     require<Error>(broadcast != nullptr, "rank {}: ranks on several hosts need MPI to find each other", self.rank);

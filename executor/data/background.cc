@@ -5,6 +5,7 @@
 #include <thread>
 
 #include <paddle_dp/data.h>
+#include <paddle_dp/trace.h>
 
 #include "runtime/base/check.h"
 
@@ -22,6 +23,7 @@ class BackgroundFetcher {
     std::future<std::vector<Batch>> oldest = std::move(ordered_.front());
     ordered_.pop_front();
     order();
+    const RecordEvent waiting("await prefetch", EventType::loading);
     return oldest.get();
   }
 
@@ -43,7 +45,9 @@ class BackgroundFetcher {
       Fetch fetch = std::move(waiting_.front());
       waiting_.pop_front();
       lock.unlock();
+      RecordEvent loading("prefetch", EventType::loading);
       fetch();
+      loading.end();
       lock.lock();
     }
   }

@@ -1,10 +1,12 @@
 #include <paddle_dp/data.h>
+#include <paddle_dp/trace.h>
 
 namespace paddle_dp {
 namespace {
 
 struct SeekableSource {
   std::vector<Batch> operator()() {
+    const RecordEvent loading("load", EventType::loading);
     if (!opened) opened = open(first_step);
     return opened();
   }

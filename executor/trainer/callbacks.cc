@@ -71,4 +71,31 @@ Callback restore_best_model(const Goal& goal) {
           .state = saved_best_epoch("best_model", best)};
 }
 
+Callback show_progress() {
+  const auto progress = std::make_shared<std::unique_ptr<Progress>>();
+  return {.after_step = [progress](const Trainer& trainer,
+                                   const StepResult& step) { (*progress)->record(trainer.parallel(), step); },
+          .after_fit = [progress](const Trainer&) { (*progress)->finish(); },
+          .before_fit =
+              [progress](const Trainer& trainer) {
+                *progress = std::make_unique<Progress>(trainer.world(), trainer.length());
+              }};
+}
+
+Callback write_curves(const std::filesystem::path& folder, const CurveOptions& options) {
+  const auto curves = std::make_shared<std::unique_ptr<Curves>>();
+  return {.after_step =
+              [curves](const Trainer& trainer, const StepResult& step) {
+                (*curves)->record(trainer.parallel(), trainer.optimizer(), step);
+              },
+          .after_epoch =
+              [curves](const Trainer& trainer, const Scores& scores) {
+                (*curves)->add(trainer.parallel().steps_taken(), "epoch", scores);
+              },
+          .before_fit =
+              [curves, folder, options](const Trainer& trainer) {
+                if (!*curves) *curves = std::make_unique<Curves>(trainer.world(), folder, options);
+              }};
+}
+
 }  // namespace paddle_dp

@@ -79,6 +79,7 @@ struct Trainer::State {
   DataParallel parallel;
   std::shared_ptr<Mean> epoch_loss;
   int64_t epochs = 0;
+  RunLength length{};
 
   template <class Hook, class... Arguments>
   void call_back(Hook Callback::*hook, const Arguments&... arguments) const {
@@ -119,6 +120,8 @@ Trainer::Trainer(const Communicator& world, const nn::Module& model, const Optim
 
 void Trainer::fit(const Epochs& data, const FitOptions& options) const {
   State& state = *state_;
+  state.length = {options.epochs, options.steps};
+  if (const auto* loader = data.target<DataLoader>()) state.length.steps_per_epoch = loader->steps_per_epoch();
   const auto has_steps_left = [&] { return state.parallel.steps_taken() < options.steps.value_or(INT64_MAX); };
   sharing_failure(state, [&] {
     state.call_back(&Callback::before_fit, *this);
@@ -197,5 +200,6 @@ const nn::Module& Trainer::model() const { return state_->model; }
 const Optimizer& Trainer::optimizer() const { return state_->optimizer; }
 const DataParallel& Trainer::parallel() const { return state_->parallel; }
 int64_t Trainer::epochs() const { return state_->epochs; }
+const RunLength& Trainer::length() const { return state_->length; }
 
 }  // namespace paddle_dp

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "runtime/base/check.h"
+#include "runtime/base/flag_parsing.h"
 #include "runtime/base/settings.h"
 
 namespace paddle_dp::launcher {
@@ -34,7 +33,9 @@ class Flags {
  public:
   explicit Flags(Options& options) : options_(options) {
     app_.get_formatter()->label("OPTIONS", "flags] program [arguments");
-    app_.footer("In a flag's name, - and _ are the same. A flag beats the variable in brackets.");
+    app_.footer(
+        "In a flag's name, - and _ are the same. A flag beats the variable in brackets.\n\n"
+        "Example: paddle-launch --nproc_per_node 2 train-mnist --epochs 1");
     app_.set_version_flag("--version", "paddle-launch " PADDLE_DP_VERSION);
     app_.option_defaults()->take_last();
     declare_ranks();
@@ -161,6 +162,7 @@ void Flags::declare_supervision() {
   add("--local_ranks_filter", o.local_ranks_filter, "Show the output of these local ranks only");
   add("--print_config", o.print_config, "Print the plan before starting");
   add("--dry_run", o.dry_run, "Print each rank's command and variables, and start nothing");
+  add("--status", o.status, "Show what each rank of your running jobs, or of the one with --job_id, is doing");
 }
 
 // Flags of Paddle and torchrun that ask for what happens anyway.
@@ -194,7 +196,8 @@ size_t Flags::read_flag(const Words& arguments, size_t at) {
     require(std::ranges::count(flags, name) == 0, "{} belongs to {}, which paddle-launch does not support", name, mode);
   }
   const CLI::Option* option = app_.get_option_no_throw(name);
-  require(option != nullptr, "unknown flag {}; --help lists them, and the program's own go after its name", name);
+  if (option == nullptr)
+    fail("{}; --help lists them, and the program's own go after its name", unknown_flag_message(app_, name));
 
   std::string value = "true";
   if (equals != std::string::npos) {
@@ -259,7 +262,9 @@ std::optional<Options> parse_options(const Words& arguments, const Environment& 
   }
   Options options;
   if (!Flags(options).parse(plain, environment)) return std::nullopt;
-  require(!options.program.empty(), "no program is named. Usage: paddle-launch [flags] program [arguments]");
+  require(!options.status || options.program.empty(), "--status takes no program; --job_id picks a job");
+  require(options.status || !options.program.empty(),
+          "no program is named. Usage: paddle-launch [flags] program [arguments]");
   return options;
 }
 

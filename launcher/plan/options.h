@@ -62,6 +62,8 @@ struct Options {
   std::string local_ranks_filter;
   bool print_config = false;
   bool dry_run = false;
+  /// With it, there is no program.
+  bool status = false;
 };
 
 /// Reads `arguments`, the command line after the launcher's own name. A flag beats its variable. Returns nothing after

@@ -10,6 +10,7 @@
 
 #include "launcher/plan/hostfile.h"
 #include "launcher/plan/placement.h"
+#include "launcher/status/inquiry.h"
 #include "launcher/submit/setup.h"
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
@@ -17,6 +18,7 @@
 #include "launcher/supervisor/program.h"
 #include "launcher/supervisor/supervisor.h"
 #include "runtime/base/check.h"
+#include "runtime/base/terminal.h"
 
 namespace paddle_dp::launcher {
 namespace {
@@ -84,6 +86,8 @@ HostfileJob lay_out(const Options& options, const Environment& environment) {
   job.environment.emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
   // A rank that fails skips MPI_Finalize, and the verdict says more about that than mpirun can.
   job.environment.emplace("OMPI_MCA_orte_allowed_exit_without_sync", "1");
+  // Behind mpirun, a rank cannot tell where its output goes.
+  if (can_redraw_lines(STDOUT_FILENO)) job.environment.emplace("PADDLE_DP_PROGRESS", "live");
   if (!options.interface.empty()) job.environment["OMPI_MCA_oob_tcp_if_include"] = options.interface;
   return job;
 }
@@ -124,6 +128,7 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
   no_restarts.max_restart = 0;
   Coordinator coordinator(no_restarts, job.cluster, job.environment.at("PADDLE_DP_JOB_TOKEN"));
   const ControlServer server(coordinator, {listening_address(job.cluster), 0});
+  const auto status = offer_status(job.options, [&] { return coordinator.status(); });
   job.cluster.master.port = server.port();
   std::vector<Child> children;
   children.push_back({.path = find_program("mpirun", job.environment),

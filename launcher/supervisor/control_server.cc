@@ -17,7 +17,7 @@ class ControlServer::Service final : public wire::Control::Service {
     if (!stream->Read(&report)) return grpc::Status::OK;
     int id = 0;
     try {
-      require<Error>(!rendezvous::is_another_users(context->peer()), "its job belongs to another user");
+      require_own_user(*context);
       id = coordinator_.admit(report.member());
     } catch (const Error& refusal) {
       return {grpc::StatusCode::PERMISSION_DENIED, refusal.what()};
@@ -27,7 +27,21 @@ class ControlServer::Service final : public wire::Control::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status Describe(grpc::ServerContext* context, const wire::Member* member, wire::JobStatus* status) override
+      try {
+    require_own_user(*context);
+    coordinator_.require_credentials(*member);
+    status->set_text(coordinator_.status());
+    return grpc::Status::OK;
+  } catch (const Error& refusal) {
+    return {grpc::StatusCode::PERMISSION_DENIED, refusal.what()};
+  }
+
  private:
+  static void require_own_user(const grpc::ServerContext& context) {
+    require<Error>(!rendezvous::is_another_users(context.peer()), "its job belongs to another user");
+  }
+
   Coordinator& coordinator_;
 };
 

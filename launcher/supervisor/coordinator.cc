@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "launcher/plan/placement.h"
+#include "launcher/status/table.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -26,12 +27,16 @@ Coordinator::Coordinator(Options options, Cluster cluster, std::string secret)
       secret_(std::move(secret)),
       join_deadline_(from_now(Seconds(options_.join_timeout))) {}
 
-int Coordinator::admit(const wire::Member& member) {
-  const std::lock_guard lock(mutex_);
+void Coordinator::require_credentials(const wire::Member& member) const {
   require<Error>(rendezvous::same_token(member.secret(), secret_),
                  "the secret differs: every launcher needs the same PADDLE_DP_JOB_TOKEN or --secret_file");
   require<Error>(member.job_id() == options_.job_id, "it runs the job '{}', not '{}'", options_.job_id,
                  member.job_id());
+}
+
+int Coordinator::admit(const wire::Member& member) {
+  require_credentials(member);
+  const std::lock_guard lock(mutex_);
   require<Error>(attempt_ == 0, "its job already has all its {} launchers", cluster_.launchers);
   if (const auto conflict = find_conflict(member, arrivals_, cluster_); conflict && !verdict_) {
     verdict_ = make_verdict(1, *conflict);
@@ -84,6 +89,10 @@ wire::Orders Coordinator::report(int id, const wire::Report& report) {
   for (const int signal : report.signals()) take_signal(signal, launcher.stop_requests);
   if (attempt_ > 0 && report.attempt() == attempt_) {
     for (const wire::RankEnd& end : report.ends()) take_end(end, id);
+    if (!report.states().empty()) {
+      launcher.states = {report.states().begin(), report.states().end()};
+      launcher.states_time = Clock::now();
+    }
     if (report.idle() && std::exchange(launcher.idle_after, attempt_) < attempt_) --busy_launchers_;
   }
   advance();
@@ -216,6 +225,21 @@ bool Coordinator::has_started() {
 std::string Coordinator::absentees() {
   const std::lock_guard lock(mutex_);
   return name_absentees(arrivals_, cluster_, options_);
+}
+
+std::string Coordinator::status() {
+  const std::lock_guard lock(mutex_);
+  const std::string title = fmt::format("job '{}' ({}), led by pid {} on {}\n", options_.job_id,
+                                        shell_line({options_.program.front()}), getpid(), host_name_);
+  if (attempt_ == 0) return title + "so far " + name_absentees(arrivals_, cluster_, options_) + '\n';
+  std::vector<RankRow> rows;
+  for (const auto& [id, launcher] : launchers_) {
+    const Seconds age =
+        launcher.idle_after == attempt_ && !launcher.lost ? Seconds(0) : Clock::now() - launcher.states_time;
+    for (const wire::RankState& state : launcher.states) rows.push_back({state, arrivals_.at(id).host_name(), age});
+  }
+  std::ranges::sort(rows, {}, [](const RankRow& row) { return row.state.rank(); });
+  return title + status_table(rows);
 }
 
 bool Coordinator::may_restart() {

@@ -23,6 +23,9 @@ class Coordinator {
   /// `secret` is what every launcher must know; it may be empty.
   Coordinator(Options options, Cluster cluster, std::string secret);
 
+  /// Throws `Error` unless `member` knows the secret and the id of the job.
+  void require_credentials(const wire::Member& member) const;
+
   /// Returns the id of the new launcher, 0 for the first. Throws `Error` for one that does not belong to the job.
   int admit(const wire::Member& member);
 
@@ -41,6 +44,9 @@ class Coordinator {
   /// Names the launchers that have not.
   std::string absentees();
 
+  /// What `paddle-launch --status` prints.
+  std::string status();
+
   /// Whether the job failed in a way that another attempt may mend.
   bool may_restart();
 
@@ -57,6 +63,8 @@ class Coordinator {
     int stop_requests = 0;
     /// The last attempt of which it has no process left.
     int idle_after = 0;
+    std::vector<wire::RankState> states;
+    Clock::time_point states_time;
   };
 
   void take_signal(int signal, int& stop_requests);

@@ -13,9 +13,9 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <numeric>
 
+#include "launcher/supervisor/process_table.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -29,12 +29,7 @@ std::vector<pid_t> own_children() {
   if (waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) != 0) return children;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
     const pid_t pid = std::atoi(entry.path().filename().c_str());
-    if (pid == 0) continue;
-    std::string stat;
-    std::getline(std::ifstream(entry.path() / "stat"), stat, '\0');
-    // "pid (name) state parent ...", where the name may hold anything.
-    const size_t name_end = stat.rfind(") ");
-    if (name_end != std::string::npos && std::atoi(&stat[name_end + 3]) == getpid()) children.push_back(pid);
+    if (pid != 0 && process_entry(pid).parent == getpid()) children.push_back(pid);
   }
   return children;
 }

@@ -30,6 +30,7 @@ LocalRanks::LocalRanks(const Plan& plan, const Attempt& attempt, const std::stri
     const std::string local_rank = std::to_string(attempt.placement.first_local_rank() + index);
     RankOutput& output =
         outputs_.emplace_back(rank, std::move(log), shown.empty() || std::ranges::count(shown, local_rank) > 0);
+    variables["PADDLE_DP_STATUS_PAGE"] = watches_.emplace_back(rank).page().path();
     variables.insert(plan.environment.begin(), plan.environment.end());
     children.push_back({.path = program,
                         .command = plan.command,
@@ -63,9 +64,16 @@ wire::Report LocalRanks::collect(const pollfd* events) {
     end.set_pid(child->pid);
     end.set_wait_status(child->wait_status);
     end.set_stopped(stopping_);
+    RankWatch& watch = watches_[child->index];
+    watch.note_end(child->wait_status);
     if (child->wait_status == 0) continue;
+    end.set_blames_peer((*watch.page()).blames_peer);
     end.set_log_file(log_files_[child->index]);
     for (const std::string& line : output.last_lines()) end.add_last_lines(line);
+  }
+  if (Clock::now() >= next_look_ || finished()) {
+    next_look_ = Clock::now() + std::chrono::milliseconds(500);
+    for (RankWatch& watch : watches_) *news.add_states() = watch.look();
   }
   if (finished()) {
     for (RankOutput& output : outputs_) output.drain();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/plan/placement.h"
+#include "launcher/status/rank_watch.h"
 #include "launcher/supervisor/keeper.h"
 #include "launcher/supervisor/rank_output.h"
 
@@ -31,6 +32,8 @@ class LocalRanks {
   bool stopping_ = false;
   Words log_files_;
   std::vector<RankOutput> outputs_;
+  std::vector<RankWatch> watches_;
+  Clock::time_point next_look_;
   std::unique_ptr<Keeper> keeper_;
 };
 

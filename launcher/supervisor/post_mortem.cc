@@ -12,15 +12,14 @@
 namespace paddle_dp::launcher {
 namespace {
 
-// A rank that loses a peer often exits before that peer does, so the order of ends does not show the cause. These are
-// the words in which our collectives and rendezvous, Gloo and NCCL say that the fault is another rank's.
+// A rank that loses a peer often exits before that peer does, so the order of ends does not show the cause. Our
+// library says when the fault is another rank's. For programs on Gloo or NCCL alone, there are only their words.
 bool reports_lost_peer(const wire::RankEnd& end) {
+  if (end.blames_peer()) return true;
   const auto& lines = end.last_lines();
   return std::any_of(lines.end() - std::min(lines.size(), 5), lines.end(), [](const std::string& line) {
     return std::ranges::any_of(
-        std::initializer_list<const char*>{"has died", "has left", "is gone", "the connection to rank", "has ended",
-                                           "ended without joining", "closed by peer", "reset by peer",
-                                           "remote process exited"},
+        std::initializer_list<const char*>{"closed by peer", "reset by peer", "remote process exited"},
         [&](const char* words) { return line.find(words) != std::string::npos; });
   });
 }
@@ -31,14 +30,8 @@ bool was_struck_down(int wait_status) {
 }
 
 std::string describe_end(const wire::RankEnd& end, const std::string& host) {
-  const int status = end.wait_status();
-  std::string text = fmt::format("rank {} (pid {} on {}) ", end.rank(), end.pid(), host);
-  if (WIFSIGNALED(status)) {
-    text += fmt::format("was killed by {}{}", signal_name(WTERMSIG(status)),
-                        WTERMSIG(status) == SIGKILL ? ", perhaps for lack of memory" : "");
-  } else {
-    text += fmt::format("exited with status {}", WEXITSTATUS(status));
-  }
+  std::string text =
+      fmt::format("rank {} (pid {} on {}) {}", end.rank(), end.pid(), host, how_it_ended(end.wait_status()));
   if (!end.last_lines().empty()) {
     text += fmt::format(". Its last lines{}{}:", end.log_file().empty() ? "" : " in ", end.log_file());
   }
@@ -55,6 +48,12 @@ int shell_status(int wait_status) {
 std::string signal_name(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string how_it_ended(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  return fmt::format("was killed by {}{}", signal_name(WTERMSIG(wait_status)),
+                     WTERMSIG(wait_status) == SIGKILL ? ", perhaps for lack of memory" : "");
 }
 
 wire::Verdict make_verdict(int status, const std::string& text) {

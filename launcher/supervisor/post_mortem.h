@@ -15,6 +15,9 @@ int shell_status(int wait_status);
 /// Such as "SIGTERM".
 std::string signal_name(int signal);
 
+/// Such as "exited with status 7".
+std::string how_it_ended(int wait_status);
+
 wire::Verdict make_verdict(int status, const std::string& text);
 
 /// Everything that went wrong in one attempt, and which of it was the cause.

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "launcher/supervisor/signals.h"
 #include "runtime/base/file_descriptor.h"
 
 namespace paddle_dp::launcher {
@@ -19,6 +20,7 @@ void create_log_folder(const std::string& path);
 FileDescriptor open_log(const std::string& path, bool overwrite);
 
 /// Carries one rank's standard output and error to its log, and as whole, tagged lines to the launcher's.
+/// Of a line that the rank keeps redrawing on a terminal, the log gets a plain copy every ten seconds.
 class RankOutput {
  public:
   /// `log` may be empty.
@@ -41,11 +43,16 @@ class RankOutput {
   struct Stream {
     int number;
     FileDescriptor source;
+    bool is_terminal = false;
     std::string pending;
+    std::string drawn;  // The line that a carriage return has just ended, unless it has been logged.
+    Clock::time_point next_drawing_logged;
   };
 
   bool read_once(Stream& stream);
   void pass_lines(Stream& stream);
+  void log(std::string_view bytes);
+  static std::string plain_copy(Stream& stream, std::string line, char end);
 
   std::string tag_;
   FileDescriptor log_;

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <random>
 
+#include "launcher/status/inquiry.h"
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
 #include "launcher/supervisor/local_ranks.h"
@@ -139,7 +140,9 @@ std::unique_ptr<Line> Supervisor::connect() {
 }
 
 int Supervisor::run() {
+  auto status = offer_status(plan_.options, [this] { return uplink_->job_status(); });
   while (!verdict_ || (ranks_ && !ranks_->finished())) step();
+  status.reset();
   uplink_.reset();
   // A launcher that started this one through mpirun has the verdict too, and speaks for all.
   if (has_coordinators_verdict_ && !plan_.options.parent.empty()) return 0;

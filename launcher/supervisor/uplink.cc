@@ -21,6 +21,7 @@ class DirectLine final : public Line {
 
   std::optional<wire::Orders> exchange(const wire::Report& report) override { return coordinator_.report(id_, report); }
   void hang_up() override {}
+  std::string job_status() const override { return coordinator_.status(); }
 
  private:
   Coordinator& coordinator_;
@@ -30,7 +31,7 @@ class DirectLine final : public Line {
 class RemoteLine final : public Line {
  public:
   RemoteLine(const Endpoint& master, wire::Member member)
-      : member_(std::move(member)), stub_(wire::Control::NewStub(rendezvous::open_channel(master))) {
+      : master_(master), member_(std::move(member)), stub_(wire::Control::NewStub(rendezvous::open_channel(master))) {
     context_.set_wait_for_ready(true);
   }
 
@@ -39,8 +40,8 @@ class RemoteLine final : public Line {
     if (!stream_) {
       stream_ = stub_->Serve(&context_);
       const Seconds waited = Clock::now() - start_;
-      member_.set_join_timeout_seconds(member_.join_timeout_seconds() - waited.count());
       *sent.mutable_member() = member_;
+      sent.mutable_member()->set_join_timeout_seconds(member_.join_timeout_seconds() - waited.count());
     }
     if (wire::Orders orders; stream_->Write(sent) && stream_->Read(&orders)) return orders;
     const grpc::Status status = stream_->Finish();
@@ -50,8 +51,16 @@ class RemoteLine final : public Line {
 
   void hang_up() override { context_.TryCancel(); }
 
+  std::string job_status() const override {
+    grpc::ClientContext context;
+    context.set_deadline(rendezvous::deadline_after(Seconds(3)));
+    if (wire::JobStatus status; stub_->Describe(&context, member_, &status).ok()) return status.text();
+    return fmt::format("job '{}': its master, {}, does not answer\n", member_.job_id(), master_.text());
+  }
+
  private:
-  wire::Member member_;
+  const Endpoint master_;
+  const wire::Member member_;
   Clock::time_point start_ = Clock::now();
   std::unique_ptr<wire::Control::Stub> stub_;
   grpc::ClientContext context_;
@@ -88,6 +97,7 @@ Uplink::~Uplink() {
 void Uplink::send(const wire::Report& news) {
   const std::lock_guard lock(mutex_);
   if (news.attempt() > report_.attempt()) report_.set_idle(false);
+  if (!news.states().empty()) report_.clear_states();
   report_.MergeFrom(news);
   has_news_ = true;
   changed_.notify_one();
@@ -110,6 +120,7 @@ void Uplink::talk() {
     const wire::Report report = report_;
     report_.clear_ends();
     report_.clear_signals();
+    report_.clear_states();
     has_news_ = false;
 
     lock.unlock();

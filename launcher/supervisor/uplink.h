@@ -20,6 +20,8 @@ class Line {
   virtual std::optional<wire::Orders> exchange(const wire::Report& report) = 0;
   /// Ends the connection, and an exchange that another thread is in.
   virtual void hang_up() = 0;
+  /// What `Coordinator::status` gives, or why that cannot be had. Any thread may call.
+  virtual std::string job_status() const = 0;
 };
 
 /// To the coordinator in this process, which admits `member` at once.
@@ -40,6 +42,8 @@ class Uplink {
 
   /// Adds to the next report, and has it sent at once.
   void send(const wire::Report& news);
+
+  std::string job_status() const { return line_->job_status(); }
 
   struct Inbox {
     std::vector<wire::Orders> orders;

@@ -2,11 +2,8 @@
 
 #include <charconv>
 #include <cmath>
-#include <iostream>
 
-#include <CLI/CLI.hpp>
-
-#include "runtime/base/check.h"
+#include "runtime/base/flag_parsing.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -66,14 +63,6 @@ void CommandLine::add(const std::string& flag, std::optional<double>& value, con
   add_number(*app_, flag, value, help, 0.0);
 }
 
-bool CommandLine::parse(int argc, const char* const* argv) try {
-  app_->parse(argc, argv);
-  return true;
-} catch (const CLI::CallForHelp&) {
-  std::cout << app_->help();
-  return false;
-} catch (const CLI::ParseError& error) {
-  fail("{}; --help lists the flags", error.what());
-}
+bool CommandLine::parse(int argc, const char* const* argv) { return parse_flags(*app_, argc, argv); }
 
 }  // namespace paddle_dp::models

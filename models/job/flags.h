@@ -29,6 +29,8 @@ struct Flags {
   std::optional<int64_t> dgc_begin, dgc_ramp;
 
   std::string init, save, report;
+  std::string trace, tensorboard;
+  int64_t tensorboard_every = 1;
 
   std::string checkpoint_dir, continue_from, key_file;
   std::optional<int64_t> checkpoint_every, checkpoint_keep;

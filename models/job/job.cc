@@ -91,10 +91,6 @@ CheckpointOptions checkpoint_options(const Flags& flags) {
 
 }  // namespace
 
-void check_writable(const std::string& path) {
-  if (!path.empty() && !std::filesystem::is_fifo(path)) ReplacingFile{path};
-}
-
 int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train) {
   std::optional<Communicator> world;
   try {
@@ -104,11 +100,14 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
     if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
     Job job(std::move(flags), *world);
-    train(job);
+    try {
+      train(job);
+    } catch (const Stopped& stopped) {
+      job.finish_watching();
+      job.say(fmt::format("stopped after saving step {}", stopped.step));
+      return 128 + SIGTERM;
+    }
     return 0;
-  } catch (const Stopped& stopped) {
-    if (world->rank() == 0) std::cout << fmt::format("stopped after saving step {}", stopped.step) << std::endl;
-    return 128 + SIGTERM;
   } catch (const std::exception& error) {
     std::cerr << fmt::format("{}: {}\n", std::filesystem::path(argv[0]).filename().string(), error.what());
     if (world) world->abort(error.what());
@@ -117,7 +116,7 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
 }
 
 Job::Job(Flags flags, const Communicator& world)
-    : flags_(std::move(flags)), world_(world), progress_(world.rank() == 0), checkpoints_(checkpoint_options(flags_)) {
+    : flags_(std::move(flags)), world_(world), checkpoints_(checkpoint_options(flags_)) {
   // Ranks that nobody has bound to cores must still not all take the whole host.
   const int cores = static_cast<int>(std::thread::hardware_concurrency());
   constexpr int64_t most_threads = 1024;
@@ -128,10 +127,16 @@ Job::Job(Flags flags, const Communicator& world)
     if (flags_.save.ends_with('/')) std::filesystem::create_directories(flags_.save);
     check_writable(weights_file(flags_.save));
     check_writable(flags_.report);
+    check_writable(flags_.trace);
   }
+  if (!flags_.tensorboard.empty()) curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every});
   if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init), checkpoints_.key);
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
                   threads, world.backend()));
+}
+
+void Job::say(std::string_view line) const {
+  if (world_.rank() == 0) std::cout << line << std::endl;
 }
 
 void Job::follow(const Recipe& recipe) {
@@ -169,6 +174,8 @@ Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_p
           flags_.schedule);
   const auto schedule = flags_.schedule == "cosine" ? cosine_schedule : linear_schedule;
   optimizer.set_schedule(schedule(std::max(steps, flags_.warmup), flags_.warmup, constant ? 1 : 0));
+  optimizer_ = optimizer;
+  steps_per_epoch_ = steps_per_epoch;
   return optimizer;
 }
 
@@ -204,9 +211,17 @@ DataParallelOptions Job::parallel_options() const {
   return options;
 }
 
-void Job::begin(const DataParallel& parallel) const {
-  if (parallel.resumed_from().empty()) return;
-  say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
+void Job::begin(const DataParallel& parallel) {
+  if (!parallel.resumed_from().empty())
+    say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
+  progress_.emplace(world_, RunLength{flags_.epochs, flags_.steps, steps_per_epoch_});
+  if (!flags_.trace.empty()) tracer_.emplace(world_, flags_.trace);
+}
+
+void Job::record(const DataParallel& parallel, const StepResult& step) {
+  history_.record(step);
+  if (progress_) progress_->record(parallel, step);
+  if (curves_ && optimizer_) curves_->record(parallel, *optimizer_, step);
 }
 
 bool Job::continues(const DataParallel& parallel) const {
@@ -224,13 +239,24 @@ Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task t
   return trainer;
 }
 
-void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved) const {
-  const std::string report = make_report(world_, model, parallel, progress_, scores);
+void Job::finish_watching() {
+  if (progress_) progress_->finish();
+  if (tracer_) say(to_string(tracer_->finish()));
+}
+
+void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved) {
+  if (progress_) progress_->finish();
+  if (curves_) curves_->add(parallel.steps_taken(), "test", scores);
+  const std::string report = make_report(world_, model, parallel, history_, scores);
   say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
-                  progress_.median_step_ms()));
+                  history_.median_step_ms()));
   if (scores.contains("evaluated"))
     say(fmt::format("test {} on {:.0f} samples", describe(scores), scores.at("evaluated")));
-  if (world_.rank() != 0) return;
+  if (world_.rank() == 0) write_results(model, std::move(saved), report);
+  finish_watching();  // Last, as nothing else should be lost if it fails.
+}
+
+void Job::write_results(const nn::Module& model, Safetensors saved, const std::string& report) const {
   if (saved.tensors.empty()) saved.tensors = model.state();
   saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
   if (!flags_.save.empty()) save_safetensors(weights_file(flags_.save), saved, checkpoints_.key);

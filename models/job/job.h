@@ -3,11 +3,13 @@
 #include <functional>
 
 #include <paddle_dp/safetensors.h>
+#include <paddle_dp/tracer.h>
 #include <paddle_dp/trainer.h>
 
 #include "models/job/command_line.h"
 #include "models/job/flags.h"
-#include "models/job/progress.h"
+#include "models/job/history.h"
+#include "runtime/base/file.h"
 
 namespace paddle_dp::models {
 
@@ -23,7 +25,7 @@ struct Recipe {
 };
 
 /// What every train-* program does around its model and data: the common flags, joining the other ranks, initial and
-/// saved weights, progress, and the report.
+/// saved weights, progress, curves, the trace and the report.
 class Job {
  public:
   /// Parses the common flags besides those of `command_line`, runs `train`, and returns the exit status.
@@ -36,7 +38,7 @@ class Job {
   /// For the initial weights.
   Generator rng() const { return Generator(flags_.seed); }
   /// Prints a line, on rank 0 only.
-  void say(std::string_view line) const { progress_.say(line); }
+  void say(std::string_view line) const;
 
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
@@ -54,30 +56,36 @@ class Job {
   DataParallelOptions parallel_options() const;
 
   /// For a hand-written loop: says where it starts; whether the flags allow another step; and a note of each step.
-  void begin(const DataParallel& parallel) const;
+  void begin(const DataParallel& parallel);
   bool continues(const DataParallel& parallel) const;
-  void record(const DataParallel& parallel, const StepResult& step) { progress_.record(parallel, step); }
+  void record(const DataParallel& parallel, const StepResult& step);
 
   /// For the other programs: a trainer that records its steps here, and the length to give its `fit`.
   Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task);
   FitOptions length() const { return {flags_.epochs, flags_.steps}; }
 
-  /// Collective. Prints the scores, and writes `--report` and `--save`. `saved` gives the metadata, and tensors to
-  /// store in place of the model's state if it has any.
-  void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
-              Safetensors saved = {}) const;
+  /// Collective. Prints the scores, and writes `--trace`, `--report` and `--save`. `saved` gives the metadata, and
+  /// tensors to store in place of the model's state if it has any.
+  void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved = {});
 
  private:
   Job(Flags flags, const Communicator& world);
+  /// Collective.
+  void finish_watching();
+  void write_results(const nn::Module& model, Safetensors saved, const std::string& report) const;
 
   Flags flags_;
   Communicator world_;
-  Progress progress_;
   CheckpointOptions checkpoints_;
   std::optional<Safetensors> initial_weights_;
+  std::optional<Optimizer> optimizer_;
+  std::optional<int64_t> steps_per_epoch_;
+  History history_;
+  std::optional<Progress> progress_;
+  std::optional<Curves> curves_;
+  std::optional<Tracer> tracer_;
 };
 
-/// Fails now, not after hours of training, if `path` cannot be written. An empty path passes.
-void check_writable(const std::string& path);
+using paddle_dp::check_writable;
 
 }  // namespace paddle_dp::models

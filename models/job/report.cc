@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <paddle_dp/collectives.h>
+#include <paddle_dp/stats.h>
 #include <xxhash.h>
 
 namespace paddle_dp::models {
@@ -29,21 +30,36 @@ uint64_t digest_of(const nn::Module& model) {
   return digest;
 }
 
+std::string json_text(const nlohmann::ordered_json& value, int indent) {
+  return value.dump(indent, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// Collective: an object for each rank, as they need not have the same counters.
+nlohmann::ordered_json counters_of_each_rank(const Communicator& world) {
+  nlohmann::ordered_json own = StatRegistry<int64_t>::instance().publish();
+  own.update(StatRegistry<double>::instance().publish());
+  const std::string text =
+      (world.rank() == 0 ? "[" : ",") + json_text(own, -1) + (world.rank() == world.size() - 1 ? "]" : "");
+  const Tensor all = all_gather(world, Tensor::from(std::vector<uint8_t>(text.begin(), text.end())));
+  return nlohmann::ordered_json::parse(all.to_vector<uint8_t>());
+}
+
 }  // namespace
 
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
-                        const Progress& progress, const Scores& scores) {
+                        const History& history, const Scores& scores) {
   nlohmann::ordered_json report{{"world_size", world.size()},
                                 {"device", to_string(world.device().kind)},
                                 {"backend", world.backend()},
                                 {"steps", parallel.steps_taken()},
                                 {"skipped_steps", parallel.steps_skipped()},
-                                {"samples", progress.samples()},
+                                {"samples", history.samples()},
                                 {"loss_scale", parallel.loss_scale()},
-                                {"step_ms_median", progress.median_step_ms()},
-                                {"samples_per_s", progress.samples_per_second()},
+                                {"step_ms_median", history.median_step_ms()},
+                                {"samples_per_s", history.samples_per_second()},
                                 {"metrics", scores}};
   if (scores.contains("evaluated")) report["metrics"]["evaluated"] = std::llround(scores.at("evaluated"));
+  report["counters"] = counters_of_each_rank(world);
   const auto of_each_rank = [&](int64_t own) {
     return all_gather(world, Tensor::from<int64_t>({own})).to_vector<int64_t>();
   };
@@ -52,8 +68,8 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
   for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(model)))) {
     report["weights_digest"].push_back(fmt::format("{:016x}", digest));
   }
-  report["losses"] = progress.losses();
-  return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+  report["losses"] = history.losses();
+  return json_text(report, 2) + '\n';
 }
 
 }  // namespace paddle_dp::models

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "models/job/progress.h"
+#include "models/job/history.h"
 
 namespace paddle_dp::models {
 
 /// Collective: the JSON object of `--report`.
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
-                        const Progress& progress, const Scores& scores);
+                        const History& history, const Scores& scores);
 
 }  // namespace paddle_dp::models

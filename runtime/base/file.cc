@@ -50,6 +50,10 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
   file.commit();
 }
 
+void check_writable(const std::filesystem::path& path) {
+  if (!path.empty() && !is_fifo(path)) ReplacingFile{path};
+}
+
 void sync_folder(const std::filesystem::path& folder) {
   const FileDescriptor handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some network file systems, whose renames are durable anyway, answer EINVAL.

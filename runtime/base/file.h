@@ -29,6 +29,9 @@ class ReplacingFile {
 
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
 
+/// Fails now, not after hours of training, if `path` cannot be replaced. An empty path passes.
+void check_writable(const std::filesystem::path& path);
+
 /// Makes the names in `folder` outlast a loss of power.
 void sync_folder(const std::filesystem::path& folder);
 

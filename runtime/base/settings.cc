@@ -57,6 +57,9 @@ Settings read_settings() {
   reader.read("JOB_TOKEN", values.job_token);
   reader.read("INTERFACE", values.interface);
   reader.read("BACKEND", values.backend);
+  reader.read("PROGRESS", values.progress);
+  require(values.progress.empty() || values.progress == "live" || values.progress == "lines",
+          "PADDLE_DP_PROGRESS is '{}', but must be live or lines", values.progress);
   reader.read("STATUS_PAGE", values.status_page);
   reader.warn_of_unread();
   return values;

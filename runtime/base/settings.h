@@ -23,6 +23,8 @@ struct Settings {
   std::string interface;
   /// `PADDLE_DP_BACKEND`: the engine between hosts; by default it follows from how the ranks were started.
   std::string backend;
+  /// `PADDLE_DP_PROGRESS`: "live" or "lines"; by default progress is live on a terminal.
+  std::string progress;
   /// `PADDLE_DP_STATUS_PAGE`: where this rank shows `paddle-launch --status` what it is doing. The launcher sets it.
   std::string status_page;
 };

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <utility>
@@ -15,7 +16,7 @@ struct SpanRecorder {
   std::mutex mutex;  // Guards all below, and writes to `tracing`.
   int64_t since = 0;
   int64_t capacity = 0;
-  RecordedSpans recorded;
+  RecordedSpans recorded;  // Once it is full, a ring whose oldest span is at `dropped % capacity`.
 };
 
 SpanRecorder& span_recorder() {
@@ -43,25 +44,28 @@ void detail::SpanEnd::operator()(Span* span) const noexcept {
   SpanRecorder& recorder = span_recorder();
   const std::scoped_lock lock(recorder.mutex);
   if (!is_tracing() || ended->start < recorder.since) return;
-  recorder.recorded.spans.push_back(*ended);
-  if (std::ssize(recorder.recorded.spans) <= recorder.capacity) return;
-  recorder.recorded.spans.pop_front();
-  ++recorder.recorded.dropped;
+  RecordedSpans& recorded = recorder.recorded;
+  if (std::ssize(recorded.spans) < recorder.capacity) return recorded.spans.push_back(*ended);
+  recorded.spans[recorded.dropped++ % recorder.capacity] = *ended;
 }
 
-void start_recording(int64_t capacity) {
+Recording::Recording(int64_t capacity) {
   SpanRecorder& recorder = span_recorder();
   const std::scoped_lock lock(recorder.mutex);
   require(!is_tracing(), "this process is being traced already; finish that trace first");
+  recorder.recorded.spans.reserve(capacity);  // Pages are taken only as it fills.
   recorder.since = span_clock();
   recorder.capacity = capacity;
   detail::tracing = true;
 }
 
-RecordedSpans stop_recording() {
+RecordedSpans Recording::stop() {
+  if (std::exchange(stopped_, true)) return {};
   SpanRecorder& recorder = span_recorder();
   const std::scoped_lock lock(recorder.mutex);
   detail::tracing = false;
+  std::vector<Span>& spans = recorder.recorded.spans;
+  std::ranges::rotate(spans, spans.begin() + recorder.recorded.dropped % recorder.capacity);
   return std::exchange(recorder.recorded, {});
 }
 

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
+#include <vector>
 
 #include <paddle_dp/trace.h>
 
@@ -30,12 +30,24 @@ using OpenSpan = std::unique_ptr<Span, detail::SpanEnd>;
 int64_t span_clock();
 
 struct RecordedSpans {
-  std::deque<Span> spans;  ///< In the order of their ends.
-  int64_t dropped = 0;     ///< The earlier ones that there was no room for.
+  std::vector<Span> spans;  ///< In the order of their ends.
+  int64_t dropped = 0;      ///< The earlier ones that there was no room for.
 };
 
-/// From now on, keeps the latest `capacity` spans. Throws `InvalidArgument` if the process is being traced already.
-void start_recording(int64_t capacity);
-RecordedSpans stop_recording();
+/// While there is one, the process is being traced.
+class Recording {
+ public:
+  /// Keeps the latest `capacity` spans. Throws `InvalidArgument` if there is one already.
+  explicit Recording(int64_t capacity);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { stop(); }
+
+  /// Later calls return nothing.
+  RecordedSpans stop();
+
+ private:
+  bool stopped_ = false;
+};
 
 }  // namespace paddle_dp

@@ -13,7 +13,7 @@
 namespace paddle_dp {
 namespace {
 
-// The number changes with the page's layout or the fingerprint's, since launcher and library may differ in version.
+// The number changes with the page's layout, since launcher and library may differ in version.
 constexpr const char* status_page_name = "paddle-dp-status-1";
 
 // Null if there is no such page: in a container with its own process ids, the path may lead anywhere.

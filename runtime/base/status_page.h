@@ -17,10 +17,11 @@ struct StatusPage {
   struct alignas(64) Call {
     enum class State : uint8_t { unused, none_yet, pending, done };
     std::atomic<State> state;
-    /// The rank in its group that it has been waiting for, plus one. It is 0 until a wait has grown long.
-    std::atomic<int> awaited;
-    /// The bytes of its `Fingerprint`.
-    std::array<std::atomic<uint64_t>, 3> fingerprint;
+    /// The job's rank that it has been waiting for, plus one. It is 0 until a wait has grown long.
+    int awaited;
+    uint32_t sequence;
+    int64_t bytes;
+    std::array<char, 24> name;
   };
 
   std::atomic<int> pid;  ///< Of the process that uses the library, which may be a child of the one that was started.
@@ -28,6 +29,7 @@ struct StatusPage {
   std::atomic<bool> joining;
   /// It has been told of a failure that another rank has caused.
   std::atomic<bool> blames_peer;
+  std::atomic<int> latest_call;  ///< Its place in `calls`.
   std::array<Call, 32> calls;
 };
 

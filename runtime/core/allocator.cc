@@ -20,6 +20,19 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
+CachingAllocator::CachingAllocator(Device device)
+    : device_(device),
+      live_counter_(counter("live_bytes", use_.live_bytes)),
+      cached_counter_(counter("cached_bytes", use_.cached_bytes)),
+      peak_counter_(counter("peak_bytes", peak_bytes_)) {}
+
+StatValue<int64_t> CachingAllocator::counter(const char* name, const int64_t& count) const {
+  return StatValue<int64_t>(fmt::format("{}/{}", device_, name), [this, &count] {
+    const std::scoped_lock lock(mutex_);
+    return count;
+  });
+}
+
 CachingAllocator& CachingAllocator::of(Device device) {
   static auto& host = *new CachingAllocator(cpu);
   if (device.is_cpu()) return host;
@@ -52,6 +65,7 @@ CachingAllocator::Block CachingAllocator::allocate(int64_t bytes, const Stream* 
     ++use_.system_allocations;
   }
   use_.live_bytes += block.bytes;
+  peak_bytes_ = std::max(peak_bytes_, use_.live_bytes);
   return block;
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include <paddle_dp/stats.h>
 #include <paddle_dp/tensor.h>
 
 namespace paddle_dp {
@@ -19,7 +20,7 @@ class CachingAllocator {
     void* stream = nullptr;  ///< The native handle; null for the compute stream.
   };
 
-  explicit CachingAllocator(Device device) : device_(device) {}
+  explicit CachingAllocator(Device device);
 
   /// The allocator that all tensors on `device` share. It is never destroyed.
   static CachingAllocator& of(Device device);
@@ -33,12 +34,15 @@ class CachingAllocator {
 
  private:
   void empty_cache_locked();
+  StatValue<int64_t> counter(const char* name, const int64_t& count) const;
 
   const Device device_;
   mutable std::mutex mutex_;
   std::map<std::pair<void*, int64_t>, std::vector<void*>> free_blocks_;  // By stream and size class.
   std::map<void*, Stream> other_streams_;  // Held, so that no new stream gets the handle of one that has blocks here.
   MemoryUse use_;
+  int64_t peak_bytes_ = 0;
+  StatValue<int64_t> live_counter_, cached_counter_, peak_counter_;
 };
 
 /// Uninitialised room for work on `stream`. It may be dropped as soon as that work is queued.

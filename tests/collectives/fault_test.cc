@@ -89,6 +89,16 @@ TEST(Fault, ARankThatGivesUpTellsWhy) {
       ContainsRegex("rank 2.* has given up: bad line 7"));
 }
 
+TEST(Fault, AnAbortReachesTheGroupsThatWereSplitOff) {
+  for (const std::vector<int>& hosts : fault_layouts) {
+    test::run_hosts(hosts, [&](const Communicator& world) {
+      const Communicator grandchild = world.split(0).split(0, -world.rank());
+      if (world.rank() == 2) world.abort("bad line 7");
+      EXPECT_THAT(error_of([&] { barrier(grandchild); }), ContainsRegex("rank 2.* has given up: bad line 7"));
+    });
+  }
+}
+
 TEST(Fault, ARankThatLeavesEarlyIsNamed) {
   for (const std::vector<int>& hosts : fault_layouts) {
     for (const int leaver : {0, 2}) {

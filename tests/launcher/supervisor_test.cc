@@ -116,7 +116,7 @@ TEST_F(Launcher, StatusesFollowTheShell) {
 
 TEST_F(Launcher, TheCauseIsNamedEvenIfItsVictimEndsFirst) {
   const Words rank = shell(R"(
-    [ $RANK = 0 ] && echo 'rank 1 has died' && touch victim && exit 1
+    [ $RANK = 0 ] && echo 'Connection closed by peer' && touch victim && exit 1
     until [ -e victim ]; do sleep 0.01; done; sleep 0.1; exit 5)");
   EXPECT_THAT(launch("--nproc 2", rank),
               Ended(5, AllOf(HasSubstr("paddle-launch: rank 1 "), HasSubstr("Also failed, not first: rank 0"))));

@@ -14,8 +14,8 @@ std::vector<std::string> names_in(const RecordedSpans& recorded) {
 
 TEST(Spans, AreKeptOnlyIfTheyLieWithinTheRecording) {
   RecordEvent before("before");
-  start_recording(10);
-  EXPECT_THROW(start_recording(10), InvalidArgument);
+  Recording first(10);
+  EXPECT_THROW(Recording(10), InvalidArgument);
   before.end();
   {
     const RecordEvent outer("outer", EventType::step);
@@ -24,20 +24,20 @@ TEST(Spans, AreKeptOnlyIfTheyLieWithinTheRecording) {
     inner.end();
   }
   RecordEvent late("late");
-  const RecordedSpans recorded = stop_recording();
+  const RecordedSpans recorded = first.stop();
   ASSERT_THAT(names_in(recorded), testing::ElementsAre(std::string(118, 'x'), "outer"));
   EXPECT_LE(recorded.spans[1].start, recorded.spans[0].start);
   EXPECT_GE(recorded.spans[1].end, recorded.spans[0].end);
 
-  start_recording(10);
+  Recording second(10);
   late.end();
-  EXPECT_TRUE(stop_recording().spans.empty());
+  EXPECT_TRUE(second.stop().spans.empty());
 }
 
 TEST(Spans, TheLatestAreKept) {
-  start_recording(2);
+  Recording recording(2);
   for (int i = 0; i < 5; ++i) RecordEvent(std::to_string(i)).end();
-  const RecordedSpans recorded = stop_recording();
+  const RecordedSpans recorded = recording.stop();
   EXPECT_THAT(names_in(recorded), testing::ElementsAre("3", "4"));
   EXPECT_EQ(recorded.dropped, 3);
 }

@@ -3,10 +3,10 @@
 #include <array>
 #include <map>
 
-#include <CLI/CLI.hpp>
 #include <paddle_dp/collectives.h>
 
 #include "collectives/nccl/entry.h"
+#include "runtime/base/flag_parsing.h"
 #include "runtime/base/module.h"
 #include "runtime/core/format.h"
 #include "runtime/kernels/samples/samples.h"
@@ -87,7 +87,13 @@ int main(int argc, char** argv) {
   CLI::App app{"Checks the kernels, the collectives and a short training on the ranks that it is started on."};
   app.add_option("checks", wanted, "Run only these")->check(CLI::IsMember(check::all_checks));
   app.add_option("--device", device, "What to check")->check(CLI::IsMember(kinds));
-  CLI11_PARSE(app, argc, argv);
+  app.footer("Example: paddle-launch --nproc_per_node 2 paddle-dp-check");
+  try {
+    if (!parse_flags(app, argc, argv)) return 0;
+  } catch (const InvalidArgument& error) {
+    fmt::print(stderr, "paddle-dp-check: {}\n", error.what());
+    return 2;
+  }
   std::optional<Communicator> world;
   try {
     world = Communicator::from_environment({.device = choose_device(kinds.at(device))});

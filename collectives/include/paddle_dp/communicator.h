@@ -12,7 +12,7 @@ namespace paddle_dp {
 /// A collective that cannot complete: a peer is dead, gone, stuck or disagrees. The communicator stays broken.
 class CommunicationError : public Error {
  public:
-  CommunicationError(const std::string& message, int rank, int peer) : Error(message), rank_(rank), peer_(peer) {}
+  CommunicationError(const std::string& message, int rank, int peer);
 
   /// The rank that throws.
   int rank() const { return rank_; }
@@ -65,7 +65,8 @@ class Communicator {
   /// Collective. The ranks that give the same colour form a new group, ordered by `key` and then by rank, with its own
   /// order of calls.
   Communicator split(int color, int key = 0) const;
-  /// Tells the peers why this rank gives up: their pending and later calls throw with `reason`. Any thread may call.
+  /// Tells the peers why this rank gives up: their pending and later calls throw with `reason`, also in this rank's
+  /// groups that have been split from this one. Any thread may call.
   void abort(const std::string& reason) const;
 
   /// For the library's own use.

@@ -4,7 +4,9 @@
 #include <memory>
 #include <optional>
 
+#include <paddle_dp/curves.h>
 #include <paddle_dp/data_parallel.h>
+#include <paddle_dp/progress.h>
 
 namespace paddle_dp {
 
@@ -40,6 +42,10 @@ struct Goal {
 Callback early_stopping(const Goal& goal, int64_t patience);
 /// Remembers the weights of the best epoch, and puts them back when `fit` ends.
 Callback restore_best_model(const Goal& goal);
+/// Shows each `fit` as `Progress` does.
+Callback show_progress();
+/// Writes every step, and every epoch's scores, as `Curves` does.
+Callback write_curves(const std::filesystem::path& folder, const CurveOptions& options = {});
 
 struct TrainerOptions {
   std::optional<DType> autocast{};
@@ -79,6 +85,8 @@ class Trainer {
   const DataParallel& parallel() const;
   /// Epochs finished so far.
   int64_t epochs() const;
+  /// Of the current or last `fit`. The steps of an epoch are known if that was given a `DataLoader`.
+  const RunLength& length() const;
 
  private:
   struct State;

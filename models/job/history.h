@@ -1,20 +1,16 @@
 #pragma once
 
 #include <chrono>
-#include <string_view>
 #include <vector>
 
 #include <paddle_dp/data_parallel.h>
 
 namespace paddle_dp::models {
 
-/// Remembers a run's steps, and prints a line about them every few seconds.
-class Progress {
+/// Remembers a run's steps for its report.
+class History {
  public:
-  explicit Progress(bool prints) : prints_(prints) {}
-
-  void say(std::string_view line) const;
-  void record(const DataParallel& parallel, const StepResult& step);
+  void record(const StepResult& step);
 
   const std::vector<double>& losses() const { return losses_; }
   int64_t samples() const { return samples_; }
@@ -25,11 +21,9 @@ class Progress {
  private:
   using Clock = std::chrono::steady_clock;
 
-  bool prints_;
   std::vector<double> losses_, step_seconds_;
   int64_t samples_ = 0;
-  Clock::time_point first_start_, last_end_, last_line_;
-  Mean loss_since_line_;
+  Clock::time_point first_start_, last_end_;
 };
 
 }  // namespace paddle_dp::models

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tests/launcher/launch.h"
+
+namespace paddle_dp::test {
+
+inline Words observed_rank(const std::string& part) {
+  return Words{built("tests/bin/observed_rank")} + launcher::split_words(part);
+}
+
+/// The awkward name that it uses, with U+FFFD in place of the byte that is not UTF-8.
+inline constexpr const char* awkward_name_as_text = "\"a\\b\" </script>\n\uFFFD é";
+
+inline int occurrences(const std::string& text, const std::string& pattern) {
+  const std::regex expression(pattern);
+  return static_cast<int>(std::distance(std::sregex_iterator(text.begin(), text.end(), expression), {}));
+}
+
+}  // namespace paddle_dp::test
