@@ -1,12 +1,11 @@
-# Each example is a project of its own. Inside this build the targets that it looks for exist already, so the package
-# that it finds is empty.
-set(PaddleDP_DIR ${CMAKE_CURRENT_BINARY_DIR})
-file(CONFIGURE OUTPUT PaddleDPConfig.cmake CONTENT "")
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# Each of these is a project of its own, and is installed as source beside the manual.
+set(projects collectives loop own_gradients scorer solver trainer)
+paddle_dp_install(DIRECTORY ${projects} DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/paddle-dp/models/examples)
+if(NOT TARGET MPI::MPI_C)
+  list(REMOVE_ITEM projects solver)
+endif()
 
-foreach(example collectives loop own_gradients scorer trainer xpu_kernels)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+foreach(example ${projects} xpu_kernels)
   add_subdirectory(${example})
 endforeach()
-if(TARGET MPI::MPI_C)
-  add_subdirectory(solver)
-endif()

@@ -9,7 +9,8 @@ namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::invalid_argument("usage: echo 0.3 -0.4 | example-scorer circle.safetensors");
+  if (argc != 2 || argv[1][0] == '-')
+    throw std::invalid_argument("usage: echo 0.3 -0.4 | example-scorer circle.safetensors");
   dp::Generator rng{0};
   const nn::Sequential net{nn::Linear{2, 64, rng}, nn::Gelu{}, nn::Linear{64, 2, rng}};
   net.load_state(dp::load_safetensors(argv[1]).tensors);

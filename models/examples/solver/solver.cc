@@ -4,6 +4,7 @@
 //     mpirun -np 3 example-solver 300 front.restart    # stops after step 300
 //     mpirun -np 2 example-solver 600 front.restart    # goes on to step 600
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -137,8 +138,9 @@ void simulate(int64_t last_step, const std::string& path) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   try {
-    if (argc != 3) throw std::invalid_argument("usage: mpirun -np 3 example-solver LAST_STEP RESTART_FILE");
-    simulate(std::stoll(argv[1]), argv[2]);
+    const int64_t last_step = argc == 3 ? std::atoll(argv[1]) : 0;
+    if (last_step < 1) throw std::invalid_argument("usage: mpirun -np 3 example-solver LAST_STEP RESTART_FILE");
+    simulate(last_step, argv[2]);
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     MPI_Abort(MPI_COMM_WORLD, 1);

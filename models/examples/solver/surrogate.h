@@ -41,8 +41,7 @@ class Surrogate {
 
  private:
   static nn::Sequential make_net(dp::Generator rng) {
-    const nn::Sequential net{nn::Linear{1, 32, rng}, nn::Tanh{}, nn::Linear{32, 32, rng}, nn::Tanh{},
-                             nn::Linear{32, 1, rng}};
+    nn::Sequential net{nn::Linear{1, 32, rng}, nn::Tanh{}, nn::Linear{32, 32, rng}, nn::Tanh{}, nn::Linear{32, 1, rng}};
     net.to(dp::float64);
     return net;
   }

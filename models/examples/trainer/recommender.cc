@@ -1,5 +1,6 @@
 // Learns which users like which items, with everything that the library has: a dataset and a module of its own, sparse
 // tables, mixed precision, validation, and checkpoints. Stop it at any moment; the same command goes on.
+#include <cstdlib>
 #include <iostream>
 
 #include <paddle_dp/nn.h>
@@ -54,7 +55,8 @@ void print_scores(const dp::Trainer& trainer, const dp::Scores& scores) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const int64_t epochs = argc > 1 ? std::stoll(argv[1]) : 4;
+  const int64_t epochs = argc > 1 ? std::atoll(argv[1]) : 4;
+  if (epochs < 1) throw std::invalid_argument("usage: paddle-launch --nproc_per_node 2 example-trainer [EPOCHS]");
   const auto world = dp::Communicator::from_environment({.device = dp::choose_device()});
   const Recommender net{dp::Generator{/*seed=*/7}};
   net.to(world.device());
