@@ -35,10 +35,6 @@ std::string clock_text(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-std::string out_of(int64_t count, std::optional<int64_t> total) {
-  return total ? fmt::format("{}/{}", count, *total) : std::to_string(count);
-}
-
 }  // namespace
 
 class Progress::Display {
@@ -78,8 +74,9 @@ class Progress::Display {
   }
 
   std::string line(bool with_step) const {
-    std::string text = "epoch " + out_of(position_.epoch + 1, length_.epochs);
-    if (with_step) text += ", step " + out_of(steps_taken_, length_.steps);
+    std::string text = fmt::format("epoch {}", position_.epoch + 1);
+    if (length_.epochs) text += fmt::format("/{}", *length_.epochs);
+    if (with_step) text += fmt::format(", step {}", steps_taken_);
     text += fmt::format(": loss {:.4f}, {:.{}f} samples/s", recent_.loss(), recent_.samples_per_second(),
                         recent_.samples_per_second() < 10 ? 2 : 0);
     if (loss_scale_ != 1) text += fmt::format(", loss scale {:.10g}", loss_scale_);
