@@ -3,6 +3,9 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt CONFIG REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11) # It has moved fmt::format and fmt::join to other headers. This one has both.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX,CUDA>:SHELL:-include fmt/ranges.h>")
+endif()
 find_package(hwy CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)

@@ -96,7 +96,7 @@ endfunction()
 function(paddle_dp_vectorised)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   set(level -O3)
-  set(left_out "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL")
+  set(left_out "HWY_SSSE3|HWY_SSE4|(HWY_AVX3-1)") # The lower bits are the later variants of AVX-512.
   if(PADDLE_DP_SANITIZE) # Instrumented loops do not vectorise, and trying takes minutes.
     set(level -O1)
     string(APPEND left_out "|HWY_AVX3")

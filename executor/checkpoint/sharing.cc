@@ -39,7 +39,8 @@ stored::Announcement announce(const Checkpoint& checkpoint) {
 
 void broadcast_checkpoint(const Communicator& world, Checkpoint& checkpoint, int root) {
   stored::Announcement announcement;
-  announcement.ParseFromString(text_of_rank(world, announce(checkpoint).SerializeAsString(), root));
+  const std::string text = text_of_rank(world, announce(checkpoint).SerializeAsString(), root);
+  require<Error>(announcement.ParseFromString(text), "rank {} announced a checkpoint that cannot be read", root);
   checkpoint.manifest = announcement.manifest();
   checkpoint.path = announcement.path();
   for (const stored::Announcement::Tensor& entry : announcement.tensors()) {

@@ -14,3 +14,8 @@ struct fmt::formatter<T> : fmt::formatter<std::string_view> {
     return fmt::formatter<std::string_view>::format(paddle_dp::to_string(value), context);
   }
 };
+
+#if FMT_VERSION >= 110000  // The build then includes <fmt/ranges.h>, which would also format a shape.
+template <>
+struct fmt::is_range<paddle_dp::Shape, char> : std::false_type {};
+#endif

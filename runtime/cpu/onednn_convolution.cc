@@ -124,8 +124,8 @@ const ConvolutionPlan& plan_for(const ConvolutionProblem& problem) {
 // `input`, `weight` and `output` are the values or their gradients, as the pass has it.
 void execute(Pass pass, const ConvolutionGeometry& geometry, const Tensor& input, const Tensor& weight,
              const Tensor& output, const Tensor& bias = {}, bool relu = false) {
-  const ConvolutionPlan& plan =
-      plan_for({pass, geometry, input.shape(), weight.shape(), output.shape(), static_cast<bool>(bias), relu});
+  const ConvolutionProblem problem{pass, geometry, input.shape(), weight.shape(), output.shape(), bool{bias}, relu};
+  const ConvolutionPlan& plan = plan_for(problem);
   const auto room_for = [](const Layout& layout) {
     return Tensor::empty({static_cast<int64_t>(layout.get_size())}, uint8);
   };
