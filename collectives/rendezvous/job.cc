@@ -108,11 +108,6 @@ std::shared_ptr<Job> Job::join(Identity identity, const Broadcast& broadcast, Se
   return job;
 }
 
-std::shared_ptr<Job> Job::join_from_environment(const Broadcast& broadcast) {
-  std::optional<Identity> identity = identity_from(current_environment());
-  return identity ? join(std::move(*identity), broadcast) : nullptr;
-}
-
 void Job::meet(Seconds timeout) {
   const Endpoint server = Endpoint::parse(identity_.address);
   const std::string chosen = chosen_address();

@@ -27,14 +27,10 @@ class Job {
   static std::shared_ptr<Job> join(Identity identity, const Broadcast& broadcast = {},
                                    Seconds timeout = settings().join_timeout);
 
-  /// Joins the job that this process was started in. Returns null only if the process is alone.
-  static std::shared_ptr<Job> join_from_environment(const Broadcast& broadcast = {});
-
   ~Job();
 
   int rank() const { return identity_.rank; }
   int size() const { return identity_.size; }
-  Starter starter() const { return identity_.starter; }
 
   int local_rank() const;
   int local_size() const;
@@ -45,7 +41,7 @@ class Job {
 
   /// What all ranks of the job know. It must not be logged.
   const std::string& token() const { return identity_.token; }
-  /// Random, equal on all ranks, new with each join, and no secret: for naming sockets.
+  /// Random, equal on all ranks, new with each join, and no secret: it tells the groups of a trace apart.
   uint64_t session() const { return session_; }
 
   /// The IPv4 address that engines bind: loopback on one host, else that of `PADDLE_DP_INTERFACE` or of the route to

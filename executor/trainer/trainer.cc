@@ -11,13 +11,13 @@ namespace paddle_dp {
 namespace {
 
 // Runs `action`, and tells the other ranks why if it fails.
-template <class Peers, class Action>
-auto sharing_failure(const Peers& peers, const Action& action) try {
+template <class Action>
+auto sharing_failure(const Communicator& world, const Action& action) try {
   return action();
 } catch (const CommunicationError&) {
   throw;
 } catch (const std::exception& error) {
-  peers.abort(error.what());
+  world.abort(error.what());
   throw;
 }
 
@@ -88,14 +88,9 @@ struct Trainer::State {
     }
   }
 
-  void abort(const std::string& reason) const {
-    parallel.abort(reason);
-    world.abort(reason);
-  }
-
   StepResult take(Step& step) const {
     // The reason is shared while the step is still open, since dropping the step tells the peers less.
-    return sharing_failure(*this, [&] {
+    return sharing_failure(world, [&] {
       for (const Batch& part : step.parts()) {
         const Autocast half(options.autocast);
         step.backward(task.loss(task.forward(part), part));
@@ -123,7 +118,7 @@ void Trainer::fit(const Epochs& data, const FitOptions& options) const {
   state.length = {options.epochs, options.steps};
   if (const auto* loader = data.target<DataLoader>()) state.length.steps_per_epoch = loader->steps_per_epoch();
   const auto has_steps_left = [&] { return state.parallel.steps_taken() < options.steps.value_or(INT64_MAX); };
-  sharing_failure(state, [&] {
+  sharing_failure(state.world, [&] {
     state.call_back(&Callback::before_fit, *this);
     while (state.epochs < options.epochs.value_or(INT64_MAX) && has_steps_left()) {
       DataParallel::Steps steps = state.parallel.steps(data(state.epochs));

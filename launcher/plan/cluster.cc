@@ -15,10 +15,6 @@ namespace {
 constexpr int paddle_start_port = 6070;
 constexpr int torch_master_port = 29500;
 
-bool was_given(const Options& options, std::string_view flag) {
-  return std::ranges::any_of(options.given, [&](const auto& given) { return given.first == flag; });
-}
-
 // The shell of `salloc` or `srun --pty` is a step too, but of one task, from which the whole allocation is used.
 bool in_slurm_step(const Environment& environment) {
   const bool interactive = variable(environment, "SLURM_STEP_ID") == "4294967290";

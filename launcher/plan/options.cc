@@ -227,9 +227,7 @@ bool Flags::parse(const Words& arguments, const Environment& environment) {
     const std::string flag = "--" + option->get_lnames().front();
     const auto set =
         std::ranges::find_if(names, [&](const auto& name) { return !variable(environment, name).empty(); });
-    if (set == names.end() || std::ranges::any_of(flags, [&](const auto& given) { return given.first == flag; })) {
-      continue;
-    }
+    if (set == names.end() || was_given(options_, flag)) continue;
     flags.emplace_back(flag, variable(environment, *set));
     variable_of[flag] = *set;
   }
@@ -266,6 +264,10 @@ std::optional<Options> parse_options(const Words& arguments, const Environment& 
   require(options.status || !options.program.empty(),
           "no program is named. Usage: paddle-launch [flags] program [arguments]");
   return options;
+}
+
+bool was_given(const Options& options, std::string_view flag) {
+  return std::ranges::any_of(options.given, [&](const auto& given) { return given.first == flag; });
 }
 
 Words restate(const Options& options, const Words& dropped, const Words& added) {

@@ -70,6 +70,9 @@ struct Options {
 /// printing the help or the version. Throws `InvalidArgument`.
 std::optional<Options> parse_options(const Words& arguments, const Environment& environment);
 
+/// Whether the command line has `flag`, which is a main name.
+bool was_given(const Options& options, std::string_view flag);
+
 /// The arguments again, without the flags `dropped`, and with `added` before the program.
 Words restate(const Options& options, const Words& dropped, const Words& added = {});
 

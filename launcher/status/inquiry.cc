@@ -24,7 +24,7 @@ std::unique_ptr<LocalNotice> offer_status(const Options& options, std::function<
 }
 
 int show_status(const Options& options) {
-  const bool takes_all = std::ranges::none_of(options.given, [](const auto& flag) { return flag.first == "--job_id"; });
+  const bool takes_all = !was_given(options, "--job_id");
   const std::vector<std::string> names = LocalNotice::list(takes_all ? any_job : notices_of(options.job_id));
   require<Error>(!names.empty(), "no job of yours{} has a launcher on {}",
                  takes_all ? "" : fmt::format(" with the id '{}'", options.job_id), rendezvous::this_host_name());

@@ -9,8 +9,8 @@
 #include "launcher/plan/plan.h"
 #include "launcher/submit/setup.h"
 #include "launcher/supervisor/console.h"
+#include "launcher/supervisor/log_files.h"
 #include "launcher/supervisor/program.h"
-#include "launcher/supervisor/rank_output.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {

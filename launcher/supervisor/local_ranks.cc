@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "launcher/supervisor/log_files.h"
 #include "launcher/supervisor/signals.h"
 
 namespace paddle_dp::launcher {

@@ -5,9 +5,9 @@
 #include <sys/ioctl.h>
 
 #include <cstring>
-#include <filesystem>
 
 #include "launcher/supervisor/console.h"
+#include "launcher/supervisor/log_files.h"
 #include "runtime/base/check.h"
 #include "runtime/base/terminal.h"
 
@@ -29,27 +29,6 @@ bool open_terminal_like(int model, size_t margin, std::array<int, 2>& ends) {
 }
 
 }  // namespace
-
-bool write_all(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(descriptor, text.data(), text.size());
-    if (written < 0) return false;
-    text.remove_prefix(written);
-  }
-  return true;
-}
-
-void create_log_folder(const std::string& path) {
-  std::error_code error;
-  if (!path.empty()) std::filesystem::create_directories(path, error);
-  require<FileError>(!error, "{}: cannot create the log folder; --log_dir names another: {}", path, error.message());
-}
-
-FileDescriptor open_log(const std::string& path, bool overwrite) {
-  FileDescriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (overwrite ? O_TRUNC : 0), 0666));
-  if (!log) fail_with_errno<FileError>("{}: cannot write this log; --log_dir names another folder", path);
-  return log;
-}
 
 RankOutput::RankOutput(int rank, FileDescriptor log, bool shown)
     : tag_(fmt::format("[rank {}] ", rank)), log_(std::move(log)), shown_(shown) {}

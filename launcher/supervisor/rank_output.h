@@ -10,15 +10,6 @@
 
 namespace paddle_dp::launcher {
 
-/// Writes all of `text` to a file, and returns whether it could.
-bool write_all(int descriptor, std::string_view text);
-
-/// Does nothing for "", which stands for no logs. Throws `FileError`.
-void create_log_folder(const std::string& path);
-
-/// Opens a log for appending, after emptying it if `overwrite`. Throws `FileError`.
-FileDescriptor open_log(const std::string& path, bool overwrite);
-
 /// Carries one rank's standard output and error to its log, and as whole, tagged lines to the launcher's.
 /// Of a line that the rank keeps redrawing on a terminal, the log gets a plain copy every ten seconds.
 class RankOutput {

@@ -11,6 +11,7 @@
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
 #include "launcher/supervisor/local_ranks.h"
+#include "launcher/supervisor/log_files.h"
 #include "launcher/supervisor/program.h"
 #include "launcher/supervisor/uplink.h"
 #include "runtime/base/check.h"

@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <array>
 #include <map>
 
 #include <paddle_dp/collectives.h>
 
 #include "collectives/nccl/entry.h"
+#include "collectives/rendezvous/network.h"
 #include "runtime/base/flag_parsing.h"
 #include "runtime/base/module.h"
 #include "runtime/core/format.h"
@@ -58,10 +57,8 @@ bool run_check(const Communicator& world, const std::string& name, Check check) 
 }
 
 bool run_checks(const Communicator& world, const std::vector<std::string>& wanted) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  print_from_all(world, fmt::format("rank {} on {}: {}, {}\n", world.rank(), host.data(), world.device(),
-                                    describe(world.device())));
+  print_from_all(world, fmt::format("rank {} on {}: {}, {}\n", world.rank(), rendezvous::this_host_name(),
+                                    world.device(), describe(world.device())));
   if (world.rank() == 0) fmt::print("back end: {}\n", describe_backend(world));
   bool passed = true;
   for (const auto& [name, check] : all_checks) {

@@ -9,11 +9,12 @@
 
 int main() try {
   for (int round = 0; round < 2; ++round) {
-    const auto job = paddle_dp::rendezvous::Job::join_from_environment();
-    if (!job) {
+    const auto identity = paddle_dp::rendezvous::identity_from(paddle_dp::current_environment());
+    if (!identity) {
       std::cout << "alone\n";
       return 0;
     }
+    const auto job = paddle_dp::rendezvous::Job::join(*identity);
     std::vector<int> everyone(job->size());
     std::iota(everyone.begin(), everyone.end(), 0);
     const auto ranks = job->all_gather("rank", std::to_string(job->rank()), everyone);
