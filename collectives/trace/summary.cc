@@ -43,10 +43,17 @@ struct StepWindow {
   int32_t thread = 0;
 };
 
+bool is_training_work(const Span& span) {
+  return span.type == EventType::forward || span.type == EventType::backward || span.type == EventType::update;
+}
+
+// An epoch ends with a step that only finds the data used up. That one is not counted.
 StepWindow window_of(const Timeline& timeline, int64_t horizon) {
   StepWindow window{horizon, horizon, 0, timeline.thread};
+  int64_t last_work = std::ranges::any_of(timeline.spans, is_training_work) ? -1 : INT64_MAX;
   for (const Span& span : timeline.spans) {
-    if (span.type != EventType::step || span.start < horizon) continue;
+    if (is_training_work(span)) last_work = span.end;
+    if (span.type != EventType::step || span.start < horizon || last_work < span.start) continue;
     if (window.steps == 0) window = {.start = span.start, .thread = span.thread};
     if (span.thread != window.thread) continue;
     window.end = span.end;

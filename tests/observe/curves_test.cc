@@ -4,8 +4,6 @@
 #include <set>
 
 #include "executor/watchers/events.pb.h"
-#include "tests/models/sample_files.h"
-#include "tests/models/training_run.h"
 #include "tests/observe/observed.h"
 
 namespace paddle_dp::test {
@@ -48,11 +46,6 @@ TEST(Curves, ATrainerWritesItsStepsAndEpochsFromOneRank) {
   EXPECT_THAT(curves[std::string("epoch/") + awkward_name_as_text], ElementsAre(Pair(4, 0.5), Pair(8, 0.5)));
 }
 
-class ObservedTraining : public TrainingProgram {
- protected:
-  ObservedTraining() : TrainingProgram("train-mnist --data . --batch 10") { write_idx_folder(folder); }
-};
-
 TEST_F(ObservedTraining, CurvesGoOnFromTheCheckpointThatARunResumes) {
   const std::string flags = "--tensorboard curves --checkpoint-dir ";
   const nlohmann::json first = train(2, flags + "saved --steps 3");
@@ -72,22 +65,6 @@ TEST_F(ObservedTraining, APointMayBeTheMeanOfSeveralSteps) {
   const std::vector<double> losses = train(1, "--tensorboard curves --tensorboard-every 2 --steps 5")["losses"];
   EXPECT_THAT(curves_in(folder / "curves")["train/loss"],
               ElementsAre(Key(2), Pair(4, testing::FloatEq(static_cast<float>(losses[2] + losses[3]) / 2))));
-}
-
-TEST_F(ObservedTraining, PlacesThatCannotBeWrittenFailBeforeTraining) {
-  folder.write("file", "");
-  EXPECT_THAT(launch(2, "--tensorboard file"), Ended(1, HasSubstr("file: cannot be made a folder")));
-  EXPECT_THAT(launch(2, "--trace file/t"), Ended(1, AllOf(HasSubstr("file/t: cannot be"), Not(HasSubstr("loss")))));
-}
-
-TEST_F(ObservedTraining, TheReportHasEachRanksCounters) {
-  const nlohmann::json counters = train(2, "--steps 4")["counters"];
-  ASSERT_EQ(counters.size(), 2);
-  constexpr int64_t weight_bytes = 535'818 * 4;
-  EXPECT_GE(counters[1]["bytes_sent"], 4 * weight_bytes);
-  EXPECT_EQ(counters[0]["collective_calls"], counters[1]["collective_calls"]);
-  EXPECT_GE(counters[1]["cpu/peak_bytes"], counters[1]["cpu/live_bytes"]);
-  EXPECT_GT(counters[1]["cpu/live_bytes"], 0);
 }
 
 }  // namespace

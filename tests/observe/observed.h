@@ -1,6 +1,8 @@
 #pragma once
 
 #include "tests/launcher/launch.h"
+#include "tests/models/sample_files.h"
+#include "tests/models/training_run.h"
 
 namespace paddle_dp::test {
 
@@ -10,6 +12,11 @@ inline Words observed_rank(const std::string& part) {
 
 /// The awkward name that it uses, with U+FFFD in place of the byte that is not UTF-8.
 inline constexpr const char* awkward_name_as_text = "\"a\\b\" </script>\n\uFFFD é";
+
+class ObservedTraining : public TrainingProgram {
+ protected:
+  ObservedTraining() : TrainingProgram("train-mnist --data . --batch 10") { write_idx_folder(folder); }
+};
 
 inline int occurrences(const std::string& text, const std::string& pattern) {
   const std::regex expression(pattern);

@@ -1,4 +1,4 @@
-// A rank that plays the part that its first argument names, through the public API alone.
+// A rank that plays the part that its first argument names.
 #include <unistd.h>
 
 #include <chrono>
@@ -8,8 +8,11 @@
 
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/nn.h>
+#include <paddle_dp/stats.h>
 #include <paddle_dp/tracer.h>
 #include <paddle_dp/trainer.h>
+
+#include "models/job/report.h"
 
 namespace paddle_dp {
 namespace {
@@ -64,6 +67,16 @@ void fail_slowly(const Communicator& world, const Arguments& /*arguments*/) try 
   _exit(1);
 }
 
+// Only rank 1 has a counter of its own.
+void print_a_report(const Communicator& world, const Arguments& /*arguments*/) {
+  std::optional<StatValue<double>> own;
+  if (world.rank() == 1) own.emplace(awkward_name).increase(2.5);
+  Generator rng{1};
+  const nn::Linear net{4, 2, rng};
+  const std::string report = models::make_report(world, net, {world, net, Sgd(net.parameters())}, {}, {});
+  if (world.rank() == 0) std::cout << report;
+}
+
 // Arguments: the epochs, of 4 steps of at least 50 ms each.
 void fit(const Communicator& world, const Arguments& arguments) {
   struct OddlyNamed : Metric {
@@ -96,7 +109,8 @@ void fit(const Communicator& world, const Arguments& arguments) {
 int main(int argc, char** argv) try {
   using namespace paddle_dp;
   const std::map<std::string, void (*)(const Communicator&, const Arguments&)> parts{
-      {"trace", trace_a_slow_rank}, {"hang", hang}, {"cross", cross_two_groups}, {"fail", fail_slowly}, {"fit", fit}};
+      {"trace", trace_a_slow_rank}, {"hang", hang}, {"cross", cross_two_groups},
+      {"fail", fail_slowly},        {"fit", fit},   {"report", print_a_report}};
   parts.at(argv[1])(Communicator::from_environment(), {argv + 2, argv + argc});
   return 0;
 } catch (const std::exception& error) {
