@@ -65,7 +65,7 @@ RecordedSpans Recording::stop() {
   const std::scoped_lock lock(recorder.mutex);
   detail::tracing = false;
   std::vector<Span>& spans = recorder.recorded.spans;
-  std::ranges::rotate(spans, spans.begin() + recorder.recorded.dropped % recorder.capacity);
+  std::rotate(spans.begin(), spans.begin() + recorder.recorded.dropped % recorder.capacity, spans.end());
   return std::exchange(recorder.recorded, {});
 }
 
