@@ -2,9 +2,10 @@
 //
 // A rank first adds its own repeats in the order given. The ranks' rows are then added in the tree of
 // `reduce_in_order`, so the result does not depend on the algorithm.
+#include "collectives/algorithms/common_room.h"
 #include "collectives/algorithms/sparse_choice.h"
+#include "collectives/algorithms/sparse_pieces.h"
 #include "collectives/core/group.h"
-#include "collectives/shm/uncached_copy.h"
 #include "runtime/base/check.h"
 #include "runtime/core/row_groups.h"
 #include "runtime/kernels/map.h"
@@ -139,41 +140,8 @@ void widen_to_all_touched(const Communicator& world, Unmerged& own, const Length
   own.groups = {.order = own.groups.order, .distinct = touched.distinct, .offsets = offsets};
 }
 
-bool calls_are_cheap(const Communicator& world, const Unmerged& own) {
-  return own.table.device().is_cpu() && world.device().is_cpu() && world.local_size() == world.size();
-}
-
-// The dense algorithm for a long result in shared memory. Each piece is summed and reduced within the cache, so memory
-// is read once and written once.
-Tensor sum_piece_by_piece(const Communicator& world, const Unmerged& own, int64_t rows_at_once) {
-  const int64_t length = own.groups.distinct.numel();
-  const std::span<const int64_t> starts = own.groups.offsets.values<const int64_t>();
-  const Tensor room = world.allocate(own.table.shape().with(0, rows_at_once), own.table.dtype());
-  Tensor sums = rows_like(own.table, length);
-  for (int64_t first = 0; first < length; first += rows_at_once) {
-    const int64_t count = std::min(rows_at_once, length - first);
-    const Tensor piece = room.slice(0, 0, count);
-    const Tensor offsets = indices_like(sums, count + 1);
-    std::transform(&starts[first], &starts[first + count] + 1, offsets.data<int64_t>(),
-                   [&](int64_t start) { return start - starts[first]; });
-    launch(SumRows{own.table,
-                   own.groups.order.slice(0, starts[first], starts[first + count] - starts[first]),
-                   offsets,
-                   {},
-                   piece});
-    all_reduce(world, piece);
-    copy_uncached(sums.slice(0, first, count).data<std::byte>(), piece.data<std::byte>(), piece.bytes());
-  }
-  return sums;
-}
-
 SelectedRows sum_densely(const Communicator& world, Unmerged own, const Lengths& counts) {
   if (*std::min_element(counts.begin(), counts.end()) < own.height) widen_to_all_touched(world, own, counts);
-  const int64_t rows_at_once = rows_that_stay_in_cache(own.table.size(1) * size_of(own.table.dtype()));
-  constexpr int64_t fewest_pieces = 8;
-  if (calls_are_cheap(world, own) && own.groups.distinct.numel() >= fewest_pieces * rows_at_once) {
-    return {own.groups.distinct, sum_piece_by_piece(world, own, rows_at_once), own.height};
-  }
   SelectedRows sums = own.merged();
   all_reduce(world, sums.value);
   return sums;
@@ -225,12 +193,14 @@ SelectedRows all_reduce(const Communicator& world, const SelectedRows& sparse, R
   const Lengths counts = exchange_counts(world, {.kind = CallKind::sparse_all_reduce, .op = op}, sparse, own);
   if (world.size() == 1) return in_the_form_of(sparse, own.merged());
 
-  const SparseAlgorithm algorithm = choose_sparse_algorithm(
-      counts, own.height, own.table.size(1) * size_of(own.table.dtype()), calls_are_cheap(world, own));
+  const SparseAlgorithm algorithm =
+      choose_sparse_algorithm(counts, own.height, own.table.size(1) * size_of(own.table.dtype()),
+                              own.table.device().is_cpu() && has_common_room(world));
   SelectedRows sums;
   if (algorithm == SparseAlgorithm::gather) sums = merge_up_the_tree(gather_runs(world, own, counts), counts).merged();
   if (algorithm == SparseAlgorithm::owners) sums = sum_by_owners(world, own, counts);
   if (algorithm == SparseAlgorithm::dense) sums = sum_densely(world, own, counts);
+  if (algorithm == SparseAlgorithm::pieces) sums = sum_piece_by_piece(world, own.groups, own.table, counts, own.height);
   if (op == ReduceOp::mean) {
     const Tensor ranks = Tensor::full({}, world.size(), sums.value.dtype(), sums.value.device());
     launch(Map<fn::Divide>{{}, {sums.value, ranks.broadcast_to(sums.value.shape())}, sums.value});

@@ -42,6 +42,8 @@ class Group : public std::enable_shared_from_this<Group> {
   /// Breaks this group and all that descend from it. Any thread may call.
   void abort(const std::string& reason);
 
+  Tensor share_of_common_room;  ///< Kept for `take_room`.
+
  private:
   void connect(const Topology& topology, const Introductions& introduce);
   void connect_cards();

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "collectives/algorithms/common_room.h"
 #include "executor/parallel/fixed_order.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
@@ -149,21 +150,24 @@ void Buckets::gather_gradients() const {
   for (const Bucket& bucket : buckets_) all_gather(world_, bucket.own, bucket.buffer, bucket.slices);
 }
 
-// The weights travel through the buckets, so that they can stay where the program has put them.
+// The weights travel side by side, and are copied, so that they can stay where the program has put them.
 void Buckets::gather_weights() const {
-  const auto copy = [](Share share, const Tensor& to, const Tensor& from) {
-    if (share.count > 0) share.of(to).copy_from(share.of(from));
-  };
   for (const Bucket& bucket : buckets_) {
-    for (const Member& member : bucket.members)
-      copy(member.own, Access::leaf(member.parameter).home, member.parameter.value());
-    all_gather(world_, bucket.own, bucket.buffer, bucket.slices);
+    const Tensor all =
+        has_common_room(world_) ? take_room(world_, bucket.buffer.shape(), bucket.buffer.dtype()) : bucket.buffer;
+    const auto sent = [&](const Member& member, Share part) {
+      return all.slice(0, member.start + part.first, part.count);
+    };
+    for (const Member& member : bucket.members) {
+      if (member.own.count > 0) sent(member, member.own).copy_from(member.own.of(member.parameter.value()));
+    }
+    share_room(world_, all, bucket.slices);
     for (const Member& member : bucket.members) {
       const Tensor& weight = member.parameter.value();
-      const Tensor& gathered = Access::leaf(member.parameter).home;
       const int64_t own_end = member.own.first + member.own.count;
-      copy({0, member.own.first}, weight, gathered);
-      copy({own_end, weight.numel() - own_end}, weight, gathered);
+      for (const Share others : {Share{0, member.own.first}, Share{own_end, weight.numel() - own_end}}) {
+        if (others.count > 0) others.of(weight).copy_from(sent(member, others));
+      }
     }
   }
 }

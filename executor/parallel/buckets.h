@@ -45,7 +45,7 @@ class Buckets {
   void for_each_share(const std::function<void(const Variable&, Share)>& visit) const;
   /// Collective, after sliced sums: gives every rank the whole of them.
   void gather_gradients() const;
-  /// Collective: gives every rank the weights that each has in its slice. It overwrites the gradients.
+  /// Collective: gives every rank the weights that each has in its slice. It may overwrite the gradients.
   void gather_weights() const;
 
  private:

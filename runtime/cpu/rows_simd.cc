@@ -52,8 +52,8 @@ void sum_groups_in_registers(const SumRows& op, int64_t first, int64_t last) {
   const auto* table = op.table.data<float>();
   const auto* weights = op.weights.data<float>();
   auto* output = op.output.data<float>();
-  const bool streams =
-      op.output.bytes() >= uncached_bytes && reinterpret_cast<uintptr_t>(output) % (lanes * sizeof(float)) == 0;
+  const bool streams = std::max(op.output.bytes(), op.result_bytes) >= uncached_bytes &&
+                       reinterpret_cast<uintptr_t>(output) % (lanes * sizeof(float)) == 0;
   const RowPrefetcher prefetch(op, offsets[last]);
   for (int64_t group = first; group < last; ++group) {
     const int64_t end = offsets[group + 1];

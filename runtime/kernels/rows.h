@@ -32,6 +32,8 @@ struct ScatterRows {
 struct SumRows {
   static constexpr std::string_view name = "sum_rows";
   Tensor table, rows, offsets, weights, output;
+  /// A hint, if the output is one piece of a longer result: the bytes of that.
+  int64_t result_bytes = 0;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.table), reads(self.rows), reads(self.offsets), reads(self.weights), writes(self.output);
   }

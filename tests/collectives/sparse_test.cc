@@ -116,15 +116,16 @@ TEST(Sparse, AllReduceIsThePlainSumWithTheSameBitsOnEveryRank) {
 
 TEST(Sparse, ALongResultIsSummedPieceByPiece) {
   const SparseTrial trial{13, 30'000, 16'000, 128, float32};
-  test::run_ranks(2, [&](const Communicator& world) {
-    const SelectedRows input = trial.input_of(world.rank());
-    EXPECT_GT(input.rows.numel(), 0);
-    const Tensor dense = to_dense(input);
-    all_reduce(world, dense);
-    const SelectedRows sum = all_reduce(world, input);
-    EXPECT_GT(sum.rows.numel(), 8 * rows_that_stay_in_cache(trial.width * 4));
-    EXPECT_TRUE(to_dense(sum).to_vector<float>() == dense.to_vector<float>());
-  });
+  for (const int ranks : {2, 3})
+    test::run_ranks(ranks, [&](const Communicator& world) {
+      const SelectedRows input = trial.input_of(world.rank());
+      EXPECT_GT(input.rows.numel(), 0);
+      const Tensor dense = to_dense(input);
+      all_reduce(world, dense);
+      const SelectedRows sum = all_reduce(world, input);
+      EXPECT_GT(sum.rows.numel(), 8 * rows_that_stay_in_cache(trial.width * 4));
+      EXPECT_TRUE(to_dense(sum).to_vector<float>() == dense.to_vector<float>());
+    });
 }
 
 TEST(Sparse, BroadcastGivesTheRootsMergedRows) {

@@ -1,0 +1,26 @@
+#include "collectives/algorithms/common_room.h"
+
+#include "collectives/core/group.h"
+#include "collectives/shm/segment.h"
+
+namespace paddle_dp {
+
+bool has_common_room(const Communicator& world) {
+  return world.device().is_cpu() && world.size() > 1 && world.local_size() == world.size();
+}
+
+Tensor take_room(const Communicator& world, const Shape& shape, DType dtype) {
+  if (!has_common_room(world)) return Tensor::empty(shape, dtype, world.device());
+  // The ranks' buffers of one allocation lie one after another, and together make the room.
+  Tensor& own = world.group().share_of_common_room;
+  const int64_t each = shape.numel() * size_of(dtype) / world.size() + 1;
+  if (!own || own.numel() < each) own = world.allocate({each + each / 4}, uint8);
+  barrier(world);  // No rank still reads what it held.
+  return Tensor::wrap(Segment::holding(own.address())->data(), shape, dtype, cpu, std::make_shared<Tensor>(own));
+}
+
+void share_room(const Communicator& world, const Tensor& whole, const Lengths& lengths) {
+  has_common_room(world) ? barrier(world) : all_gather(world, own_part(world, whole, lengths), whole, lengths);
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <paddle_dp/collectives.h>
+
+// Where all ranks are CPU processes of one host, they can hand each other data with no copy at all: each computes its
+// part straight into memory that they have in common, and after a barrier reads what it needs where it lies.
+namespace paddle_dp {
+
+/// Whether the ranks have such memory.
+bool has_common_room(const Communicator& world);
+
+/// Collective, with the same arguments on all ranks: an uninitialised tensor on the world's device, which is the same
+/// memory on all ranks if they have a common room. The next call ends its use.
+Tensor take_room(const Communicator& world, const Shape& shape, DType dtype);
+
+/// Collective: `all_gather` in place, for a tensor from `take_room` in which each rank has written its own part.
+void share_room(const Communicator& world, const Tensor& whole, const Lengths& lengths);
+
+}  // namespace paddle_dp
