@@ -2,6 +2,7 @@
 
 #include "collectives/core/group.h"
 #include "collectives/shm/segment.h"
+#include "collectives/shm/uncached_copy.h"
 
 namespace paddle_dp {
 
@@ -17,6 +18,11 @@ Tensor take_room(const Communicator& world, const Shape& shape, DType dtype) {
   if (!own || own.numel() < each) own = world.allocate({each + each / 4}, uint8);
   barrier(world);  // No rank still reads what it held.
   return Tensor::wrap(Segment::holding(own.address())->data(), shape, dtype, cpu, std::make_shared<Tensor>(own));
+}
+
+void write_to_room(const Communicator& world, const Tensor& part, const Tensor& source) {
+  if (!has_common_room(world)) return part.copy_from(source);
+  copy_uncached(part.data<std::byte>(), source.data<std::byte>(), source.bytes());
 }
 
 void share_room(const Communicator& world, const Tensor& whole, const Lengths& lengths) {

@@ -22,12 +22,12 @@ inline SparseAlgorithm choose_sparse_algorithm(const Lengths& counts, int64_t he
   constexpr int64_t worth_more_rounds = 256 << 10;
   const int64_t ranks = std::ssize(counts);
   const int64_t total = std::accumulate(counts.begin(), counts.end(), int64_t{0});
-  if (has_common_room && ranks <= 3) return SparseAlgorithm::pieces;
   if (total / ranks > height / 2) return SparseAlgorithm::dense;
+  if (has_common_room && ranks <= 3) return SparseAlgorithm::pieces;
   return ranks <= 2 || total * row_bytes <= worth_more_rounds ? SparseAlgorithm::gather : SparseAlgorithm::owners;
 }
 
 /// The rows of the result in one piece.
-inline int64_t rows_that_stay_in_cache(int64_t row_bytes) { return (256 << 10) / std::max<int64_t>(row_bytes, 1) + 1; }
+inline int64_t rows_in_a_piece(int64_t row_bytes) { return (1 << 20) / std::max<int64_t>(row_bytes, 1) + 1; }
 
 }  // namespace paddle_dp

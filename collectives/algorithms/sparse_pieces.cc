@@ -61,7 +61,7 @@ void merge_groups(const RowGroups& groups, const Tensor& table, int64_t first, c
   const std::span starts = groups.offsets.values<const int64_t>().subspan(first, output.size(0) + 1);
   const Tensor offsets = Tensor::empty({std::ssize(starts)}, int64);
   std::ranges::transform(starts, offsets.data<int64_t>(), [&](int64_t start) { return start - starts[0]; });
-  launch(SumRows{table, groups.order.slice(0, starts[0], starts.back() - starts[0]), offsets, {}, output});
+  launch(SumRows{table, groups.order.slice(0, starts[0], starts.back() - starts[0]), offsets, {}, output, true});
 }
 
 template <int Ranks>
@@ -74,11 +74,12 @@ SelectedRows sum_of_ranks(const Communicator& world, const RowGroups& groups, co
   *std::ranges::copy(groups.distinct.values<const int64_t>(), own_run.data<int64_t>()).out = INT64_MAX;
   all_gather(world, own_run, runs, lengths);
 
-  const int64_t most = rows_that_stay_in_cache(table.size(1) * size_of(table.dtype()));
+  const int64_t most = rows_in_a_piece(table.size(1) * size_of(table.dtype()));
   // A rank fills one half while its peers may still read the other.
   const Tensor room = take_room(world, {2 * Ranks * most, table.size(1)}, table.dtype());
   const Tensor rows = Tensor::empty({std::min(total, height)}, int64);
   const Tensor sums = Tensor::empty({rows.numel(), table.size(1)}, table.dtype());
+  const bool is_long = rows.numel() > 4 * most;
   RunMerger<Ranks> merger(runs, lengths);
   int64_t done = 0;
   for (int64_t turn = 0, own_done = 0;; turn = 1 - turn) {
@@ -88,7 +89,7 @@ SelectedRows sum_of_ranks(const Communicator& world, const RowGroups& groups, co
     const Tensor half = room.slice(0, turn * Ranks * most, Ranks * most);
     merge_groups(groups, table, own_done, half.slice(0, world.rank() * most, piece.own_groups));
     barrier(world);
-    launch(SumRows{half, piece.terms, piece.offsets, {}, sums.slice(0, done, count), sums.bytes()});
+    launch(SumRows{half, piece.terms, piece.offsets, {}, sums.slice(0, done, count), is_long});
     done += count;
     own_done += piece.own_groups;
   }

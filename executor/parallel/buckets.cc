@@ -159,7 +159,8 @@ void Buckets::gather_weights() const {
       return all.slice(0, member.start + part.first, part.count);
     };
     for (const Member& member : bucket.members) {
-      if (member.own.count > 0) sent(member, member.own).copy_from(member.own.of(member.parameter.value()));
+      if (member.own.count > 0)
+        write_to_room(world_, sent(member, member.own), member.own.of(member.parameter.value()));
     }
     share_room(world_, all, bucket.slices);
     for (const Member& member : bucket.members) {

@@ -19,8 +19,8 @@ struct RowsByOwner {
   Tensor table;
   Lengths lengths;
 
-  Tensor merged_into(const Tensor& room) const {
-    launch(SumRows{table, groups.order, groups.offsets, {}, room});
+  Tensor merged_into(const Tensor& room, bool uncached = false) const {
+    launch(SumRows{table, groups.order, groups.offsets, {}, room, uncached});
     return room;
   }
   Tensor merged() const {
@@ -68,7 +68,7 @@ Tensor send_to_owners(const Communicator& world, const RowsByOwner& sent, const 
   const int64_t count = sent.groups.distinct.numel();
   const Lengths counts = exchange_lengths(world, Lengths(world.size(), count));
   Tensor terms = take_room(world, {total_of(counts), model.size(1)}, model.dtype());
-  sent.merged_into(own_part(world, terms, counts));
+  sent.merged_into(own_part(world, terms, counts), true);
   const Tensor own_places = Tensor::empty({count}, int64);
   std::iota(own_places.data<int64_t>(), own_places.data<int64_t>() + count,
             total_of(std::span(counts).first(world.rank())));
@@ -111,10 +111,16 @@ void publish_own_rows(const Communicator& world, const Tensor& table, const Tens
   const Lengths lengths = exchange_lengths(world, Lengths(world.size(), changed.numel()));
   const Tensor rows = Tensor::empty({total_of(lengths)}, int64, world.device());
   const Tensor values = take_room(world, {rows.numel(), weights.size(1)}, weights.dtype());
-  const GatherRows own{weights, own_part(world, rows, lengths), own_part(world, values, lengths)};
-  launch(Map<fn::Affine>{{static_cast<double>(world.size()), static_cast<double>(world.rank())}, {changed}, own.rows});
-  launch(own);
-  all_gather(world, own.rows, rows, lengths);
+  const Tensor own = own_part(world, rows, lengths);
+  launch(Map<fn::Affine>{{static_cast<double>(world.size()), static_cast<double>(world.rank())}, {changed}, own});
+  // Sums of one row each, because those can be written past the cache.
+  launch(SumRows{weights,
+                 own,
+                 arange(own.numel() + 1, world.device()),
+                 {},
+                 own_part(world, values, lengths),
+                 has_common_room(world)});
+  all_gather(world, own, rows, lengths);
   share_room(world, values, lengths);
 
   const auto store = [&](int64_t first, int64_t last) {

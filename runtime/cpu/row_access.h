@@ -25,4 +25,16 @@ inline void prefetch_row(const void* row, int64_t bytes) {
   }
 }
 
+/// For a row that will be overwritten. If another core has read it, taking it back is as slow as a read from memory.
+inline void prefetch_row_to_write(void* row, int64_t bytes) {
+  constexpr int64_t line = 64;
+  for (int64_t offset = 0; offset < std::min(bytes, 16 * line); offset += line) {
+#ifdef __x86_64__
+    asm("prefetchw %0" : : "m"(static_cast<const char*>(row)[offset]));  // The builtin needs a compiler flag for it.
+#else
+    __builtin_prefetch(static_cast<const std::byte*>(row) + offset, 1);
+#endif
+  }
+}
+
 }  // namespace paddle_dp

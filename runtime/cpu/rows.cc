@@ -22,6 +22,7 @@ void gather_rows(const GatherRows& op, const Stream& /*stream*/) {
   parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
       if (i + rows_ahead < last) prefetch_row(table + rows[i + rows_ahead] * bytes, bytes);
+      if (i + rows_ahead < last) prefetch_row_to_write(op.output.data<std::byte>() + (i + rows_ahead) * bytes, bytes);
       copy_row(op.output.data<std::byte>() + i * bytes, table + rows[i] * bytes, bytes);
     }
   });
@@ -32,7 +33,10 @@ void scatter_rows(const ScatterRows& op, const Stream& /*stream*/) {
   const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());
   parallel_for(std::ssize(rows), op.table.size(1), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) {
-      if (i + rows_ahead < last) prefetch_row(op.table.data<std::byte>() + rows[i + rows_ahead] * bytes, bytes);
+      if (i + rows_ahead < last) {
+        prefetch_row_to_write(op.table.data<std::byte>() + rows[i + rows_ahead] * bytes, bytes);
+        prefetch_row(op.values.data<std::byte>() + (i + rows_ahead) * bytes, bytes);
+      }
       copy_row(op.table.data<std::byte>() + rows[i] * bytes, op.values.data<std::byte>() + i * bytes, bytes);
     }
   });

@@ -52,11 +52,13 @@ void sum_groups_in_registers(const SumRows& op, int64_t first, int64_t last) {
   const auto* table = op.table.data<float>();
   const auto* weights = op.weights.data<float>();
   auto* output = op.output.data<float>();
-  const bool streams = std::max(op.output.bytes(), op.result_bytes) >= uncached_bytes &&
+  const bool streams = (op.uncached || op.output.bytes() >= uncached_bytes) &&
                        reinterpret_cast<uintptr_t>(output) % (lanes * sizeof(float)) == 0;
   const RowPrefetcher prefetch(op, offsets[last]);
   for (int64_t group = first; group < last; ++group) {
     const int64_t end = offsets[group + 1];
+    if (!streams && group + rows_ahead < last)
+      prefetch_row_to_write(output + (group + rows_ahead) * vectors * lanes, vectors * lanes * sizeof(float));
     std::array<hn::Vec<decltype(tag)>, vectors> sum;
     sum.fill(hn::Set(tag, offsets[group] < end ? -0.0F : 0.0F));  // Adding to -0 changes no value.
     for (int64_t i = offsets[group]; i < end; ++i) {

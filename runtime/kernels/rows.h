@@ -32,8 +32,8 @@ struct ScatterRows {
 struct SumRows {
   static constexpr std::string_view name = "sum_rows";
   Tensor table, rows, offsets, weights, output;
-  /// A hint, if the output is one piece of a longer result: the bytes of that.
-  int64_t result_bytes = 0;
+  /// A hint that the output should be written past the cache, however short it is.
+  bool uncached = false;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.table), reads(self.rows), reads(self.offsets), reads(self.weights), writes(self.output);
   }

@@ -123,7 +123,7 @@ TEST(Sparse, ALongResultIsSummedPieceByPiece) {
       const Tensor dense = to_dense(input);
       all_reduce(world, dense);
       const SelectedRows sum = all_reduce(world, input);
-      EXPECT_GT(sum.rows.numel(), 8 * rows_that_stay_in_cache(trial.width * 4));
+      EXPECT_GT(sum.rows.numel(), 4 * rows_in_a_piece(trial.width * 4));
       EXPECT_TRUE(to_dense(sum).to_vector<float>() == dense.to_vector<float>());
     });
 }
