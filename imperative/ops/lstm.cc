@@ -29,11 +29,12 @@ void lstm_derivative(Backward& back, const Tensor& weight, const Tensor& gates, 
   const Tensor gate_gradients = Tensor::empty_like(gates);
   const Tensor hidden_gradient = at_time(from_hidden, length).clone();
   const Tensor cell_gradient = at_time(from_cells, length).clone();
+  Tensor packed;
   for (int64_t time = length - 1; time >= 0; --time) {
     const LstmCellGradient op{at_time(gates, time), at_time(cells, time), at_time(cells, time + 1),
                               hidden_gradient,      cell_gradient,        at_time(gate_gradients, time)};
     launch(op);
-    multiply_into(hidden_gradient, op.gate_gradients, weight);
+    multiply_into(hidden_gradient, op.gate_gradients, weight, {}, false, &packed);
     launch(Map<fn::Add>{{}, {hidden_gradient, at_time(from_hidden, time)}, hidden_gradient});
     launch(Map<fn::Add>{{}, {cell_gradient, at_time(from_cells, time)}, cell_gradient});
   }
@@ -66,10 +67,11 @@ Variable lstm_over_time(const Variable& input_terms, const Variable& weight, con
   const Tensor cells = at_time(states, 1);
   at_time(hiddens, 0).copy_from(hidden.value());
   at_time(cells, 0).copy_from(cell.value());
-  const Tensor columns = weight.value().transpose(0, 1).contiguous();  // Else each small product would repack it.
+  const Tensor columns = weight.value().transpose(0, 1);
   const Tensor terms = Tensor::empty_like(at_time(gates, 0));
+  Tensor packed;
   for (int64_t time = 0; time < gates.size(0); ++time) {
-    multiply_into(terms, at_time(hiddens, time), columns);
+    multiply_into(terms, at_time(hiddens, time), columns, {}, false, &packed);
     launch(LstmCell{terms, at_time(cells, time), at_time(gates, time), at_time(cells, time + 1),
                     at_time(hiddens, time + 1)});
   }

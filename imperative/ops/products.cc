@@ -55,7 +55,8 @@ void linear_derivative(Backward& back, const Variable& x, const Variable& weight
 
 }  // namespace
 
-void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu) {
+void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu,
+                   Tensor* packed_b) {
   if (output.numel() == 0) return;
   if (a.size(-1) == 0) {
     bias ? output.copy_from(relu ? paddle_dp::relu(bias).value() : bias) : output.fill(0);
@@ -63,7 +64,7 @@ void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const
   }
   const Shape batch = batch_shape_of(output);
   launch(Matmul{as_matrices(a, batch), as_matrices(b, batch), bias ? bias.contiguous() : bias,
-                output.reshape({batch.numel(), output.size(-2), output.size(-1)}), relu});
+                output.reshape({batch.numel(), output.size(-2), output.size(-1)}), relu, packed_b});
 }
 
 Tensor multiply(const Tensor& a, const Tensor& b) {

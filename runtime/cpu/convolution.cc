@@ -1,6 +1,8 @@
-// float32 goes to oneDNN. It has no float64 on the CPU, so that is a plain loop.
+// float32 goes to Winograd's algorithm or to oneDNN. That has no float64 on the CPU, so that is a plain loop.
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/onednn_convolution.h"
+#include "runtime/cpu/onednn_matmul.h"
+#include "runtime/cpu/winograd.h"
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp {
@@ -56,8 +58,26 @@ void run_in_double(const ConvolutionWeightGradient& op) {
                    [](double x, double& w, double y) { w += x * y; });
 }
 
+void run_in_float(const Convolution& op) {
+  suits_winograd(op.geometry, op.weight.shape(), op.output.shape()) ? run_by_winograd(op) : run_on_onednn(op);
+}
+
+void run_in_float(const ConvolutionInputGradient& op) {
+  suits_winograd(op.geometry, op.weight.shape(), op.output_gradient.shape()) ? run_by_winograd(op) : run_on_onednn(op);
+}
+
+void run_in_float(const ConvolutionWeightGradient& op) {
+  suits_winograd(op.geometry, op.weight_gradient.shape(), op.output_gradient.shape()) ? run_by_winograd(op)
+                                                                                      : run_on_onednn(op);
+}
+
 template <class Primitive>
-constexpr Kernel<Primitive> convolution_kernel = floating_kernel<Primitive, run_on_onednn, run_in_double>;
+void convolution_kernel(const Primitive& op, const Stream& stream) {
+  bool is_native = has_native_bfloat16();
+  const auto note = [&](const Tensor& tensor) { is_native &= !tensor || tensor.dtype() == bfloat16; };
+  Primitive::tensors(op, note, note);
+  is_native ? run_on_onednn(op) : floating_kernel<Primitive, run_in_float, run_in_double>(op, stream);
+}
 
 const KernelRegistration convolution_kernels[] = {{DeviceKind::cpu, convolution_kernel<Convolution>},
                                                   {DeviceKind::cpu, convolution_kernel<ConvolutionInputGradient>},

@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/map_driver.h"
 #include "runtime/cpu/simd_registration.h"
+#include "runtime/cpu/transpose.h"
 #include "runtime/kernels/map.h"
 
 #define HWY_TARGET_INCLUDE "runtime/cpu/map_simd.cc"
@@ -33,6 +34,9 @@ MapLoop loop_for(DType compute_type, std::index_sequence<Input...> /*inputs*/) {
 
 template <class Function>
 void map_kernel(const Map<Function>& op, const Stream& /*stream*/) {
+  if constexpr (std::is_same_v<Function, fn::Identity>) {
+    if (try_transposing_copy(op.inputs[0], op.output)) return;
+  }
   const DType type = op.compute_type();
   run_map(loop_for<Function>(type, std::make_index_sequence<Function::Takes::arity>{}), &op.function, type, op.inputs,
           op.output);

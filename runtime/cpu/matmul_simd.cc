@@ -1,5 +1,6 @@
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/gemm.h"
+#include "runtime/cpu/onednn_matmul.h"
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"
 #include "runtime/cpu/sum_loop.h"
@@ -66,7 +67,40 @@ void matmul(const Matmul& op) {
   parallel_for(op.output.size(0), work, multiply);
 }
 
-void register_matmul_kernels() { PADDLE_DP_FLOATING_KERNEL(Matmul, matmul); }
+constexpr int64_t panel_width = 64;
+
+// Keeps the right matrix as contiguous panels of columns. With few rows on the left, the product runs at the speed at
+// which that matrix is read, and the processor prefetches it only in this order.
+void multiply_by_panels(const Matmul& op) {
+  const GemmSize size{op.output.size(1), panel_width, op.left.size(2)};
+  Tensor& panels = *op.packed_right;
+  if (!panels) {
+    panels = Tensor::empty({op.right.size(2) / panel_width, size.k, panel_width});
+    for (int64_t i = 0; i < panels.size(0); ++i)
+      panels.slice(0, i, 1).copy_from(op.right.slice(2, i * panel_width, panel_width));
+  }
+  const MatrixLayout left(op.left);
+  parallel_for(panels.size(0), size.m * size.k * panel_width / 16, [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t i = first; i < last; ++i) {
+      gemm(size, {op.left.data<float>(), left.leading, left.transposed},
+           {panels.data<float>() + i * size.k * panel_width, panel_width}, op.output.data<float>() + i * panel_width,
+           op.output.size(2));
+    }
+  });
+}
+
+// A batch is mostly of small matrices, for which widening costs less than oneDNN's set-up.
+void matmul_kernel(const Matmul& op, const Stream& stream) {
+  const DType dtype = op.left.dtype();
+  const bool is_single = op.output.size(0) == 1;
+  if (is_single && dtype == bfloat16 && has_native_bfloat16()) return run_on_onednn(op);
+  if (is_single && dtype == float32 && op.packed_right != nullptr && op.right.size(2) % panel_width == 0 && !op.bias &&
+      !op.relu)
+    return multiply_by_panels(op);
+  floating_kernel<Matmul, matmul<float>, matmul<double>>(op, stream);
+}
+
+void register_matmul_kernels() { KernelRegistration(DeviceKind::cpu, matmul_kernel); }
 
 }  // namespace
 }  // namespace paddle_dp::HWY_NAMESPACE

@@ -1,49 +1,13 @@
-// The only file that knows the difference between versions 2 and 3 of oneDNN's API.
 #include "runtime/cpu/onednn_convolution.h"
 
-#include <map>
-
-#include <oneapi/dnnl/dnnl.hpp>
+#include "runtime/cpu/onednn.h"
 
 namespace paddle_dp {
 namespace {
 
-using Layout = dnnl::memory::desc;
+using namespace onednn;
 using Tag = dnnl::memory::format_tag;
-constexpr auto f32 = dnnl::memory::data_type::f32;
 constexpr auto direct = dnnl::algorithm::convolution_direct;
-
-const dnnl::engine& engine() {
-  static const auto& cpu_engine = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
-  return cpu_engine;
-}
-
-// Builds the description of a `Primitive`; `hint` is the forward description that a backward one needs.
-template <class Primitive, class... Hint>
-auto describe(const dnnl::primitive_attr& attributes, const auto& arguments, const Hint&... hint) {
-  using Description = typename Primitive::primitive_desc;
-  const auto build = [&](const auto&... argument) {
-#if DNNL_VERSION_MAJOR >= 3
-    return Description(engine(), argument..., hint..., attributes);
-#else
-    return Description(typename Primitive::desc(argument...), attributes, engine(), hint...);
-#endif
-  };
-  return std::apply(build, arguments);
-}
-
-dnnl::primitive_attr attributes_with(bool relu) {
-  dnnl::post_ops after;
-#if DNNL_VERSION_MAJOR >= 3
-  if (relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-  if (relu) after.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
-  dnnl::primitive_attr attributes;
-  attributes.set_post_ops(after);
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // So that it comes from the caching allocator.
-  return attributes;
-}
 
 enum class Pass { forward, input_gradient, weight_gradient };
 
@@ -51,10 +15,11 @@ struct ConvolutionProblem {
   Pass pass;
   ConvolutionGeometry geometry;
   Shape input, weight, output;
+  DType dtype;
   bool bias = false, relu = false;
 
   std::vector<int64_t> key() const {
-    std::vector<int64_t> numbers{static_cast<int64_t>(pass), bias, relu, geometry.groups, cpu_threads()};
+    std::vector<int64_t> numbers{static_cast<int64_t>(pass), bias, relu, geometry.groups, static_cast<int64_t>(dtype)};
     for (const auto& pair : {geometry.stride, geometry.padding, geometry.dilation}) {
       numbers.insert(numbers.end(), pair.begin(), pair.end());
     }
@@ -70,18 +35,18 @@ struct ConvolutionPlan {
 };
 
 ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
-  const auto dims = [](const auto& values) { return dnnl::memory::dims(values.begin(), values.end()); };
+  const auto type = type_of(problem.dtype);
   const ConvolutionGeometry& geometry = problem.geometry;
   dnnl::memory::dims weight = dims(problem.weight);
   if (geometry.groups > 1) {
     weight[0] /= geometry.groups;
     weight.insert(weight.begin(), geometry.groups);
   }
-  ConvolutionPlan plan{.input = {dims(problem.input), f32, Tag::nhwc},
-                       .output = {dims(problem.output), f32, Tag::nhwc},
-                       .bias = problem.bias ? Layout({problem.weight[0]}, f32, Tag::x) : Layout(),
-                       .plain_weight = {weight, f32, geometry.groups > 1 ? Tag::goihw : Tag::oihw}};
-  const Layout any_weight(weight, f32, Tag::any);
+  ConvolutionPlan plan{.input = {dims(problem.input), type, Tag::nhwc},
+                       .output = {dims(problem.output), type, Tag::nhwc},
+                       .bias = problem.bias ? Layout({problem.weight[0]}, type, Tag::x) : Layout(),
+                       .plain_weight = {weight, type, geometry.groups > 1 ? Tag::goihw : Tag::oihw}};
+  const Layout any_weight(weight, type, Tag::any);
   const dnnl::memory::dims gaps{geometry.dilation[0] - 1, geometry.dilation[1] - 1};
   const auto with_geometry = [&](const auto&... leading) {
     return std::tuple(leading..., plan.output, dims(geometry.stride), gaps, dims(geometry.padding),
@@ -112,26 +77,12 @@ ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
   return plan;
 }
 
-const ConvolutionPlan& plan_for(const ConvolutionProblem& problem) {
-  constexpr size_t most_plans = 1024;  // Images of ever new sizes must not fill the memory.
-  thread_local std::map<std::vector<int64_t>, ConvolutionPlan> plans;
-  std::vector<int64_t> key = problem.key();
-  if (const auto found = plans.find(key); found != plans.end()) return found->second;
-  if (plans.size() == most_plans) plans.clear();
-  return plans.emplace(std::move(key), make_plan(problem)).first->second;
-}
-
 // `input`, `weight` and `output` are the values or their gradients, as the pass has it.
 void execute(Pass pass, const ConvolutionGeometry& geometry, const Tensor& input, const Tensor& weight,
              const Tensor& output, const Tensor& bias = {}, bool relu = false) {
-  const ConvolutionProblem problem{pass, geometry, input.shape(), weight.shape(), output.shape(), bool{bias}, relu};
-  const ConvolutionPlan& plan = plan_for(problem);
-  const auto room_for = [](const Layout& layout) {
-    return Tensor::empty({static_cast<int64_t>(layout.get_size())}, uint8);
-  };
-  const auto memory = [](const Layout& layout, const Tensor& tensor) {
-    return dnnl::memory(layout, engine(), tensor.address());
-  };
+  const ConvolutionProblem problem{pass,           geometry,      input.shape(),           weight.shape(),
+                                   output.shape(), input.dtype(), static_cast<bool>(bias), relu};
+  const ConvolutionPlan& plan = cached_plan(problem.key(), [&] { return make_plan(problem); });
   const Tensor packed_room = room_for(plan.packed_weight);
   const Tensor scratch = room_for(plan.scratch);
   dnnl::memory plain = memory(plan.plain_weight, weight);

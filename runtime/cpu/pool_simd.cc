@@ -53,17 +53,24 @@ HWY_FLATTEN void for_each_window(PoolAxis rows, PoolAxis columns, int64_t channe
   }
 }
 
+// How far ahead to prefetch: a window takes from several rows in turn, which hides that each is gone through in order.
+int64_t to_next_windows(const PoolAxis& rows, const Tensor& images) {
+  return rows.stride * images.size(3) * images.size(1);
+}
+
 template <class T>
 void pool(const Pool& op) {
   const T* input = op.input.data<T>();
   T* output = op.output.data<T>();
   auto* positions = op.positions.data<int32_t>();
+  const int64_t ahead = to_next_windows(op.rows, op.input);
   const auto take_maximum = [=](const PoolWindow& window, int64_t channel, auto width) {
     std::array<T, width> best;
     std::array<int32_t, width> where;
     best.fill(-INFINITY);
     where.fill(static_cast<int32_t>(window.top * window.image_width + window.left));
     window.for_each_pixel([&](int32_t position, int64_t offset) {
+      __builtin_prefetch(input + offset + channel + ahead);
       for_lanes(width, [&](int64_t c) {
         const T value = input[offset + channel + c];
         where[c] = value <= best[c] || best[c] != best[c] ? where[c] : position;
@@ -98,9 +105,11 @@ void pool_gradient(const PoolGradient& op) {
   T* result = op.input_gradient.data<T>();
   const auto* positions = op.positions.data<int32_t>();
   const bool tiled = is_tiled(op.rows) && is_tiled(op.columns);
+  const int64_t ahead = to_next_windows(op.rows, op.input_gradient);
   const auto spread = [=](const PoolWindow& window, int64_t channel, auto width) {
     const int64_t from = window.output_offset + channel;
     window.for_each_pixel([&](int32_t position, int64_t offset) {
+      __builtin_prefetch(result + offset + channel + ahead);
       std::array<T, width> share;
       for_lanes(width, [&](int64_t c) { share[c] = gradient[from + c]; });
       if (positions != nullptr)

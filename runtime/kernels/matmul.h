@@ -11,6 +11,8 @@ struct Matmul {
   static constexpr std::string_view name = "matmul";
   Tensor left, right, bias, output;
   bool relu = false;
+  /// Optional, for a series of products of one shape with the same `right`: where a kernel may keep its own form of it.
+  Tensor* packed_right = nullptr;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.left), reads(self.right), reads(self.bias), writes(self.output);
   }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 #include <sstream>
 
 #include <gmock/gmock.h>
@@ -23,6 +24,16 @@ TEST(Tensor, ViewsShareMemory) {
 
 TEST(Tensor, ReshapeOfATransposeFollowsTheLogicalOrder) {
   EXPECT_THAT(two_by_three().transpose(0, 1).reshape({6}).to_vector<int32_t>(), ElementsAre(0, 3, 1, 4, 2, 5));
+}
+
+TEST(Tensor, LargeTransposesAreCopiedWithTheirEdges) {
+  std::vector<float> numbers(3 * 39 * 70);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const Tensor batch = Tensor::from(numbers, {3, 39, 70});
+  for (const Tensor& matrices : {batch, batch.slice(0, 1, 1), batch.slice(1, 3, 36).slice(2, 1, 64)}) {
+    const Tensor transposed = matrices.transpose(1, 2);
+    EXPECT_EQ(transposed.clone().to_vector<double>(), transposed.to_vector<double>());
+  }
 }
 
 TEST(Tensor, CopyBroadcastsAndConverts) {
