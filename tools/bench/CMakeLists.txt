@@ -5,7 +5,7 @@ endif()
 
 paddle_dp_program(paddle-dp-bench *.cc)
 target_link_libraries(paddle-dp-bench
-  PRIVATE PaddleDP::collectives paddle_dp_mpi_c gloo CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE PaddleDP::executor paddle_dp_mpi_c gloo CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The peers' reductions and the loops that refill the buffers are compiled here.
 target_compile_options(paddle-dp-bench PRIVATE $<$<CONFIG:Release>:-O3>)
 paddle_dp_install_program(paddle-dp-bench)

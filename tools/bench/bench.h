@@ -21,6 +21,7 @@ struct Options {
 /// These print a table on rank 0, and return its rows.
 nlohmann::json run_dense(const Communicator& world, const Options& options);
 nlohmann::json run_sparse(const Communicator& world, const Options& options);
+nlohmann::json run_overheads(const Communicator& world, const Options& options);
 
 /// The microseconds that the slowest rank spends in `action`, which all ranks start together.
 double time_slowest(const Communicator& world, const std::function<void()>& action);

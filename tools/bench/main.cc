@@ -1,9 +1,8 @@
 #include <fstream>
 #include <optional>
 
-#include <CLI/CLI.hpp>
-
 #include "runtime/base/check.h"
+#include "runtime/base/flag_parsing.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/contenders.h"
 
@@ -11,8 +10,10 @@ namespace paddle_dp::bench {
 namespace {
 
 void run(const Options& options, const std::string& json_path) {
-  require(!options.compare || options.work != "sparse",
-          "--compare is for the dense collectives; scripts/peers/sparse_allreduce.py compares this one");
+  auto* work = run_dense;
+  if (options.work == "sparse") work = run_sparse;
+  if (options.work == "overheads") work = run_overheads;
+  require(!options.compare || work == run_dense, "--compare is for the dense collectives");
   std::optional<MpiSession> mpi;
   if (options.compare) mpi.emplace();
   const Communicator world = Communicator::from_environment();
@@ -21,7 +22,7 @@ void run(const Options& options, const std::string& json_path) {
     json.open(json_path);
     if (!json) fail_with_errno<FileError>("{}: cannot be written", json_path);
   }
-  const nlohmann::json rows = options.work == "sparse" ? run_sparse(world, options) : run_dense(world, options);
+  const nlohmann::json rows = work(world, options);
   if (json.is_open() && !(json << rows.dump(1) << std::endl))
     fail_with_errno<FileError>("{}: cannot be written", json_path);
 }
@@ -35,7 +36,7 @@ int main(int argc, char** argv) try {
   CLI::App app{"Times a collective on the ranks that it is started on, and checks its results."};
   app.add_option("collective", options.work, "What to time")
       ->required()
-      ->check(CLI::IsMember({"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse"}));
+      ->check(CLI::IsMember({"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse", "overheads"}));
   app.add_flag("--compare", options.compare, "Time Open MPI and Gloo in turn with it; needs mpirun");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--sizes", options.sizes, "Bytes in the whole buffer, such as 8,16KiB,25MiB")
@@ -44,7 +45,8 @@ int main(int argc, char** argv) try {
       ->transform(CLI::AsSizeValue(false));
   app.add_option("--cases", options.cases, "The sparse inputs")->delimiter(',')->check(CLI::IsMember(options.cases));
   app.add_option("--rounds", options.rounds, "How often each is timed")->check(CLI::Range(1, 1'000'000));
-  CLI11_PARSE(app, argc, argv);
+  app.footer("Example: mpirun -np 2 paddle-dp-bench allreduce --compare");
+  if (!paddle_dp::parse_flags(app, argc, argv)) return 0;
   paddle_dp::bench::run(options, json_path);
   return 0;
 } catch (const std::exception& error) {
