@@ -1,71 +1,66 @@
 """Times a training step of each recipe, ours and PyTorch's in turn, and prints the ratios as a table."""
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from runs import ROOT, Ratio, launch, report_of, rounded, torchrun
 
 # Our command for each recipe, and enough steps for a steady median.
 RUNS = {
     "mlp": (["train-mnist"], 400),
     "cnn": (["train-mnist", "--model", "cnn"], 60),
     "word2vec": (["train-word2vec"], 150),
+    "resnet": (["train-resnet"], 40),
     "gpt": (["train-gpt", "--held-out-windows", "16"], 50),
     "lstm": (["train-lstm", "--held-out-windows", "16"], 80),
-    "resnet": (["train-resnet"], 40),
 }
 
 
-def measure(command: list[str], threads: int | None = None) -> tuple[float, float]:
-    """The median step in milliseconds, and a rank's peak memory in MiB."""
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    if threads:
-        environment["OMP_NUM_THREADS"] = str(threads)
-    with tempfile.TemporaryDirectory() as folder:
-        run = subprocess.run(
-            [*command, "--report", "r.json"], cwd=folder, env=environment, capture_output=True, text=True, check=False
-        )
-        if run.returncode != 0:
-            sys.exit(f"{' '.join(command)} failed:\n{run.stdout}{run.stderr}")
-        report = json.loads(Path(folder, "r.json").read_text())
-    return report["step_ms_median"], max(report["peak_rss_mib"])
+@dataclass
+class Timings:
+    """The median step of each round in milliseconds, and the most memory that a rank has taken in MiB."""
+
+    ms: list[float]
+    mib: float
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.ms)
 
 
-def compare(name: str, args: argparse.Namespace) -> str:
-    (program, *flags), steps = RUNS[name]
+def time_in_turn(commands: dict[str, tuple[list[str], int | None]], rounds: int) -> dict[str, Timings]:
+    """Each command comes with its threads a rank, if it has to be told."""
+    timings = {name: Timings([], 0) for name in commands}
+    for _ in range(rounds):
+        for name, (command, threads) in commands.items():
+            report = report_of([*command, "--report"], threads)
+            timings[name].ms.append(report["step_ms_median"])
+            timings[name].mib = max(timings[name].mib, *report["peak_rss_mib"])
+    return timings
+
+
+def compare(recipe: str, args: argparse.Namespace, peers: dict[str, int]) -> dict[str, Timings]:
+    """`peers` names the numbers of ranks that PyTorch is run on. Our timings are under "ours"."""
+    (program, *flags), steps = RUNS[recipe]
     common = ["--steps", str(steps), "--device", args.device, "--amp", args.amp]
-    if args.text and name in ("word2vec", "gpt", "lstm"):
+    if args.text and recipe in ("word2vec", "gpt", "lstm"):
         common += ["--data", str(args.text.resolve())]
-    binaries = args.bin.resolve()
-    ours = [str(binaries / "paddle-launch"), "--nproc_per_node", str(args.ranks), str(binaries / program), *flags]
-    peer_ranks = 1 if args.one_process else args.ranks
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        f"--nproc-per-node={peer_ranks}",
-    ]
-    peer = [sys.executable, *(launcher if peer_ranks > 1 else []), str(HERE / "torch_steps.py"), name]
-    peer_threads = max(1, len(os.sched_getaffinity(0)) // peer_ranks)
-
-    rounds = [(*measure(ours + common), *measure(peer + common, peer_threads)) for _ in range(args.rounds)]
-    our_ms, our_mib, peer_ms, peer_mib = (statistics.median(column) for column in zip(*rounds, strict=True))
-    ratios = [theirs / own for own, _, theirs, _ in rounds]
-    spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    return f"| {name} | {our_ms:.2f} | {peer_ms:.2f} | {spread} | {our_mib:.0f} | {peer_mib:.0f} |"
+    commands: dict[str, tuple[list[str], int | None]] = {
+        "ours": ([*launch(args.bin.resolve(), args.ranks, program), *flags, *common], None)
+    }
+    for name, ranks in peers.items():
+        threads = max(1, len(os.sched_getaffinity(0)) // ranks)
+        commands[name] = ([*torchrun(ranks, "torch_steps.py"), recipe, *common], threads)
+    return time_in_turn(commands, args.rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipes", nargs="*", default=list(RUNS), help=f"any of {', '.join(RUNS)}; all by default")
-    parser.add_argument("--bin", type=Path, default=HERE.parents[1] / "build/bin", help="the folder of our programs")
+    parser.add_argument("--bin", type=Path, default=ROOT / "build/bin", help="the folder of our programs")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--one-process", action="store_true", help="give PyTorch one process with all the cores")
@@ -76,8 +71,10 @@ def main() -> None:
     if unknown := set(args.recipes) - set(RUNS):
         parser.error(f"no such recipe: {', '.join(unknown)}")
     print("| Model | Ours, ms | PyTorch, ms | Ratio (range) | Ours, MiB | PyTorch, MiB |\n|---|---|---|---|---|---|")
-    for name in args.recipes:
-        print(compare(name, args), flush=True)
+    for recipe in args.recipes:
+        ours, peer = compare(recipe, args, {"peer": 1 if args.one_process else args.ranks}).values()
+        times = f"{rounded(ours.median_ms)} | {rounded(peer.median_ms)} | {Ratio.of_rounds(peer.ms, ours.ms)}"
+        print(f"| {recipe} | {times} | {ours.mib:.0f} | {peer.mib:.0f} |", flush=True)
 
 
 if __name__ == "__main__":
