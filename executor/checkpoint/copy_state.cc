@@ -1,4 +1,6 @@
 // Takes a checkpoint's state from the replicas.
+#include <paddle_dp/ops.h>
+
 #include "executor/checkpoint/named_slots.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
@@ -35,6 +37,10 @@ stored::Manifest manifest_of(const Replica& replica, const std::vector<NamedSlot
   return manifest;
 }
 
+bool has_own_state(const Replica& replica, const NamedSlot& named) {
+  return replica.flow.dgc && replica.flow.dgc->residuals.contains(&named.parameter.value());
+}
+
 // All but the tensors that are spread over the ranks. The rest are the replica's own, not copies.
 Checkpoint view_of_common_state(const Replica& replica, const std::vector<NamedSlot>& slots) {
   Checkpoint checkpoint{manifest_of(replica, slots)};
@@ -55,19 +61,20 @@ Checkpoint view_of_common_state(const Replica& replica, const std::vector<NamedS
 // By their names in the optimizer's file.
 std::map<std::string, SpreadTensor> spread_state(const Replica& replica, const std::vector<NamedSlot>& slots) {
   std::map<std::string, SpreadTensor> spread;
-  const std::optional<Dgc>& dgc = replica.flow.dgc;
   for (const NamedSlot& named : slots) {
     for (size_t i = 0; named.slot.share && i < named.slot.state.size(); ++i) {
       spread[named.key_of(replica.optimizer.state().rule.state_names[i])] = {named.parameter.shape(), *named.slot.share,
                                                                              named.slot.state[i]};
     }
-    if (!dgc || !dgc->unsent.contains(&named.parameter.value())) continue;
-    const Dgc::Unsent& unsent = dgc->unsent.at(&named.parameter.value());
-    for (const auto& [name, own] : {std::pair(residual_name, unsent.residual), {velocity_name, unsent.velocity}}) {
-      if (!own) continue;
+    if (!has_own_state(replica, named)) continue;
+    const auto add_row = [&](const std::string& state_name, const Tensor& own) {
       const int64_t length = own.numel();
-      spread[named.key_of(name)] = {{replica.world.size(), length}, {replica.world.rank() * length, length}, own};
-    }
+      spread[named.dgc_key_of(state_name)] = {
+          {replica.world.size(), length}, {replica.world.rank() * length, length}, own.reshape({length})};
+    };
+    add_row(residual_name, replica.flow.dgc->residuals.at(&named.parameter.value()));
+    for (size_t i = 0; i < named.slot.state.size(); ++i)
+      add_row(replica.optimizer.state().rule.state_names[i], named.slot.state[i]);
   }
   return spread;
 }
@@ -96,7 +103,14 @@ void copy_state(const Replica& replica, Checkpoint* copy) {
       tensor = room;
     }
   }
-  state.files[Checkpoint::optimizer_file].merge(gathered);
+  NamedTensors& tensors = state.files[Checkpoint::optimizer_file];
+  tensors.merge(gathered);
+  // A run on other ranks, or without DGC, goes on from the mean of the ranks' states.
+  for (const NamedSlot& named : slots) {
+    if (!has_own_state(replica, named)) continue;
+    for (const std::string& name : replica.optimizer.state().rule.state_names)
+      tensors.at(named.key_of(name)).reshape({-1}).copy_from(mean(tensors.at(named.dgc_key_of(name)), {0}).value());
+  }
   *copy = std::move(state);
 }
 

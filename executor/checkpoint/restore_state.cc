@@ -8,7 +8,6 @@
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
 #include "runtime/base/check.h"
-#include "runtime/base/log.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -48,27 +47,35 @@ void restore_optimizer(const Replica& replica, const Checkpoint& checkpoint) {
   }
 }
 
-// Each rank takes its own of what DGC has held back or, on another number of ranks, an equal part of the sum.
+// Each rank takes its own residual and state. On another number of ranks it takes the mean residual: the weights move
+// by the mean of what the ranks send, so that shares out what was held back.
 void restore_unsent(Replica& replica, const Checkpoint& checkpoint) {
   const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
   const Communicator& world = replica.world;
-  const auto own_of = [&](const NamedSlot& named, const std::string& state_name) -> Tensor {
-    const auto stored = tensors.find(named.key_of(state_name));
-    if (stored == tensors.end()) return {};
-    const Tensor& all = stored->second;
-    require(all.rank() == 2 && all.size(1) == named.parameter.value().numel() && all.dtype() == float32, "its {} is {}",
-            stored->first, all);
-    const Variable own = all.size(0) == world.size() ? all.slice(0, world.rank(), 1) : sum(all, {0}) / world.size();
-    return own.value().reshape({-1}).clone().to(world.device());
-  };
-  bool drops_some = false;
+  const std::vector<std::string>& state_names = replica.optimizer.state().rule.state_names;
+  std::optional<Dgc>& dgc = replica.flow.dgc;
+  if (dgc) dgc->residuals.clear();
   for (const NamedSlot& named : named_slots(replica)) {
-    const Dgc::Unsent unsent{own_of(named, residual_name), own_of(named, velocity_name)};
-    if (replica.flow.dgc) replica.flow.dgc->unsent[&named.parameter.value()] = unsent;
-    drops_some |= unsent.residual && !replica.flow.dgc;
+    if (!tensors.contains(named.dgc_key_of(residual_name))) continue;
+    const auto own_of = [&](const std::string& state_name) {
+      const std::string key = named.dgc_key_of(state_name);
+      require(tensors.contains(key) && tensors.at(key).rank() == 2 &&
+                  tensors.at(key).size(1) == named.parameter.value().numel(),
+              "its optimizer has no {} with a row for each rank", key);
+      const Tensor& all = tensors.at(key);
+      const Tensor own = all.size(0) == world.size() ? all.slice(0, world.rank(), 1) : mean(all, {0}).value();
+      return own.reshape(named.parameter.shape());
+    };
+    if (!dgc || !dgc->takes(named.parameter, replica.steps_taken)) {
+      // Uncompressed steps hold nothing back.
+      const Variable held_back = mean(tensors.at(named.dgc_key_of(residual_name)), {0});
+      const Tensor& weight = named.parameter.value();
+      weight.copy_from((reshape(held_back, weight.shape()) + weight.to(cpu)).value());
+      continue;
+    }
+    dgc->residuals[&named.parameter.value()] = own_of(residual_name).reshape({-1}).clone().to(world.device());
+    for (size_t i = 0; i < named.slot.state.size(); ++i) named.slot.state[i].copy_from(own_of(state_names[i]));
   }
-  if (drops_some && world.rank() == 0)
-    log_warning("{}: this run is without DGC, so the gradients that it had held back are dropped", checkpoint.path);
 }
 
 void restore_bucket_order(Replica& replica, const stored::Manifest& manifest) {
@@ -115,7 +122,6 @@ void take_learning(Replica& replica, const Checkpoint& checkpoint) {
   replica.model.load_state(checkpoint.files.at(Checkpoint::model_file));
   require_optimizer_fits(replica, checkpoint);
   restore_optimizer(replica, checkpoint);
-  restore_unsent(replica, checkpoint);
   restore_bucket_order(replica, checkpoint.manifest);
   if (!replica.scaler || !checkpoint.manifest.has_scaler()) return;
   const stored::Manifest::Scaler& scaler = checkpoint.manifest.scaler();
@@ -139,13 +145,17 @@ void take_run(Replica& replica, const Checkpoint& checkpoint) {
   replica.steps_skipped = manifest.skipped_steps();
   replica.position = {manifest.epoch(), manifest.step_in_epoch()};
   replica.resumes_an_epoch = true;
+  restore_unsent(replica, checkpoint);
   restore_extras(checkpoint, replica.saving.extras);
 }
 
 }  // namespace
 
 void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
-  restore_or_refuse(replica.world, checkpoint, [&] { take_learning(replica, checkpoint); });
+  restore_or_refuse(replica.world, checkpoint, [&] {
+    take_learning(replica, checkpoint);
+    restore_unsent(replica, checkpoint);
+  });
 }
 
 void restore_run(Replica& replica, const Checkpoint& checkpoint) {

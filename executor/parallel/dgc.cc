@@ -11,15 +11,15 @@
 namespace paddle_dp {
 namespace {
 
-// Moves the largest elements of the residual into `sent`, whose rows count from `offset`.
-void take_largest(const Dgc::Unsent& unsent, const SelectedRows& sent, int64_t offset) {
-  launch(SelectLargest{unsent.residual, sent.rows});
-  launch(GatherRows{as_table(unsent.residual), sent.rows, sent.value});
-  const Tensor zeros = Tensor::zeros(sent.value.shape(), float32, sent.value.device());
-  for (const Tensor& kept : {unsent.residual, unsent.velocity}) {
-    if (kept) launch(ScatterRows{zeros, sent.rows, as_table(kept)});
-  }
-  launch(Map<fn::Affine>{{.offset = static_cast<double>(offset)}, {sent.rows}, sent.rows});
+Tensor as_column(const Tensor& tensor) { return tensor.reshape({tensor.numel(), 1}); }
+
+// The entries of `sparse` whose rows lie from `first` on, and before `last`, numbered from there. Its rows ascend.
+SelectedRows rows_between(const SelectedRows& sparse, std::span<const int64_t> rows, int64_t first, int64_t last) {
+  const auto place_of = [&](int64_t row) { return std::ranges::lower_bound(rows, row) - rows.begin(); };
+  const int64_t count = place_of(last) - place_of(first);
+  const Tensor own = Tensor::empty({count}, int64, sparse.rows.device());
+  launch(Map<fn::Affine>{{.offset = static_cast<double>(-first)}, {sparse.rows.slice(0, place_of(first), count)}, own});
+  return {own, sparse.value.slice(0, place_of(first), count), last - first};
 }
 
 }  // namespace
@@ -37,71 +37,61 @@ bool Dgc::takes(const Variable& parameter, int64_t step) const {
          parameter.value().numel() >= std::max<int64_t>(options_.fewest_elements, 1);
 }
 
-int64_t Dgc::elements_to_send(const Variable& parameter, int64_t step) const {
+double Dgc::sparsity_at(int64_t step) const {
   const int64_t stages = std::ssize(options_.sparsity);
   const int64_t since = step - options_.begin_step;
-  const double sparsity =
-      options_.sparsity[since < options_.ramp_steps ? since * stages / options_.ramp_steps : stages - 1];
-  return std::max<int64_t>(std::llround(static_cast<double>(parameter.value().numel()) * (1 - sparsity)), 1);
+  return options_.sparsity[since < options_.ramp_steps ? since * stages / options_.ramp_steps : stages - 1];
 }
 
-// Adding to the residual is an optimizer's update with a rate of -1.
-const Dgc::Unsent& Dgc::accumulate(const PlannedUpdate& update, const OptimizerRule& rule, int ranks) {
-  const Tensor& weight = update.parameter.value();
-  const auto zeros = [&] { return Tensor::zeros({weight.numel()}, float32, weight.device()); };
-  Unsent& own = unsent[&weight];
-  if (!own.residual) own.residual = zeros();
-  const Tensor gradient = update.parameter.grad().reshape({-1});
-  if (rule.momentum == 0) {
-    launch(Update<rule::Sgd>{{{{-1}, update.preparation, own.residual, {}, gradient}}});
-    return own;
-  }
-  if (!own.velocity) {
-    own.velocity = zeros();
-    // The ranks take over the momentum that the optimizer has built up so far.
-    for (const Tensor& so_far : update.slot.state)
-      launch(Map<fn::Affine>{{1.0 / ranks}, {so_far.reshape({-1})}, own.velocity});
-  }
-  launch(Update<rule::Momentum>{
-      {{{-1, rule.momentum, rule.nesterov}, update.preparation, own.residual, {own.velocity}, gradient}}});
-  return own;
-}
-
-void Dgc::exchange(const Communicator& world, std::span<PlannedUpdate> updates, const OptimizerRule& rule,
-                   int64_t step) {
-  std::vector<PlannedUpdate*> taken;
-  int64_t length = 0;
-  int64_t height = 0;  // The parameters stand one after another, in a table of one column.
+void Dgc::begin(std::span<PlannedUpdate> updates, int ranks, int64_t step) {
+  taken_.clear();
   for (PlannedUpdate& update : updates) {
     if (!takes(update.parameter, step)) continue;
-    taken.push_back(&update);
-    length += elements_to_send(update.parameter, step);
-    height += update.parameter.value().numel();
+    update.preparation.scale *= ranks;  // The rank's term of the mean stands in for all of it.
+    const Tensor weight = update.parameter.value().reshape({-1});
+    Tensor& residual = residuals[&update.parameter.value()];
+    if (!residual) residual = Tensor::zeros(weight.shape(), float32, weight.device());
+    const int64_t to_send = std::llround(static_cast<double>(weight.numel()) * (1 - sparsity_at(step)));
+    taken_.push_back({weight, weight.clone(), residual, &update.slot, std::max<int64_t>(to_send, 1)});
   }
-  if (taken.empty()) return;
+}
 
-  const SelectedRows sent{Tensor::empty({length}, int64, world.device()),
-                          Tensor::empty({length, 1}, float32, world.device()), height};
+void Dgc::finish(const Communicator& world, const OptimizerRule& rule) {
+  if (taken_.empty()) return;
+  int64_t length = 0;
+  for (const Taken& taken : taken_) length += taken.to_send;
+  // The parameters stand one after another, in a table of one column.
+  SelectedRows sent{Tensor::empty({length}, int64, world.device()),
+                    Tensor::empty({length, 1}, float32, world.device())};
   int64_t first = 0;
-  int64_t offset = 0;
-  for (const PlannedUpdate* update : taken) {
-    const int64_t count = elements_to_send(update->parameter, step);
-    take_largest(accumulate(*update, rule, world.size()),
-                 {sent.rows.slice(0, first, count), sent.value.slice(0, first, count)}, offset);
-    first += count;
-    offset += update->parameter.value().numel();
+  for (const Taken& taken : taken_) {
+    launch(Map<fn::Subtract>{{}, {taken.weight, taken.before}, taken.weight});
+    launch(Map<fn::Add>{{}, {taken.residual, taken.weight}, taken.residual});
+    taken.weight.copy_from(taken.before);
+
+    const Tensor rows = sent.rows.slice(0, first, taken.to_send);
+    launch(SelectLargest{taken.residual, rows});
+    launch(GatherRows{as_column(taken.residual), rows, sent.value.slice(0, first, taken.to_send)});
+    const Tensor zeros = Tensor::zeros({taken.to_send, 1}, float32, world.device());
+    launch(ScatterRows{zeros, rows, as_column(taken.residual)});
+    // Momentum that went on pushing an element after it is sent would be stale.
+    if (rule.has_momentum) launch(ScatterRows{zeros, rows, as_column(taken.slot->state[0])});
+    launch(Map<fn::Affine>{{.offset = static_cast<double>(sent.height)}, {rows}, rows});
+    first += taken.to_send;
+    sent.height += taken.weight.numel();
   }
 
-  const Tensor sums = to_dense(all_reduce(world, sent));
-  offset = 0;
-  for (PlannedUpdate* update : taken) {
-    const Tensor& weight = update->parameter.value();
-    autograd::Access::leaf(update->parameter).gradient = sums.slice(0, offset, weight.numel()).reshape(weight.shape());
-    offset += weight.numel();
-    update->preparation = {};
-    update->has_momentum_in_it = true;
-    update->weight_decay /= 1 - rule.momentum;  // What momentum would make of a steady penalty.
+  const SelectedRows changes = all_reduce(world, sent, ReduceOp::mean);
+  const std::vector<int64_t> rows = changes.rows.to_vector<int64_t>();
+  Update<rule::Sgd> additions;  // With a rate of -1.
+  first = 0;
+  for (const Taken& taken : std::exchange(taken_, {})) {
+    const SelectedRows own = rows_between(changes, rows, first, first + taken.weight.numel());
+    additions.targets.push_back(
+        {.rule = {-1}, .weight = as_column(taken.weight), .gradient = own.value, .rows = own.rows});
+    first += own.height;
   }
+  launch(additions);
 }
 
 }  // namespace paddle_dp

@@ -6,31 +6,35 @@
 
 namespace paddle_dp {
 
-/// Deep Gradient Compression (Lin and others, 2018). Each rank adds its gradient to a residual, sends only the
-/// residual's largest elements, and keeps the rest for later. A `Momentum` optimizer's momentum is applied before
-/// that, to a velocity of the rank's own, which is cleared where an element is sent.
+/// Deep Gradient Compression (Lin and others, 2018), with its momentum correction carried over to every optimizer.
+/// Each rank runs the optimizer on its own gradient, with state of its own, and adds the change that results to a
+/// residual. It sends only the residual's largest elements, and the weights move by the sum of what all ranks send.
 class Dgc {
  public:
-  /// What a rank has not sent of one parameter's gradients, as vectors. Without momentum there is no velocity.
-  struct Unsent {
-    Tensor residual, velocity;
-  };
-
   explicit Dgc(DgcOptions options);
 
-  /// Whether the parameter's gradient is compressed in that step.
+  /// Whether the parameter is compressed in that step.
   bool takes(const Variable& parameter, int64_t step) const;
-  /// Collective. Replaces this rank's own gradient by the sum of what all send, in each of the `updates` that it takes.
-  void exchange(const Communicator& world, std::span<PlannedUpdate> updates, const OptimizerRule& rule, int64_t step);
+  /// Before the optimizer applies `updates`: prepares those that it takes.
+  void begin(std::span<PlannedUpdate> updates, int ranks, int64_t step);
+  /// Collective, afterwards: replaces the changes that this rank has made by those that all send.
+  void finish(const Communicator& world, const OptimizerRule& rule);
 
-  /// By the address of a parameter's value.
-  std::unordered_map<const Tensor*, Unsent> unsent;
+  /// What this rank has not sent, as vectors, by the address of a parameter's value.
+  /// The optimizer's state differs from rank to rank for just the parameters that are here.
+  std::unordered_map<const Tensor*, Tensor> residuals;
 
  private:
-  const Unsent& accumulate(const PlannedUpdate& update, const OptimizerRule& rule, int ranks);
-  int64_t elements_to_send(const Variable& parameter, int64_t step) const;
+  struct Taken {
+    Tensor weight, before, residual;
+    OptimizerSlot* slot;
+    int64_t to_send;
+  };
+
+  double sparsity_at(int64_t step) const;
 
   DgcOptions options_;
+  std::vector<Taken> taken_;
 };
 
 }  // namespace paddle_dp

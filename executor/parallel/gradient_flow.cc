@@ -162,7 +162,7 @@ UpdateResult GradientFlow::update(const UpdateOptions& options) {
   const RecordEvent scope("update", EventType::update);
   std::vector<Variable> tables;
   const UpdateResult result = optimizer_.state().step(options, [&](std::span<PlannedUpdate> updates) {
-    if (dgc) dgc->exchange(world_, updates, optimizer_.state().rule, step_);
+    if (dgc) dgc->begin(updates, world_.size(), step_);
     for (const PlannedUpdate& update : updates) {
       if (!update.slot.share || update.slot.share->row_step == 0) continue;
       tables.push_back(update.parameter);
@@ -172,6 +172,7 @@ UpdateResult GradientFlow::update(const UpdateOptions& options) {
       leaf.merged = true;
     }
   });
+  if (result.applied && dgc) dgc->finish(world_, optimizer_.state().rule);
   if (result.applied && shards()) publish(tables);
   return result;
 }

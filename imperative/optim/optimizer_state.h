@@ -24,7 +24,6 @@ struct PlannedUpdate {
   OptimizerSlot& slot;  ///< Its `steps` counts this update.
   double rate, weight_decay;
   rule::Preparation preparation;
-  bool has_momentum_in_it = false;  ///< Whether `OptimizerRule::momentum` has been applied to the gradient already.
 };
 
 struct OptimizerRule {
@@ -33,9 +32,8 @@ struct OptimizerRule {
   std::vector<std::string> state_names{};
   /// Whether a zero gradient changes anything.
   bool moves_idle_rows = false;
-  /// `Momentum`'s options.
-  double momentum = 0;
-  bool nesterov = false;
+  /// Whether the first tensor of the state is a momentum.
+  bool has_momentum = false;
 };
 
 struct Optimizer::State {

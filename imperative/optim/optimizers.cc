@@ -74,7 +74,7 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
   require_fraction("beta2", options.beta2);
   require_epsilon(options.epsilon);
   const double weight_decay = options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01);
-  const OptimizerRule adam{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}, true};
+  const OptimizerRule adam{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}, true, true};
   return make_state(adam, parameters, weight_decay, decay, options.lazy, [=](const PlannedUpdate& update) {
     const auto steps = static_cast<double>(update.slot.steps);
     const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
@@ -92,11 +92,10 @@ Sgd::Sgd(const std::vector<Variable>& parameters, const SgdOptions& options)
 }
 
 Momentum::Momentum(const std::vector<Variable>& parameters, const MomentumOptions& options)
-    : Optimizer(make_state(
-          {"momentum", {"momentum_buffer"}, true, options.momentum, options.nesterov}, parameters, options.weight_decay,
-          Decay::l2, options.lazy, [=](const PlannedUpdate& update) {
-            return rule::Momentum{update.rate, update.has_momentum_in_it ? 0 : options.momentum, options.nesterov};
-          })) {
+    : Optimizer(make_state({"momentum", {"momentum_buffer"}, true, true}, parameters, options.weight_decay, Decay::l2,
+                           options.lazy, [=](const PlannedUpdate& update) {
+                             return rule::Momentum{update.rate, options.momentum, options.nesterov};
+                           })) {
   require_fraction("the momentum", options.momentum);
   take_common_options(*this, options);
 }

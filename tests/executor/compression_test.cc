@@ -82,6 +82,29 @@ TEST(Dgc, ResidualsAreRestoredOrSharedOut) {
   }
 }
 
+TEST(Dgc, ResumesWithTheSameBitsAndLosesNothingWhenItIsTurnedOff) {
+  const auto run_from = [](std::string& state, int steps, const DataParallelOptions& options) {
+    return weights_on(3, [&, from = state](const Communicator& world) {
+      const FourWeights net;
+      const DataParallel parallel(world, net, Adam(net.parameters(), {1}), options);
+      if (!from.empty()) parallel.restore(from);
+      const auto own = static_cast<float>(world.rank() + 1);
+      for (int i = 0; i < steps; ++i)
+        net.step(world, parallel, {own, -own, 1, static_cast<float>(parallel.steps_taken())});
+      if (std::string bytes = parallel.serialize(); world.rank() == 0) state = std::move(bytes);
+      return net.state();
+    });
+  };
+  std::string unbroken;
+  std::string broken;
+  run_from(unbroken, 6, FourWeights::options());
+  run_from(broken, 1, FourWeights::options());
+  std::string without = broken;
+  EXPECT_TRUE(is_close(run_from(without, 0, {}).at("weights"), Tensor::from<float>({-1, 1, -1, 0}), 1e-6));
+  run_from(broken, 5, FourWeights::options());
+  EXPECT_EQ(broken, unbroken);
+}
+
 TEST(Dgc, SelectsAsASortDoesAlsoWhenItsSampleMisleads) {
   Generator rng{5};
   for (int trial = 0; trial < 20; ++trial) {

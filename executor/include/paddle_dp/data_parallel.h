@@ -12,7 +12,7 @@
 
 namespace paddle_dp {
 
-/// Deep Gradient Compression: a rank sends only the largest elements of a gradient, and adds the rest to later ones.
+/// Deep Gradient Compression: a rank sends only the largest elements of its update, and adds the rest to later ones.
 struct DgcOptions {
   /// Steps before this one send everything.
   int64_t begin_step = 0;
