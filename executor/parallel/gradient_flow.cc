@@ -71,6 +71,23 @@ void GradientFlow::lay_out(std::vector<Variable> order) {
   shares_are_stale_ = true;
 }
 
+void GradientFlow::let_tables_keep_factors(bool may) const {
+  for (const Variable& parameter : optimizer_.parameters()) {
+    autograd::Leaf& leaf = Access::leaf(parameter);
+    leaf.takes_factors = may && leaf.sparse && !leaf.factors;
+  }
+}
+
+void GradientFlow::expect_last_backward() {
+  buckets_->expect_last_backward(!is_learning_);
+  let_tables_keep_factors(shards());
+}
+
+void GradientFlow::abandon() noexcept {
+  buckets_->abandon();
+  let_tables_keep_factors(false);
+}
+
 // Orders the parameters by their mean place among the ranks' arrivals. One without a gradient comes last.
 void GradientFlow::learn_order() {
   const int64_t count = std::ssize(order_);

@@ -16,8 +16,9 @@ class GradientFlow {
 
   /// Before a step. Collective if the parameters that travel in buckets have changed: it lays those out anew.
   void prepare(int64_t step);
-  void expect_last_backward() { buckets_->expect_last_backward(!is_learning_); }
-  void abandon() noexcept { buckets_->abandon(); }
+  void expect_last_backward();
+  /// Ends a step, whether or not it was summed.
+  void abandon() noexcept;
 
   /// Collective. With `whole`, every rank gets all of every sum even in a sharded update.
   void sum(bool whole);
@@ -39,6 +40,7 @@ class GradientFlow {
  private:
   bool shards() const { return bucket_options_.sum == BucketOptions::Sum::sliced; }
   void lay_out(std::vector<Variable> order);
+  void let_tables_keep_factors(bool may) const;
   void learn_order();
   void assign_shares();
   const std::optional<Share>& share_of(size_t parameter) const { return optimizer_.state().slots[parameter].share; }

@@ -6,74 +6,46 @@
 
 #include "collectives/algorithms/common_room.h"
 #include "executor/data/share.h"
-#include "runtime/core/row_groups.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/rows.h"
 
 namespace paddle_dp {
 namespace {
 
-// Groups of equal rows, in one run for each owner. `groups.distinct` holds the owners' own numbers.
-struct RowsByOwner {
-  RowGroups groups;
-  Tensor table;
-  Lengths lengths;
-
-  Tensor merged_into(const Tensor& room, bool uncached = false) const {
-    launch(SumRows{table, groups.order, groups.offsets, {}, room, uncached});
-    return room;
-  }
-  Tensor merged() const {
-    return merged_into(Tensor::empty({groups.distinct.numel(), table.size(1)}, table.dtype(), table.device()));
-  }
-};
-
-RowsByOwner sort_by_owner(const SelectedRows& sparse, int ranks) {
-  // A row's key is its place if the owners' rows stood one run after another.
-  std::vector<int64_t> first_keys(ranks);
-  for (int owner = 0; owner < ranks; ++owner) first_keys[owner] = Range{0, sparse.height}.share(owner, ranks).first;
-  const Tensor keys = sparse.rows.to(cpu).clone();
-  for (int64_t& row : keys.values<int64_t>()) {
-    if (row < 0 || row >= sparse.height) fail_outside_table(row, sparse.height);
-    row = first_keys[row % ranks] + row / ranks;
-  }
-  RowGroups groups = group_equal_rows(keys.to(sparse.value.device()), sparse.height);
-
-  const Tensor rows = groups.distinct.to(cpu);
-  Lengths lengths(ranks);
-  int owner = 0;
-  for (int64_t& key : rows.values<int64_t>()) {
-    while (owner + 1 < ranks && key >= first_keys[owner + 1]) ++owner;
-    key -= first_keys[owner];
-    ++lengths[owner];
-  }
-  groups.distinct = rows.to(sparse.value.device());
-  return {groups, as_table(sparse.value), lengths};
-}
-
 int64_t total_of(std::span<const int64_t> lengths) {
   return std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
 }
 
-// Gives the owners their terms. Returns a table that holds this rank's, and in `places` which of its rows they are.
-Tensor send_to_owners(const Communicator& world, const RowsByOwner& sent, const Lengths& received,
-                      const Tensor& places) {
-  const Tensor& model = sent.table;
-  if (!has_common_room(world)) {
-    Tensor terms = Tensor::empty({places.numel(), model.size(1)}, model.dtype(), model.device());
-    all_to_all(world, sent.merged(), terms, sent.lengths, received);
-    places.copy_from(arange(places.numel(), model.device()));
-    return terms;
+// The positions of some rows in one run for each owner, and the owners' own numbers of them. Both are on the CPU.
+struct RowsByOwner {
+  Tensor positions, own_numbers;
+  Lengths lengths;
+};
+
+RowsByOwner sort_by_owner(const Tensor& rows, int64_t height, int ranks) {
+  const Tensor on_host = rows.to(cpu).contiguous();
+  const std::span<const int64_t> numbers = on_host.values<const int64_t>();
+  RowsByOwner sorted{Tensor::empty_like(on_host), Tensor::empty_like(on_host), Lengths(ranks)};
+  for (const int64_t row : numbers) {
+    if (row < 0 || row >= height) fail_outside_table(row, height);
+    ++sorted.lengths[row % ranks];
   }
-  const int64_t count = sent.groups.distinct.numel();
-  const Lengths counts = exchange_lengths(world, Lengths(world.size(), count));
-  Tensor terms = take_room(world, {total_of(counts), model.size(1)}, model.dtype());
-  sent.merged_into(own_part(world, terms, counts), true);
-  const Tensor own_places = Tensor::empty({count}, int64);
-  std::iota(own_places.data<int64_t>(), own_places.data<int64_t>() + count,
-            total_of(std::span(counts).first(world.rank())));
-  all_to_all(world, own_places, places, sent.lengths, received);  // It also says that every rank has written.
-  return terms;
+  std::vector<int64_t> next(ranks);
+  std::exclusive_scan(sorted.lengths.begin(), sorted.lengths.end(), next.begin(), int64_t{0});
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+    const int64_t place = next[numbers[i] % ranks]++;
+    sorted.positions.data<int64_t>()[place] = i;
+    sorted.own_numbers.data<int64_t>()[place] = numbers[i] / ranks;
+  }
+  return sorted;
+}
+
+// Collective: gives each owner its entries of `sorted`, which stand in the order of `rows`.
+Tensor send_to_owners(const Communicator& world, const RowsByOwner& rows, const Tensor& sorted,
+                      const Lengths& received) {
+  Tensor own = Tensor::empty(sorted.shape().with(0, total_of(received)), sorted.dtype(), sorted.device());
+  all_to_all(world, sorted, own, rows.lengths, received);
+  return own;
 }
 
 }  // namespace
@@ -83,16 +55,37 @@ Share own_rows(const Communicator& world, int64_t height) {
 }
 
 SelectedRows sum_own_rows(const Communicator& world, const SelectedRows& sparse) {
-  const RowsByOwner sent = sort_by_owner(sparse, world.size());
-  const Lengths lengths = exchange_lengths(world, sent.lengths);
-  const Tensor rows = Tensor::empty({total_of(lengths)}, int64, world.device());
-  all_to_all(world, sent.groups.distinct, rows, sent.lengths, lengths);
-  const int64_t height = own_rows(world, sparse.height).count;
-  RowGroups groups = group_equal_rows(rows, height);
-  const Tensor& places = rows;
-  const Tensor terms = send_to_owners(world, sent, lengths, places);
-  groups.order = embedding(places, groups.order).value();
-  return {groups.distinct, RowsByOwner{groups, terms}.merged(), height};
+  if (has_common_room(world)) {
+    const Tensor vectors = as_table(sparse.value);
+    return sum_own_rows(
+        world, FactoredRows{sparse.rows, arange(vectors.size(0)), Tensor::full({vectors.size(0)}, 1, vectors.dtype()),
+                            vectors, sparse.height});
+  }
+  const SelectedRows merged = merge_rows(sparse);
+  const RowsByOwner rows = sort_by_owner(merged.rows, sparse.height, world.size());
+  const Lengths received = exchange_lengths(world, rows.lengths);
+  return merge_rows(SelectedRows{send_to_owners(world, rows, rows.own_numbers, received).to(world.device()),
+                                 send_to_owners(world, rows, embedding(merged.value, rows.positions).value(), received),
+                                 own_rows(world, sparse.height).count});
+}
+
+// The vectors go into the common room, and an owner is only told which of them to add.
+SelectedRows sum_own_rows(const Communicator& world, const FactoredRows& factored) {
+  if (!has_common_room(world)) return sum_own_rows(world, merge_rows(factored));
+  const Tensor& own = factored.vectors;
+  const Lengths counts = exchange_lengths(world, Lengths(world.size(), own.size(0)));
+  const Tensor vectors = take_room(world, {total_of(counts), own.size(1)}, own.dtype());
+  write_to_room(world, own_part(world, vectors, counts), own);
+
+  const RowsByOwner rows = sort_by_owner(factored.rows, factored.height, world.size());
+  const Tensor sources = embedding(factored.sources, rows.positions).value();
+  launch(Map<fn::Affine>{
+      {.offset = static_cast<double>(total_of(std::span(counts).first(world.rank())))}, {sources}, sources});
+  const Lengths received = exchange_lengths(world, rows.lengths);  // It also says that every rank has written.
+  return merge_rows(FactoredRows{
+      send_to_owners(world, rows, rows.own_numbers, received), send_to_owners(world, rows, sources, received),
+      send_to_owners(world, rows, embedding(factored.weights, rows.positions).value(), received), vectors,
+      own_rows(world, factored.height).count});
 }
 
 SelectedRows take_own_rows(const Communicator& world, const Gradient& sum) {
@@ -101,9 +94,10 @@ SelectedRows take_own_rows(const Communicator& world, const Gradient& sum) {
     return {arange(own.count, dense->device()), own.of(dense->contiguous()).contiguous(), own.count};
   }
   const auto& sparse = std::get<SelectedRows>(sum);
-  const RowsByOwner all = sort_by_owner(sparse, world.size());
-  return {own_part(world, all.groups.distinct, all.lengths), own_part(world, all.merged(), all.lengths),
-          own_rows(world, sparse.height).count};
+  const RowsByOwner all = sort_by_owner(sparse.rows, sparse.height, world.size());
+  return merge_rows(SelectedRows{own_part(world, all.own_numbers, all.lengths).to(world.device()),
+                                 embedding(sparse.value, own_part(world, all.positions, all.lengths)).value(),
+                                 own_rows(world, sparse.height).count});
 }
 
 void publish_own_rows(const Communicator& world, const Tensor& table, const Tensor& changed) {

@@ -3,6 +3,7 @@
 #include <paddle_dp/collectives.h>
 
 #include "imperative/optim/share.h"
+#include "runtime/core/factored_rows.h"
 
 // Row r of a table belongs to rank r % ranks, where it is own row number r / ranks. Taking turns evens out the work
 // also where low row numbers are far more common.
@@ -12,6 +13,8 @@ Share own_rows(const Communicator& world, int64_t height);
 
 /// Collective: this rank's rows of the sum of all ranks' `sparse`, merged, and under their own numbers.
 SelectedRows sum_own_rows(const Communicator& world, const SelectedRows& sparse);
+/// The same collective: ranks may differ in the form that they give.
+SelectedRows sum_own_rows(const Communicator& world, const FactoredRows& factored);
 
 /// The same of a gradient that is already the whole sum.
 SelectedRows take_own_rows(const Communicator& world, const Gradient& sum);

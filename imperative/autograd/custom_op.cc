@@ -70,6 +70,18 @@ void Backward::add(int input, const SelectedRows& gradient) {
   }
 }
 
+void Backward::add(int input, const FactoredRows& gradient) {
+  const auto* pending = engine_.pending_input(*node_, input);
+  if (pending == nullptr) return;
+  autograd::Leaf* leaf = pending->node->leaf.get();
+  if (leaf == nullptr || !leaf->takes_factors || engine_.wanted_ != nullptr || !pending->node->hooks.empty())
+    return add(input, merge_rows(gradient));
+  leaf->takes_factors = false;
+  leaf->factors = gradient;
+  leaf->factors->vectors = gradient.vectors.clone();
+  leaf->factors->weights = gradient.weights.clone();
+}
+
 Tensor Backward::room_for(int input) const {
   const auto* pending = engine_.pending_input(*node_, input);
   require(pending != nullptr, "{}: its derivative asks room for input {}, which needs no gradient", node_->name, input);

@@ -4,6 +4,8 @@
 
 #include <paddle_dp/custom_op.h>
 
+#include "runtime/core/factored_rows.h"
+
 namespace paddle_dp {
 
 struct Variable::State {
@@ -22,6 +24,10 @@ struct Leaf {
   bool merged = false;
   /// If defined, where a dense gradient must be kept: a view into a bucket.
   Tensor home;
+  /// Whether the next backward may leave a part of a sparse gradient in `factors`, for whoever has set this to take.
+  /// `Variable::gradient` adds it to the rest.
+  bool takes_factors = false;
+  std::optional<FactoredRows> factors;
   std::map<uint64_t, std::function<void()>> ready_hooks;
 };
 

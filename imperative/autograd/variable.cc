@@ -70,7 +70,11 @@ bool Variable::requires_grad() const {
 
 void Variable::set_requires_grad(bool required) const { Access::leaf(*this).frozen = !required; }
 
-const Gradient& Variable::gradient() const { return Access::leaf(*this).gradient; }
+const Gradient& Variable::gradient() const {
+  const Node& node = Access::parameter_node(*this);
+  if (node.leaf->factors) node.collect(merge_rows(*std::exchange(node.leaf->factors, {})));
+  return node.leaf->gradient;
+}
 
 Tensor Variable::grad() const { return autograd::dense_gradient(gradient()); }
 
@@ -80,6 +84,7 @@ void Variable::set_gradient(const Gradient& gradient) const {
   if (auto* sparse = std::get_if<SelectedRows>(&own))
     *sparse = {sparse->rows.clone(), sparse->value.clone(), sparse->height};
   node.leaf->gradient = {};
+  node.leaf->factors.reset();
   if (!std::holds_alternative<std::monostate>(own)) node.collect(own);
 }
 

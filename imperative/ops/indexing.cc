@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "imperative/ops/support.h"
-#include "runtime/core/row_groups.h"
+#include "runtime/core/factored_rows.h"
 #include "runtime/kernels/rows.h"
 
 namespace paddle_dp {
@@ -56,18 +56,12 @@ void add_gradients_of_dots(Backward& back, const Tensor& table, const Tensor& ro
   const Tensor starts = (Variable(arange(vectors.size(0) + 1, rows.device())) *
                          scalar_like(rows, static_cast<double>(back.gradient().size(1))))
                             .value();
-  if (back.needs(0)) {
-    const RowGroups groups = group_equal_rows(rows, table.size(0));
-    const Tensor sums = Tensor::empty(table.shape().with(0, groups.distinct.numel()), table.dtype(), table.device());
-    const auto in_order = [&](const Tensor& of_each_id) { return embedding(of_each_id, groups.order).value(); };
-    launch(SumRows{vectors, in_order(bag_of_each_id(starts, rows.numel())), groups.offsets, in_order(weights), sums});
-    back.add(0, SelectedRows{groups.distinct, sums, table.size(0)});
-  }
   if (back.needs(1)) {
     const Tensor sums = Tensor::empty(vectors.shape(), table.dtype(), table.device());
     launch(SumRows{table, rows, starts, weights, sums});
     back.add(1, sums);
   }
+  back.add(0, FactoredRows{rows, bag_of_each_id(starts, rows.numel()), weights, vectors, table.size(0)});
 }
 
 // The row-major positions in `x` that `gather` reads, as a vector.

@@ -94,6 +94,30 @@ TEST(ShardedUpdate, AppliesEditedGradientsAndPassesItsStateToTheNextDataParallel
   expect_same_on_any_ranks(train, weights_on(1, train));
 }
 
+// By turns the table is scored once, twice, beside a lookup, and as a dense matrix too. Some ranks look at its
+// gradient.
+TEST(ShardedUpdate, SumsFactoredRowsWithAnyOtherGradientOfTheTable) {
+  const auto train = [](const Communicator& world) {
+    const WideNet net;
+    const DataParallel parallel(world, net, Adagrad(net.parameters(), {.learning_rate = 0.01, .epsilon = 0.1}));
+    for (Step& step : parallel.steps(DataLoader(world, toy_data(48), {.global_batch = 4}).epoch(0))) {
+      const int64_t turn = parallel.steps_taken() % 4;
+      for (const Batch& part : step.parts()) {
+        const Variable x = net.hidden(part["x"]);
+        Variable total = sum(tanh(embedding_dot(net.words.weight, part["words"], x)));
+        if (turn == 1) total = total + sum(embedding_dot(net.words.weight, part["words"], tanh(x)));
+        if (turn == 2) total = total + sum(net.words(part["words"]));
+        if (turn == 3 && part.size() > 0) total = total + sum(tanh(linear(x, net.words.weight)));
+        step.backward({total, part.size()});
+        EXPECT_TRUE(world.rank() != 1 || net.words.weight.grad());
+      }
+      step.commit();
+    }
+    return net.state();
+  };
+  expect_same_on_any_ranks(train, weights_on(1, train));
+}
+
 TEST(ShardedUpdate, DoesNotHideWeightsThatOneRankHasEdited) {
   run_ranks(2, [](const Communicator& world) {
     const WideNet net;

@@ -23,6 +23,8 @@ namespace autograd {
 class Engine;
 }
 
+struct FactoredRows;
+
 /// A value that a derivative needs, with what it takes to notice that it has been overwritten.
 class Saved {
  public:
@@ -52,6 +54,8 @@ class Backward {
   /// A gradient of a broadcast shape is summed to the input's shape, and any is converted to the input's type.
   void add(int input, const Variable& gradient);
   void add(int input, const SelectedRows& gradient);
+  /// For the library's own use.
+  void add(int input, const FactoredRows& gradient);
 
   /// Whether this pass is recorded for a higher derivative. If it is, only ops may compute gradients.
   bool is_recorded() const { return !NoGrad::is_active(); }
