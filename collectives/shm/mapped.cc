@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "collectives/shm/shm_backend.h"
-#include "collectives/shm/uncached_copy.h"
 
 namespace paddle_dp {
 
@@ -49,15 +48,10 @@ void ShmBackend::all_reduce_mapped(int64_t bytes, Reduction reduction) {
 }
 
 void ShmBackend::all_gather_mapped(std::byte* whole, Slices slices) {
-  const bool is_long = total_bytes(slices) - slices[rank_].bytes >= tuning_.uncached_bytes;
+  const Copy copy = copy_for_gathering(slices);
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + distance) % size_;
-    const auto [offset, bytes] = slices[peer];
-    if (is_long) {
-      copy_uncached(whole + offset, buffers_[peer] + offset, bytes);
-    } else {
-      std::memcpy(whole + offset, buffers_[peer] + offset, bytes);
-    }
+    copy(whole + slices[peer].offset, buffers_[peer] + slices[peer].offset, slices[peer].bytes);
   }
   channel_.step();
 }

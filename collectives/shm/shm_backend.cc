@@ -1,6 +1,8 @@
 // Chooses between the algorithms of mapped.cc and staged.cc.
 #include "collectives/shm/shm_backend.h"
 
+#include "collectives/shm/uncached_copy.h"
+
 namespace paddle_dp {
 
 ShmBackend::ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowding crowding)
@@ -11,6 +13,12 @@ ShmBackend::ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowd
       buffers_(size_),
       sources_(size_),
       slices_(size_) {}
+
+ShmBackend::Copy ShmBackend::copy_for_gathering(Slices slices) const {
+  if (total_bytes(slices) - slices[rank_].bytes >= tuning_.uncached_bytes) return copy_uncached;
+  return
+      [](std::byte* destination, const std::byte* source, int64_t bytes) { std::copy_n(source, bytes, destination); };
+}
 
 void ShmBackend::broadcast(std::byte* data, int64_t bytes, int root) {
   std::fill(slices_.begin(), slices_.end(), Slice{});

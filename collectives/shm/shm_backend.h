@@ -26,6 +26,9 @@ class ShmBackend final : public Backend {
   void all_to_all(const std::byte* input, Slices sent, std::byte* output, Slices received) override;
 
  private:
+  using Copy = void (*)(std::byte* destination, const std::byte* source, int64_t bytes);
+  Copy copy_for_gathering(Slices slices) const;
+
   /// Takes a step. If every rank's buffer is mapped here, fills `buffers_` with them and returns true.
   bool find_buffers(const std::byte* own);
   void reduce_mapped(Slice slice, std::byte* output, Reduction reduction);

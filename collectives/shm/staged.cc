@@ -68,12 +68,14 @@ void ShmBackend::reduce_scatter_staged(const std::byte* whole, Slices slices, st
 void ShmBackend::all_gather_staged(std::byte* whole, Slices slices) {
   const int64_t most = longest(slices);
   const int64_t each = std::min(most, tuning_.to_all_bytes);
+  const Copy copy = copy_for_gathering(slices);
   int64_t start = 0;
   do {
     stage(channel_.to_all(each), whole, slices[rank_].window(start, each));
     channel_.step();
     for (int peer = 0; peer < size_; ++peer) {
-      if (peer != rank_) unstage(channel_.from_all(peer, each), whole, slices[peer].window(start, each));
+      const auto [offset, bytes] = slices[peer].window(start, each);
+      if (peer != rank_ && bytes > 0) copy(whole + offset, channel_.from_all(peer, each), bytes);
     }
   } while ((start += each) < most);
 }

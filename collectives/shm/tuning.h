@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -8,7 +10,8 @@
 
 namespace paddle_dp {
 
-/// Every size at which shared memory changes its algorithm. All ranks of a host arrive at the same ones.
+/// Every size at which shared memory changes its algorithm. The ranks of a host must agree on the first three,
+/// so only the others follow this core's caches.
 struct ShmTuning {
   /// Up to here a call is one step through the channel, wherever its buffers lie.
   int64_t one_step_bytes;
@@ -22,12 +25,14 @@ struct ShmTuning {
 
   static ShmTuning choose(int ranks, Crowding crowding) {
     constexpr int64_t kib = 1024;
-    const int64_t block = std::max<int64_t>(16 / ranks, 2) * kib;
+    // Where the system does not know a cache, it says 0.
+    const int64_t block = std::max<int64_t>(std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE) / kib, 32L) / 2 / ranks, 2) * kib;
+    const int64_t uncached = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2 / std::max(ranks, 2), 1024 * kib);
     const int64_t lane = Channel::lane_capacity(ranks);
     // Where ranks share cores a step costs a round of context switches, so there are few and large ones.
-    if (crowding.oversubscribed()) return {128 * kib / ranks, Channel::capacity, lane, block, 8192 * kib};
+    if (crowding.oversubscribed()) return {128 * kib / ranks, Channel::capacity, lane, block, uncached};
     return {std::max(8 * kib / ranks, kib), 256 * kib, std::min(std::max<int64_t>(512 / ranks, 32) * kib, lane), block,
-            8192 * kib};
+            uncached};
   }
 };
 

@@ -214,7 +214,7 @@ struct Softplus {
   static constexpr std::string_view name = "softplus";
   template <class T>
   PADDLE_DP_PORTABLE T apply(T x) const {
-    return math::max(x, T{0}) + std::log1p(math::exp(-std::abs(x)));
+    return math::max(x, T{0}) + math::log1p_up_to_one(math::exp(-std::abs(x)));
   }
 };
 

@@ -39,6 +39,15 @@ PADDLE_DP_PORTABLE float exp(float x) {
 }
 PADDLE_DP_PORTABLE double exp(double x) { return ::exp(x); }
 
+/// ln(1 + x) for x from 0 to 1, as the series of 2 atanh(x / (2 + x)).
+PADDLE_DP_PORTABLE float log1p_up_to_one(float x) {
+  const float ratio = x / (2.F + x);
+  const float s = ratio * ratio;
+  const float tail = 1.F / 9 + s * (1.F / 11 + s * (1.F / 13 + s * (1.F / 15)));
+  return 2.F * ratio * (1.F + s * (1.F / 3 + s * (1.F / 5 + s * (1.F / 7 + s * tail))));
+}
+PADDLE_DP_PORTABLE double log1p_up_to_one(double x) { return ::log1p(x); }
+
 /// Within 5e-7 of the true value: formula 7.1.26 of Abramowitz and Stegun.
 PADDLE_DP_PORTABLE float erf(float x) {
   const float t = 1.F / (1.F + 0.3275911F * ::fabsf(x));

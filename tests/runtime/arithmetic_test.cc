@@ -41,6 +41,8 @@ TEST(PortableMath, AgreesWithTheStandardLibrary) {
     const float small = x / 16;
     ASSERT_NEAR(math::exp(x) / std::exp(double{x}), 1, 2.4e-7) << x;
     ASSERT_NEAR(math::tanh(small), std::tanh(double{small}), 5e-7 * std::abs(std::tanh(small))) << small;
+    const float fraction = math::exp(-std::abs(small));
+    ASSERT_NEAR(math::log1p_up_to_one(fraction) / std::log1p(double{fraction}), 1, 3e-7) << fraction;
     ASSERT_NEAR(math::erf(small), std::erf(double{small}), 5e-7) << small;
   }
   EXPECT_EQ(math::exp(-INFINITY), 0);
