@@ -88,12 +88,14 @@ Tensor room_for_copy(const Tensor& last, const Shape& shape, DType dtype) {
 void copy_state(const Replica& replica, Checkpoint* copy) {
   const std::vector<NamedSlot> slots = named_slots(replica);
   NamedTensors gathered;
-  for (const auto& [name, spread] : spread_state(replica, slots)) {
-    Tensor& whole = gathered[name];
+  std::vector<SpreadTensor> spread;
+  for (auto& [name, tensor] : spread_state(replica, slots)) {
     if (copy != nullptr)
-      whole = room_for_copy(copy->files[Checkpoint::optimizer_file][name], spread.shape, spread.own.dtype());
-    gather_shares(replica.world, spread, whole);
+      gathered[name] = tensor.whole =
+          room_for_copy(copy->files[Checkpoint::optimizer_file][name], tensor.shape, tensor.own.dtype());
+    spread.push_back(tensor);
   }
+  gather_shares(replica.world, spread);
   if (copy == nullptr) return;
   Checkpoint state = view_of_common_state(replica, slots);
   for (auto& [file, tensors] : state.files) {

@@ -12,10 +12,12 @@ struct SpreadTensor {
   Shape shape;
   Share share;
   Tensor own;
+  /// Where all of it is wanted, on any device. A rank that leaves this undefined takes little memory.
+  Tensor whole{};
 };
 
-/// Collective: fills `whole`, which may be on any device. A rank that leaves it undefined takes little memory.
-void gather_shares(const Communicator& world, const SpreadTensor& spread, const Tensor& whole);
+/// Collective: fills each `whole`.
+void gather_shares(const Communicator& world, std::span<const SpreadTensor> tensors);
 
 /// Collective: leaves this rank with that share of a parameter's optimizer state, or with all of it.
 void move_to_share(const Communicator& world, const Variable& parameter, OptimizerSlot& slot,

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "executor/parallel/gradient_flow.h"
+#include "executor/parallel/row_owners.h"
+#include "executor/parallel/shares.h"
 #include "tests/executor/on_ranks.h"
 #include "tests/support/errors.h"
 
@@ -127,6 +129,22 @@ TEST(ShardedUpdate, DoesNotHideWeightsThatOneRankHasEdited) {
     if (world.rank() == 1) net.hidden.bias.value().fill(1);
     EXPECT_THAT(error_of([&] { net.train(world, parallel, 1); }),
                 testing::HasSubstr("step 7: the replicas have diverged: hidden.bias on rank 1"));
+  });
+}
+
+TEST(ShardedUpdate, GathersLongSharesInRoundsToJustTheRanksThatWantThem) {
+  Generator rng{1};
+  const Tensor table = rng.uniform({70'001, 17}, -1, 1);
+  const Tensor vector = rng.uniform({400'003}, -1, 1).to(float64);
+  run_ranks(3, [&](const Communicator& world) {
+    const Share rows = own_rows(world, table.size(0));
+    const Share elements = world.rank() == 1 ? Share{0, vector.numel()} : Share{};
+    const auto room_on = [&](bool wants, const Tensor& like) { return wants ? Tensor::empty_like(like) : Tensor(); };
+    const std::vector<SpreadTensor> spread{
+        {table.shape(), rows, rows.of(table).clone(), room_on(world.rank() == 0, table)},
+        {vector.shape(), elements, elements.of(vector), room_on(world.rank() > 0, vector)}};
+    gather_shares(world, spread);
+    EXPECT_TRUE(world.rank() == 0 ? is_close(spread[0].whole, table, 0) : is_close(spread[1].whole, vector, 0));
   });
 }
 
