@@ -29,4 +29,5 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/debian.cmake)
+  include(cmake/reference.cmake)
 endif()

@@ -36,7 +36,8 @@ _paddle_dp() {
 # Prints what the caller's $help says that a flag takes, such as N or TEXT:{mlp,cnn}; for a switch, nothing.
 _paddle_dp_value() {
   [[ $1 =~ ^--[a-z0-9_-]+$ ]] || return 0
-  sed -nE "s/^ +(-[^ ,]*, *)*--$(sed 's/[-_]/[-_]/g' <<<"${1#--}")(, *-[^ ,]*)* ([A-Z]+([^a-z ][^ ]*)?)( .*)?$/\3/p" <<<"$help"
+  local name=${1#--}
+  sed -nE "s/^ +(-[^ ,]*, *)*--${name//[-_]/[-_]}(, *-[^ ,]*)* ([A-Z]+([^a-z ][^ ]*)?)( .*)?$/\3/p" <<<"$help"
 }
 
 complete -F _paddle_dp "${BASH_SOURCE[0]##*/}"

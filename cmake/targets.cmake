@@ -101,6 +101,9 @@ function(paddle_dp_vectorised)
     set(level -O1)
     string(APPEND left_out "|HWY_AVX3")
   endif()
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang) # It vectorises fewer of the loops, and does not know GCC's hints.
+    list(APPEND level -Wno-pass-failed -Wno-unknown-pragmas)
+  endif()
   set_source_files_properties(${sources} PROPERTIES
     SKIP_UNITY_BUILD_INCLUSION ON
     COMPILE_OPTIONS "${level};-fno-math-errno;-fno-trapping-math;-ffp-contract=off"
