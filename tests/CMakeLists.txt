@@ -1,5 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
+find_package(Python3 REQUIRED)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-g1>")
@@ -19,5 +20,4 @@ endfunction()
 
 paddle_dp_add_subfolders()
 
-find_package(Python3 REQUIRED)
 add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering.py)

@@ -1,5 +1,5 @@
 // Learns which users like which items, with everything that the library has: a dataset and a module of its own, sparse
-// tables, mixed precision, validation, and checkpoints. Stop it at any moment; the same command goes on.
+// tables, mixed precision, validation, curves and checkpoints. Stop it at any moment; the same command goes on.
 #include <cstdlib>
 #include <iostream>
 
@@ -68,7 +68,10 @@ int main(int argc, char** argv) try {
   const dp::TrainerOptions options{
       .autocast = dp::float16,
       .parallel = {.scaler = dp::LossScaler{}, .checkpoints = {.folder = "checkpoints", .on_signals = true}},
-      .callbacks = {{.after_epoch = print_scores}, dp::early_stopping({.score = "loss"}, /*patience=*/3)}};
+      .callbacks = {{.after_epoch = print_scores},
+                    dp::show_progress(),
+                    dp::write_curves("curves"),
+                    dp::early_stopping({.score = "loss"}, /*patience=*/3)}};
   const dp::Trainer trainer{world, net, dp::Adagrad{net.parameters(), {.learning_rate = 0.1}}, task, options};
 
   const dp::DataLoader training{world, Ratings{8000, /*seed=*/1}, {.global_batch = 200, .prefetch = 2}};
