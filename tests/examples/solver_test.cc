@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/collectives/rank_program.h"
 #include "tests/support/process.h"
 #include "tests/support/scratch_dir.h"
 
@@ -16,7 +17,8 @@ class ExampleSolver : public testing::Test {
 
   // The restart file after `last_step`.
   std::string solve(int ranks, int last_step, const std::string& name) const {
-    const Outcome outcome = run(under_mpirun(ranks, {program, std::to_string(last_step), folder / name}));
+    const Outcome outcome =
+        run(under_mpirun(ranks, {program, std::to_string(last_step), folder / name}), {mpi_leaks_allowed});
     EXPECT_EQ(outcome.status, 0) << outcome.output;
     return read_file(folder / name);
   }
