@@ -1,5 +1,5 @@
 # runtime/cuda adds this folder, if it finds the toolkit.
-find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+find_library(NCCL_LIBRARY nccl HINTS ${toolkit_libraries})
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NOT NCCL_LIBRARY OR NOT NCCL_INCLUDE_DIR)
   paddle_dp_left_out("NCCL, which was not found: GPUs will exchange their tensors through the host")

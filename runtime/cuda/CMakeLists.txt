@@ -6,7 +6,8 @@ endif()
 
 find_package(CUDAToolkit 12 GLOBAL QUIET)
 if(CUDAToolkit_FOUND)
-  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  set(toolkit_libraries ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_BIN_DIR}/../lib64) # The first may hold only a link.
+  find_library(CUDNN_LIBRARY cudnn HINTS ${toolkit_libraries})
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}) # New in version 9.
 endif()
 if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT CUDNN_INCLUDE_DIR)
