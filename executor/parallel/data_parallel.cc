@@ -58,7 +58,6 @@ Step DataParallel::open_step(std::vector<Batch> parts) const {
 }
 
 void DataParallel::request_stop() const { replica_->stop_requested = true; }
-void DataParallel::abort(const std::string& reason) const { replica_->abort(reason); }
 bool DataParallel::was_stopped() const { return replica_->was_stopped; }
 int64_t DataParallel::steps_taken() const { return replica_->steps_taken; }
 int64_t DataParallel::steps_skipped() const { return replica_->steps_skipped; }

@@ -19,9 +19,6 @@ class LayerExchange {
   void sum(const Tensor& values, const Variable& layer) const;
   /// Collective: this rank makes no more sums in this step.
   void finish_step() const;
-  void abort(const std::string& reason) const {
-    if (world_) world_->abort(reason);
-  }
 
  private:
   void agree_on(int64_t place) const;

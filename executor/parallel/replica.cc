@@ -50,11 +50,6 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
 
 Replica::~Replica() = default;
 
-void Replica::abort(const std::string& reason) const {
-  world.abort(reason);
-  layers.abort(reason);
-}
-
 uint64_t Replica::weight_versions() const {
   uint64_t total = 0;
   for (const Variable& parameter : optimizer.parameters()) total += parameter.value().version();

@@ -20,8 +20,6 @@ class Replica {
           const DataParallelOptions& options);
   ~Replica();
 
-  /// Tells the other ranks why this one gives up.
-  void abort(const std::string& reason) const;
   /// Whether the program has written to a parameter on this rank since the last step.
   bool has_edited_weights() const { return weight_versions() != versions_after_step_; }
   /// Collective in some steps, before the update, which may overwrite a difference: throws if the replicas differ.

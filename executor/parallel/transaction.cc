@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include <paddle_dp/collectives.h>
+#include <paddle_dp/ops.h>
+
 #include "executor/checkpoint/checkpointer.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
@@ -39,7 +42,7 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
 Transaction::~Transaction() {
   if (committed_) return;
   // The peers may be waiting in this step. Telling them also ends the sums that this rank has started.
-  if (std::uncaught_exceptions() > exceptions_at_start_) replica_->abort("an exception ended its step");
+  if (std::uncaught_exceptions() > exceptions_at_start_) replica_->world.abort("an exception ended its step");
   release();
 }
 

@@ -24,6 +24,7 @@ CachingAllocator::CachingAllocator(Device device)
     : device_(device),
       live_counter_(counter("live_bytes", use_.live_bytes)),
       cached_counter_(counter("cached_bytes", use_.cached_bytes)),
+      system_counter_(counter("system_allocations", use_.system_allocations)),
       peak_counter_(counter("peak_bytes", peak_bytes_)) {}
 
 StatValue<int64_t> CachingAllocator::counter(const char* name, const int64_t& count) const {

@@ -42,7 +42,7 @@ class CachingAllocator {
   std::map<void*, Stream> other_streams_;  // Held, so that no new stream gets the handle of one that has blocks here.
   MemoryUse use_;
   int64_t peak_bytes_ = 0;
-  StatValue<int64_t> live_counter_, cached_counter_, peak_counter_;
+  StatValue<int64_t> live_counter_, cached_counter_, system_counter_, peak_counter_;
 };
 
 /// Uninitialised room for work on `stream`. It may be dropped as soon as that work is queued.

@@ -158,9 +158,6 @@ class DataParallel {
   /// Whether the last `steps` ended because of such a request. The same on all ranks.
   bool was_stopped() const;
 
-  /// Tells the other ranks why this one gives up: their steps throw with `reason`.
-  void abort(const std::string& reason) const;
-
   /// Steps committed so far, and how many of those were not applied.
   int64_t steps_taken() const;
   int64_t steps_skipped() const;
