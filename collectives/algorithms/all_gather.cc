@@ -1,6 +1,6 @@
-#include <numeric>
 
 #include "collectives/core/group.h"
+#include "collectives/core/lengths.h"
 
 namespace paddle_dp {
 namespace {
@@ -41,7 +41,7 @@ Tensor all_gather(const Communicator& world, const Tensor& part) {
                        .dtype = part.dtype(),
                        .count_is_of_a_row = true};
   const Lengths lengths = all_gather_values(world, id, part.size(0));
-  const int64_t rows = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
+  const int64_t rows = total_of(lengths);
   Tensor whole = Tensor::empty(part.shape().with(0, rows), part.dtype(), part.device());
   all_gather(world, part, whole, lengths);
   return whole;

@@ -6,6 +6,7 @@
 #include "collectives/algorithms/sparse_choice.h"
 #include "collectives/algorithms/sparse_pieces.h"
 #include "collectives/core/group.h"
+#include "collectives/core/lengths.h"
 #include "runtime/base/check.h"
 #include "runtime/core/row_groups.h"
 #include "runtime/kernels/map.h"
@@ -18,10 +19,6 @@ Tensor indices_like(const Tensor& model, int64_t length) { return Tensor::empty(
 
 Tensor rows_like(const Tensor& table, int64_t length) {
   return Tensor::empty(table.shape().with(0, length), table.dtype(), table.device());
-}
-
-int64_t total_of(std::span<const int64_t> lengths) {
-  return std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
 }
 
 // Rows that have been grouped but not yet added, so that the sums can go straight to where they are sent from.

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 
 #include <paddle_dp/collectives.h>
+
+#include "collectives/core/lengths.h"
 
 namespace paddle_dp {
 
@@ -21,7 +22,7 @@ inline SparseAlgorithm choose_sparse_algorithm(const Lengths& counts, int64_t he
                                                bool has_common_room) {
   constexpr int64_t worth_more_rounds = 256 << 10;
   const int64_t ranks = std::ssize(counts);
-  const int64_t total = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+  const int64_t total = total_of(counts);
   if (total / ranks > height / 2) return SparseAlgorithm::dense;
   if (has_common_room && ranks <= 3) return SparseAlgorithm::pieces;
   return ranks <= 2 || total * row_bytes <= worth_more_rounds ? SparseAlgorithm::gather : SparseAlgorithm::owners;

@@ -1,9 +1,8 @@
 #include "collectives/algorithms/sparse_pieces.h"
 
-#include <numeric>
-
 #include "collectives/algorithms/common_room.h"
 #include "collectives/algorithms/sparse_choice.h"
+#include "collectives/core/lengths.h"
 #include "runtime/kernels/rows.h"
 
 namespace paddle_dp {
@@ -67,7 +66,7 @@ void merge_groups(const RowGroups& groups, const Tensor& table, int64_t first, c
 template <int Ranks>
 SelectedRows sum_of_ranks(const Communicator& world, const RowGroups& groups, const Tensor& table, Lengths lengths,
                           int64_t height) {
-  const int64_t total = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
+  const int64_t total = total_of(lengths);
   for (int64_t& length : lengths) ++length;
   const Tensor runs = Tensor::empty({total + Ranks}, int64);
   const Tensor own_run = own_part(world, runs, lengths);

@@ -1,9 +1,8 @@
 #include "collectives/core/call.h"
 
-#include <numeric>
-
 #include <xxhash.h>
 
+#include "collectives/core/lengths.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
@@ -82,7 +81,7 @@ Tensor own_part(const Communicator& world, const Tensor& whole, const Lengths& l
   require_tensor("own_part", whole);
   slices_of("own_part", whole, lengths, world.size());
   const Lengths parts = lengths.empty() ? even_lengths(whole.size(0), world.size()) : lengths;
-  return whole.slice(0, std::accumulate(parts.begin(), parts.begin() + world.rank(), int64_t{0}), parts[world.rank()]);
+  return whole.slice(0, total_of(std::span(parts).first(world.rank())), parts[world.rank()]);
 }
 
 uint32_t hash_of(Slices slices) {

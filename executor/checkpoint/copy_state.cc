@@ -37,10 +37,6 @@ stored::Manifest manifest_of(const Replica& replica, const std::vector<NamedSlot
   return manifest;
 }
 
-bool has_own_state(const Replica& replica, const NamedSlot& named) {
-  return replica.flow.dgc && replica.flow.dgc->residuals.contains(&named.parameter.value());
-}
-
 // All but the tensors that are spread over the ranks. The rest are the replica's own, not copies.
 Checkpoint view_of_common_state(const Replica& replica, const std::vector<NamedSlot>& slots) {
   Checkpoint checkpoint{manifest_of(replica, slots)};
@@ -66,13 +62,13 @@ std::map<std::string, SpreadTensor> spread_state(const Replica& replica, const s
       spread[named.key_of(replica.optimizer.state().rule.state_names[i])] = {named.parameter.shape(), *named.slot.share,
                                                                              named.slot.state[i]};
     }
-    if (!has_own_state(replica, named)) continue;
+    if (!named.slot.residual) continue;
     const auto add_row = [&](const std::string& state_name, const Tensor& own) {
       const int64_t length = own.numel();
       spread[named.dgc_key_of(state_name)] = {
           {replica.world.size(), length}, {replica.world.rank() * length, length}, own.reshape({length})};
     };
-    add_row(residual_name, replica.flow.dgc->residuals.at(&named.parameter.value()));
+    add_row(residual_name, named.slot.residual);
     for (size_t i = 0; i < named.slot.state.size(); ++i)
       add_row(replica.optimizer.state().rule.state_names[i], named.slot.state[i]);
   }
@@ -109,7 +105,7 @@ void copy_state(const Replica& replica, Checkpoint* copy) {
   tensors.merge(gathered);
   // A run on other ranks, or without DGC, goes on from the mean of the ranks' states.
   for (const NamedSlot& named : slots) {
-    if (!has_own_state(replica, named)) continue;
+    if (!named.slot.residual) continue;
     for (const std::string& name : replica.optimizer.state().rule.state_names)
       tensors.at(named.key_of(name)).reshape({-1}).copy_from(mean(tensors.at(named.dgc_key_of(name)), {0}).value());
   }

@@ -1,7 +1,6 @@
 #include "executor/checkpoint/packed_state.h"
 
 #include <paddle_dp/collectives.h>
-#include <xxhash.h>
 
 #include "executor/checkpoint/sharing.h"
 #include "executor/checkpoint/training_state.h"
@@ -14,15 +13,9 @@ namespace {
 
 constexpr const char* packed_name = "the serialised state";
 
-// The bytes that end a packed state, given those before them.
-std::string trailer_of(std::string_view contents) {
-  const uint64_t checksum = XXH3_64bits(contents.data(), contents.size());
-  return {reinterpret_cast<const char*>(&checksum), sizeof checksum};
-}
-
 Checkpoint unpack(std::string_view bytes) {
   const std::string_view contents = bytes.substr(0, bytes.size() - sizeof(uint64_t));
-  require<FileError>(bytes.substr(contents.size()) == trailer_of(contents), "{}: does not match its checksum",
+  require<FileError>(bytes.substr(contents.size()) == checksum_trailer(contents), "{}: does not match its checksum",
                      packed_name);
   StoredFileReader reader(packed_name, contents);
   const NamedTensors tensors = read_safetensors(reader).tensors;
@@ -48,7 +41,7 @@ std::string pack_state(const Replica& replica) {
   }
   std::string bytes;
   write_safetensors([&](std::string_view more) { bytes += more; }, {all});
-  bytes += trailer_of(bytes);
+  bytes += checksum_trailer(bytes);
   return bytes;
 }
 
@@ -59,6 +52,7 @@ void unpack_state(Replica& replica, std::string_view bytes) {
   broadcast(replica.world, Tensor::wrap(first_trailer.data(), {std::ssize(first_trailer)}, uint8));
   all_or_none(replica.world, [&] { require(bytes.ends_with(first_trailer), "{}: is not rank 0's", packed_name); });
   restore_run(replica, checkpoint);
+  replica.flow.prepare(replica.steps_taken);
 }
 
 }  // namespace paddle_dp

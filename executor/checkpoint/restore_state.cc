@@ -49,12 +49,10 @@ void restore_optimizer(const Replica& replica, const Checkpoint& checkpoint) {
 
 // Each rank takes its own residual and state. On another number of ranks it takes the mean residual: the weights move
 // by the mean of what the ranks send, so that shares out what was held back.
-void restore_unsent(Replica& replica, const Checkpoint& checkpoint) {
+void restore_unsent(const Replica& replica, const Checkpoint& checkpoint) {
   const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
   const Communicator& world = replica.world;
   const std::vector<std::string>& state_names = replica.optimizer.state().rule.state_names;
-  std::optional<Dgc>& dgc = replica.flow.dgc;
-  if (dgc) dgc->residuals.clear();
   for (const NamedSlot& named : named_slots(replica)) {
     if (!tensors.contains(named.dgc_key_of(residual_name))) continue;
     const auto own_of = [&](const std::string& state_name) {
@@ -64,17 +62,10 @@ void restore_unsent(Replica& replica, const Checkpoint& checkpoint) {
               "its optimizer has no {} with a row for each rank", key);
       const Tensor& all = tensors.at(key);
       const Tensor own = all.size(0) == world.size() ? all.slice(0, world.rank(), 1) : mean(all, {0}).value();
-      return own.reshape(named.parameter.shape());
+      return own.reshape(named.parameter.shape()).to(named.parameter.dtype()).clone().to(world.device());
     };
-    if (!dgc || !dgc->takes(named.parameter, replica.steps_taken)) {
-      // Uncompressed steps hold nothing back.
-      const Variable held_back = mean(tensors.at(named.dgc_key_of(residual_name)), {0});
-      const Tensor& weight = named.parameter.value();
-      weight.copy_from((reshape(held_back, weight.shape()) + weight.to(cpu)).value());
-      continue;
-    }
-    dgc->residuals[&named.parameter.value()] = own_of(residual_name).reshape({-1}).clone().to(world.device());
-    for (size_t i = 0; i < named.slot.state.size(); ++i) named.slot.state[i].copy_from(own_of(state_names[i]));
+    named.slot.residual = own_of(residual_name).reshape({-1});
+    for (size_t i = 0; i < named.slot.state.size(); ++i) named.slot.state[i] = own_of(state_names[i]);
   }
 }
 
@@ -122,6 +113,7 @@ void take_learning(Replica& replica, const Checkpoint& checkpoint) {
   replica.model.load_state(checkpoint.files.at(Checkpoint::model_file));
   require_optimizer_fits(replica, checkpoint);
   restore_optimizer(replica, checkpoint);
+  restore_unsent(replica, checkpoint);
   restore_bucket_order(replica, checkpoint.manifest);
   if (!replica.scaler || !checkpoint.manifest.has_scaler()) return;
   const stored::Manifest::Scaler& scaler = checkpoint.manifest.scaler();
@@ -145,17 +137,13 @@ void take_run(Replica& replica, const Checkpoint& checkpoint) {
   replica.steps_skipped = manifest.skipped_steps();
   replica.position = {manifest.epoch(), manifest.step_in_epoch()};
   replica.resumes_an_epoch = true;
-  restore_unsent(replica, checkpoint);
   restore_extras(checkpoint, replica.saving.extras);
 }
 
 }  // namespace
 
 void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
-  restore_or_refuse(replica.world, checkpoint, [&] {
-    take_learning(replica, checkpoint);
-    restore_unsent(replica, checkpoint);
-  });
+  restore_or_refuse(replica.world, checkpoint, [&] { take_learning(replica, checkpoint); });
 }
 
 void restore_run(Replica& replica, const Checkpoint& checkpoint) {

@@ -2,6 +2,7 @@
 
 #include <paddle_dp/collectives.h>
 
+#include "collectives/core/call.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 
@@ -9,10 +10,7 @@ namespace paddle_dp {
 namespace {
 
 std::vector<int64_t> number_of_each_rank(const Communicator& world, int64_t own) {
-  std::vector<int64_t> numbers(world.size(), own);
-  const Tensor all = Tensor::wrap<int64_t>(numbers);
-  all_gather(world, own_part(world, all), all);
-  return numbers;
+  return all_gather_values(world, {.kind = CallKind::all_gather}, own);
 }
 
 std::string text_of_rank(const Communicator& world, std::string text, int root) {

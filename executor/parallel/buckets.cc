@@ -1,8 +1,7 @@
 #include "executor/parallel/buckets.h"
 
-#include <numeric>
-
 #include "collectives/algorithms/common_room.h"
+#include "collectives/core/lengths.h"
 #include "executor/parallel/fixed_order.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
@@ -16,6 +15,17 @@ using autograd::Access;
 // Each gradient and each slice starts on a boundary that vector loads and cuBLAS like.
 constexpr int64_t bucket_alignment = 64;
 
+// Two ranks could each update an element under another name, and only one update would be kept.
+void require_apart(std::vector<Variable> parameters) {
+  const auto start = [](const Variable& parameter) { return parameter.value().data<std::byte>(); };
+  std::erase_if(parameters, [](const Variable& parameter) { return parameter.value().numel() == 0; });
+  std::ranges::sort(parameters, {}, start);
+  for (size_t i = 1; i < parameters.size(); ++i) {
+    require(start(parameters[i - 1]) + parameters[i - 1].value().bytes() <= start(parameters[i]),
+            "two parameters share memory; tie weights by using one Variable, or turn the option sharded_update off");
+  }
+}
+
 }  // namespace
 
 Buckets::Buckets(const Communicator& world, const std::vector<Variable>& parameters, const BucketOptions& options)
@@ -23,6 +33,7 @@ Buckets::Buckets(const Communicator& world, const std::vector<Variable>& paramet
   for (const Variable& parameter : parameters) {
     require(!Access::leaf(parameter).home, "a parameter cannot be trained by two DataParallel objects at once");
   }
+  if (options.sum == BucketOptions::Sum::sliced) require_apart(parameters);
   // The first buckets are small, so that a link has work early; each may be four times the one before.
   int64_t limit = std::min<int64_t>(options.bytes, 256 << 10);
   int64_t bytes = 0;
@@ -72,7 +83,7 @@ void Buckets::add_bucket(std::span<const Variable> parameters) {
   for (int64_t& length : bucket.slices) length *= bucket_alignment;
   bucket.own = own_part(world_, bucket.wire, bucket.slices);
 
-  const int64_t own_start = std::accumulate(bucket.slices.begin(), bucket.slices.begin() + world_.rank(), int64_t{0});
+  const int64_t own_start = total_of(std::span(bucket.slices).first(world_.rank()));
   for (Member& member : bucket.members) {
     const auto within = [&](int64_t at) {
       return std::clamp<int64_t>(at - member.start, 0, member.parameter.value().numel());

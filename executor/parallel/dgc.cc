@@ -49,10 +49,10 @@ void Dgc::begin(std::span<PlannedUpdate> updates, int ranks, int64_t step) {
     if (!takes(update.parameter, step)) continue;
     update.preparation.scale *= ranks;  // The rank's term of the mean stands in for all of it.
     const Tensor weight = update.parameter.value().reshape({-1});
-    Tensor& residual = residuals[&update.parameter.value()];
+    Tensor& residual = update.slot.residual;
     if (!residual) residual = Tensor::zeros(weight.shape(), float32, weight.device());
     const int64_t to_send = std::llround(static_cast<double>(weight.numel()) * (1 - sparsity_at(step)));
-    taken_.push_back({weight, weight.clone(), residual, &update.slot, std::max<int64_t>(to_send, 1)});
+    taken_.push_back({weight, weight.clone(), &update.slot, std::max<int64_t>(to_send, 1)});
   }
 }
 
@@ -65,15 +65,16 @@ void Dgc::finish(const Communicator& world, const OptimizerRule& rule) {
                     Tensor::empty({length, 1}, float32, world.device())};
   int64_t first = 0;
   for (const Taken& taken : taken_) {
+    const Tensor& residual = taken.slot->residual;
     launch(Map<fn::Subtract>{{}, {taken.weight, taken.before}, taken.weight});
-    launch(Map<fn::Add>{{}, {taken.residual, taken.weight}, taken.residual});
+    launch(Map<fn::Add>{{}, {residual, taken.weight}, residual});
     taken.weight.copy_from(taken.before);
 
     const Tensor rows = sent.rows.slice(0, first, taken.to_send);
-    launch(SelectLargest{taken.residual, rows});
-    launch(GatherRows{as_column(taken.residual), rows, sent.value.slice(0, first, taken.to_send)});
+    launch(SelectLargest{residual, rows});
+    launch(GatherRows{as_column(residual), rows, sent.value.slice(0, first, taken.to_send)});
     const Tensor zeros = Tensor::zeros({taken.to_send, 1}, float32, world.device());
-    launch(ScatterRows{zeros, rows, as_column(taken.residual)});
+    launch(ScatterRows{zeros, rows, as_column(residual)});
     // Momentum that went on pushing an element after it is sent would be stale.
     if (rule.has_momentum) launch(ScatterRows{zeros, rows, as_column(taken.slot->state[0])});
     launch(Map<fn::Affine>{{.offset = static_cast<double>(sent.height)}, {rows}, rows});
@@ -92,6 +93,13 @@ void Dgc::finish(const Communicator& world, const OptimizerRule& rule) {
     first += own.height;
   }
   launch(additions);
+}
+
+void end_compression(const Communicator& world, const Variable& parameter, OptimizerSlot& slot) {
+  const Tensor held_back = std::exchange(slot.residual, {}).reshape(parameter.shape());
+  all_reduce(world, held_back, ReduceOp::mean);
+  launch(Map<fn::Add>{{}, {parameter.value(), held_back}, parameter.value()});
+  for (const Tensor& state : slot.state) all_reduce(world, state, ReduceOp::mean);
 }
 
 }  // namespace paddle_dp

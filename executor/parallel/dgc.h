@@ -20,13 +20,9 @@ class Dgc {
   /// Collective, afterwards: replaces the changes that this rank has made by those that all send.
   void finish(const Communicator& world, const OptimizerRule& rule);
 
-  /// What this rank has not sent, as vectors, by the address of a parameter's value.
-  /// The optimizer's state differs from rank to rank for just the parameters that are here.
-  std::unordered_map<const Tensor*, Tensor> residuals;
-
  private:
   struct Taken {
-    Tensor weight, before, residual;
+    Tensor weight, before;
     OptimizerSlot* slot;
     int64_t to_send;
   };
@@ -36,5 +32,8 @@ class Dgc {
   DgcOptions options_;
   std::vector<Taken> taken_;
 };
+
+/// Collective, for a parameter with a residual: applies what the ranks have held back, and gives all their mean state.
+void end_compression(const Communicator& world, const Variable& parameter, OptimizerSlot& slot);
 
 }  // namespace paddle_dp

@@ -43,7 +43,7 @@ bool are_same_set(const std::vector<Variable>& first, const std::vector<Variable
 
 GradientFlow::GradientFlow(const Communicator& world, const Optimizer& optimizer, const DataParallelOptions& options)
     : world_(world), optimizer_(optimizer), bucket_options_(bucket_options_for(world, options)) {
-  if (options.compression.dgc) dgc.emplace(*options.compression.dgc);
+  if (options.compression.dgc) dgc_.emplace(*options.compression.dgc);
 }
 
 void GradientFlow::restart(std::vector<Variable> learned_order) {
@@ -54,9 +54,14 @@ void GradientFlow::restart(std::vector<Variable> learned_order) {
 void GradientFlow::prepare(int64_t step) {
   step_ = step;
   optimizer_.zero_grad();
+  for (size_t i = 0; i < optimizer_.parameters().size(); ++i) {
+    const Variable& parameter = optimizer_.parameters()[i];
+    OptimizerSlot& slot = optimizer_.state().slots[i];
+    if (slot.residual && !(dgc_ && dgc_->takes(parameter, step))) end_compression(world_, parameter, slot);
+  }
   std::vector<Variable> bucketed;
   std::ranges::copy_if(optimizer_.parameters(), std::back_inserter(bucketed), [&](const Variable& parameter) {
-    return parameter.requires_grad() && !Access::leaf(parameter).sparse && !(dgc && dgc->takes(parameter, step));
+    return parameter.requires_grad() && !Access::leaf(parameter).sparse && !(dgc_ && dgc_->takes(parameter, step));
   });
   if (buckets_ && std::ranges::equal(bucketed, bucketed_, &Variable::is)) return;
   bucketed_ = std::move(bucketed);
@@ -131,10 +136,10 @@ void GradientFlow::assign_shares() {
 }
 
 void GradientFlow::sum(bool whole) {
-  require(!whole || !dgc, "reduce_gradients: under DGC no rank ever has the whole gradient");
+  require(!whole || !dgc_, "reduce_gradients: under DGC no rank ever has the whole gradient");
   if (is_learning_) learn_order();
+  buckets_->finish();  // First, because ranks differ in how many sums they have started.
   assign_shares();
-  buckets_->finish();
   if (whole && shards()) buckets_->gather_gradients();
   sums_are_whole_ = whole;
 
@@ -164,7 +169,7 @@ std::vector<Tensor> GradientFlow::own_terms_of_norms() const {
     const std::optional<Share>& share = share_of(i);
     if (share && !sums_are_whole_) {
       terms[i] = share->row_step == 0 ? share->of(flat) : flat;
-    } else if (dgc && dgc->takes(parameters[i], step_)) {
+    } else if (dgc_ && dgc_->takes(parameters[i], step_)) {
       terms[i] = flat;
     } else if (bucket_options_.sum != BucketOptions::Sum::in_fixed_order) {
       terms[i] = own_part(world_, flat);
@@ -179,7 +184,7 @@ UpdateResult GradientFlow::update(const UpdateOptions& options) {
   const RecordEvent scope("update", EventType::update);
   std::vector<Variable> tables;
   const UpdateResult result = optimizer_.state().step(options, [&](std::span<PlannedUpdate> updates) {
-    if (dgc) dgc->begin(updates, world_.size(), step_);
+    if (dgc_) dgc_->begin(updates, world_.size(), step_);
     for (const PlannedUpdate& update : updates) {
       if (!update.slot.share || update.slot.share->row_step == 0) continue;
       tables.push_back(update.parameter);
@@ -189,7 +194,7 @@ UpdateResult GradientFlow::update(const UpdateOptions& options) {
       leaf.merged = true;
     }
   });
-  if (result.applied && dgc) dgc->finish(world_, optimizer_.state().rule);
+  if (result.applied && dgc_) dgc_->finish(world_, optimizer_.state().rule);
   if (result.applied && shards()) publish(tables);
   return result;
 }

@@ -35,8 +35,6 @@ class GradientFlow {
   /// After the optimizer's state has been replaced: takes the order that went with it.
   void restart(std::vector<Variable> learned_order);
 
-  std::optional<Dgc> dgc;
-
  private:
   bool shards() const { return bucket_options_.sum == BucketOptions::Sum::sliced; }
   void lay_out(std::vector<Variable> order);
@@ -49,6 +47,7 @@ class GradientFlow {
   Communicator world_;
   Optimizer optimizer_;
   BucketOptions bucket_options_;
+  std::optional<Dgc> dgc_;
   int64_t step_ = 0;
   std::vector<Variable> bucketed_;  // In the optimizer's order.
   std::vector<Variable> order_, learned_order_;

@@ -5,16 +5,13 @@
 #include <paddle_dp/ops.h>
 
 #include "collectives/algorithms/common_room.h"
+#include "collectives/core/lengths.h"
 #include "executor/data/share.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/rows.h"
 
 namespace paddle_dp {
 namespace {
-
-int64_t total_of(std::span<const int64_t> lengths) {
-  return std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
-}
 
 // The positions of some rows in one run for each owner, and the owners' own numbers of them. Both are on the CPU.
 struct RowsByOwner {

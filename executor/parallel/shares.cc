@@ -1,8 +1,7 @@
 #include "executor/parallel/shares.h"
 
-#include <numeric>
-
 #include "collectives/algorithms/common_room.h"
+#include "collectives/core/lengths.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -73,7 +72,7 @@ void run_round(const Communicator& world, const std::vector<std::span<const Parc
   for (int rank = 0; rank < world.size(); ++rank) {
     for (const Parcel& parcel : parcels[rank]) lengths[rank] += parcel.travels ? parcel.bytes() : 0;
   }
-  const Tensor room = take_room(world, {std::accumulate(lengths.begin(), lengths.end(), int64_t{0})}, uint8);
+  const Tensor room = take_room(world, {total_of(lengths)}, uint8);
   std::byte* next = nullptr;
   const auto next_place = [&](const Parcel& parcel) {
     return Tensor::wrap(std::exchange(next, next + parcel.bytes()), parcel.shape(), parcel.tensor->own.dtype(),

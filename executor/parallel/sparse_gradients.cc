@@ -1,5 +1,7 @@
 #include "executor/parallel/sparse_gradients.h"
 
+#include <utility>
+
 #include <paddle_dp/collectives.h>
 
 #include "executor/parallel/fixed_order.h"

@@ -74,7 +74,8 @@ void Backward::add(int input, const FactoredRows& gradient) {
   const auto* pending = engine_.pending_input(*node_, input);
   if (pending == nullptr) return;
   autograd::Leaf* leaf = pending->node->leaf.get();
-  if (leaf == nullptr || !leaf->takes_factors || engine_.wanted_ != nullptr || !pending->node->hooks.empty())
+  if (leaf == nullptr || !leaf->takes_factors || engine_.wanted_ != nullptr || !pending->node->hooks.empty() ||
+      !leaf->ready_hooks.empty())
     return add(input, merge_rows(gradient));
   leaf->takes_factors = false;
   leaf->factors = gradient;

@@ -2,19 +2,11 @@
 
 #include <atomic>
 
+#include <paddle_dp/ops.h>
+
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp::autograd {
-namespace {
-
-Tensor one_after_another(const Tensor& first, const Tensor& second) {
-  Tensor both = Tensor::empty(first.shape().with(0, first.size(0) + second.size(0)), first.dtype(), first.device());
-  both.slice(0, 0, first.size(0)).copy_from(first);
-  both.slice(0, first.size(0), second.size(0)).copy_from(second);
-  return both;
-}
-
-}  // namespace
 
 uint64_t next_sequence() {
   static std::atomic<uint64_t> counter = 1;
@@ -67,7 +59,7 @@ Gradient add_gradients(const Gradient& first, const Gradient& second) {
   const auto* a = std::get_if<SelectedRows>(&first);
   const auto* b = std::get_if<SelectedRows>(&second);
   if (a != nullptr && b != nullptr) {
-    return SelectedRows{one_after_another(a->rows, b->rows), one_after_another(a->value, b->value), a->height};
+    return SelectedRows{concat({a->rows, b->rows}, 0).value(), concat({a->value, b->value}, 0).value(), a->height};
   }
   const Tensor dense = dense_gradient(first);
   Tensor sum = Tensor::empty_like(dense);

@@ -65,8 +65,7 @@ Variable normalise(const Variable& rows, const Variable& weight, const Variable&
       input, {}, {statistics.mean, statistics.inverse_deviation * weight.detach(), bias.detach()}, relu);
   const auto derivative = [statistics, x = Saved(input), w = Saved(weight),
                            gate = relu ? Saved(result) : Saved()](Backward& back) {
-    const Tensor output = back.use(gate).value();
-    const Variable gradient = output ? where_positive(output, back.gradient()) : back.gradient();
+    const Variable gradient = before_relu(back, gate);
     batch_norm_derivative(back, statistics, back.use(x).value(), back.use(w).value(), gradient.value().contiguous());
   };
   return record("batch_norm", result, {rows, weight, bias}, derivative, Derivatives::first_only);

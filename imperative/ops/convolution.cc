@@ -50,8 +50,7 @@ Variable convolve(const ConvolutionShapes& shapes, const Variable& x, const Vari
   return record(
       "conv2d", result, {x, weight, bias},
       [shapes, x = Saved(x), w = Saved(weight), gate = relu ? Saved(result) : Saved()](Backward& back) {
-        const Tensor output = back.use(gate).value();
-        const Variable gradient = output ? where_positive(output, back.gradient()) : back.gradient();
+        const Variable gradient = before_relu(back, gate);
         if (back.needs(2)) back.add(2, sum(gradient, {0, 2, 3}));
         if (back.needs(1)) {
           back.add(1, weight_gradient(shapes, back.use(x), gradient, back.is_recorded() ? Tensor{} : back.room_for(1)));

@@ -51,8 +51,6 @@ void lstm_derivative(Backward& back, const Tensor& weight, const Tensor& gates, 
 
 }  // namespace
 
-Variable entry(const Variable& x, int64_t index) { return squeeze(slice(x, 0, index, 1), 0); }
-
 Variable lstm_over_time(const Variable& input_terms, const Variable& weight, const Variable& hidden,
                         const Variable& cell) {
   require_alike("lstm", {input_terms, weight, hidden, cell});

@@ -10,7 +10,4 @@ namespace paddle_dp {
 Variable lstm_over_time(const Variable& input_terms, const Variable& weight, const Variable& hidden,
                         const Variable& cell);
 
-/// Entry `index` of the first axis, without that axis.
-Variable entry(const Variable& x, int64_t index);
-
 }  // namespace paddle_dp

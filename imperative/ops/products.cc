@@ -102,9 +102,7 @@ Variable linear(const Variable& x, const Variable& weight, const Variable& bias,
                 offset.value(), rectifies);
   return record("linear", result, {input, matrix, offset},
                 [x = Saved(input), weight = Saved(matrix), gate = rectifies ? Saved(result) : Saved()](Backward& back) {
-                  const Tensor output = back.use(gate).value();
-                  linear_derivative(back, back.use(x), back.use(weight),
-                                    output ? where_positive(output, back.gradient()) : back.gradient());
+                  linear_derivative(back, back.use(x), back.use(weight), before_relu(back, gate));
                 });
 }
 

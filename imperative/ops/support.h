@@ -37,6 +37,9 @@ Tensor as_indices(std::string_view op, const Tensor& indices, Device device);
 /// `x` as a matrix that keeps its last axis.
 inline Variable as_rows(const Variable& x) { return reshape(x, {x.shape().with(-1, 1).numel(), x.size(-1)}); }
 
+/// Entry `index` of the first axis, without that axis.
+inline Variable entry(const Variable& x, int64_t index) { return squeeze(slice(x, 0, index, 1), 0); }
+
 /// `x` in its `summing_type`.
 inline Variable widened(const Variable& x) { return cast(x, summing_type(x.dtype())); }
 
@@ -47,6 +50,12 @@ void add_gradients_of_twin(Backward& back, const std::vector<Variable>& inputs,
 
 /// `gradient` where `gate` is positive, and 0 elsewhere: the derivative of ReLU, given its result.
 Variable where_positive(const Tensor& gate, const Variable& gradient);
+
+/// The gradient before a fused ReLU, whose result is `gate`; an empty one stands for no ReLU.
+inline Variable before_relu(const Backward& back, const Saved& gate) {
+  const Tensor output = back.use(gate).value();
+  return output ? where_positive(output, back.gradient()) : back.gradient();
+}
 
 /// A new tensor of `function` applied to the broadcast inputs. It is laid out as the first input of its shape.
 template <class Function, class... Inputs>

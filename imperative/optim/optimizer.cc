@@ -89,9 +89,9 @@ UpdateResult Optimizer::State::step(const UpdateOptions& options,
 
 UpdateResult Optimizer::step(const UpdateOptions& options) const {
   for (OptimizerSlot& slot : state_->slots) {
-    require(!slot.share || slot.state.empty(),
+    require(!slot.residual && (!slot.share || slot.state.empty()),
             "step: a DataParallel has spread this optimizer's state over the ranks; commit its steps, or turn its "
-            "option sharded_update off");
+            "options sharded_update and compression off");
     slot.share.reset();
   }
   return state_->step(options, [](std::span<PlannedUpdate>) {});

@@ -16,6 +16,8 @@ struct OptimizerSlot {
   std::vector<Tensor> state;  ///< Made at the first update.
   /// If set, only this part is updated and has state. The gradient of a share of rows has those alone, numbered from 0.
   std::optional<Share> share{};
+  /// Under DGC, the changes that this rank has not sent, as a vector. The state is then this rank's own too.
+  Tensor residual{};
 };
 
 /// What one update does to one parameter, whatever the rule.

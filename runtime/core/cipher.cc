@@ -21,12 +21,14 @@ constexpr size_t salt_bytes = 32, key_check_bytes = 16;
 uint8_t* as_octets(std::string& text) { return reinterpret_cast<uint8_t*>(text.data()); }
 
 // The header's own checksum tells damage from a wrong key.
-std::string with_checksum(std::string_view fields) {
-  const uint64_t checksum = XXH3_64bits(fields.data(), fields.size());
-  return std::string(fields).append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
-}
+std::string with_checksum(std::string_view fields) { return std::string(fields) + checksum_trailer(fields); }
 
 }  // namespace
+
+std::string checksum_trailer(std::string_view contents) {
+  const uint64_t checksum = XXH3_64bits(contents.data(), contents.size());
+  return {reinterpret_cast<const char*>(&checksum), sizeof checksum};
+}
 
 EncryptionKey EncryptionKey::load(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);

@@ -7,6 +7,9 @@
 
 namespace paddle_dp {
 
+/// The eight bytes that are stored after `contents`, so that damage shows.
+std::string checksum_trailer(std::string_view contents);
+
 /// AES-256-GCM for one file, chunk by chunk, under a key of that file's own. docs/formats.md has the layout.
 class Cipher {
  public:

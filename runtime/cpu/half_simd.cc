@@ -1,4 +1,3 @@
-#include <cstring>
 
 #include <Eigen/Core>
 

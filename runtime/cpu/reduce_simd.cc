@@ -1,4 +1,3 @@
-#include <vector>
 
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"

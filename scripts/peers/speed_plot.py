@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from runs import Ratio, rounded
 
-COLOURS = {"Open MPI": "#3b6ea5", "PyTorch": "#d1752e"}
+COLOURS = {"Open MPI": "#3b6ea5", "Gloo": "#4f9a6a", "PyTorch on Gloo": "#d1752e", "one PyTorch process": "#8a6bb0"}
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Bar:
 
 
 def draw(bars: list[Bar], path: Path) -> None:
-    figure = Figure(figsize=(7.5, 0.9 + 0.24 * len(bars)), layout="constrained")
+    figure = Figure(figsize=(7.5, 0.9 + 0.2 * len(bars)), layout="constrained")
     axes = figure.subplots()
     for peer, colour in COLOURS.items():
         own = [bar for bar in bars if bar.peer == peer]

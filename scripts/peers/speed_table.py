@@ -62,13 +62,21 @@ def over_sizes(rows: list[dict[str, Any]], pair: str) -> Ratio:
     return Ratio(statistics.geometric_mean(medians), min(medians), max(medians))
 
 
+def at_size(row: dict[str, Any], pair: str) -> Ratio:
+    return Ratio(*(row["ratio"][pair][key] for key in ("median", "low", "high")))
+
+
+def closest(rows: list[dict[str, Any]], pair: str) -> Ratio:
+    return min((at_size(row, pair) for row in rows), key=lambda ratio: ratio.middle)
+
+
 def dense(study: Study) -> None:
     results = {("allreduce", 2): dense_rows(study, "allreduce", 2)}
     pairs = ["mpi/ours", "mpi/ours_private", "gloo/ours_private"]
     columns = ["Open MPI over allocated", "Open MPI over private", "Gloo over private"]
     print_head("Allreduce", "Size", "Allocated, µs", "Private, µs", *columns, "One copy, µs")
     for row in results["allreduce", 2]:
-        ratios = [Ratio(*(row["ratio"][pair][key] for key in ("median", "low", "high"))) for pair in pairs]
+        ratios = [at_size(row, pair) for pair in pairs]
         copy = row["bytes"] / study.limits["copy"] / 1e3 if row["bytes"] > 16 << 20 else ""
         print_row(size_name(row["bytes"]), row["us"]["ours"], row["us"]["ours_private"], *ratios, copy)
 
@@ -79,9 +87,8 @@ def dense(study: Study) -> None:
         allocated, private = (over_sizes(rows, pair) for pair in pairs[:2])
         print_row(collective, ranks, allocated, private)
         name = collective.replace("_", "-") + (f", {ranks} ranks" if ranks > 2 else "")
-        study.bars.append(Bar(name, "Open MPI", allocated))
-        if (collective, ranks) == ("allreduce", 2):
-            study.bars.append(Bar("allreduce, private buffers", "Open MPI", private))
+        study.bars += [Bar(name, "Open MPI", allocated), Bar(f"{name}, private buffers", "Open MPI", private)]
+    study.bars.append(Bar("allreduce, its closest size", "Gloo", closest(results["allreduce", 2], pairs[2])))
 
 
 def sparse(study: Study) -> None:
@@ -93,7 +100,7 @@ def sparse(study: Study) -> None:
         own = [our_rows[index]["us"]["ours"] for _, our_rows in rounds]
         ratio = Ratio.of_rounds([their_rows[index]["us"]["pytorch"] for their_rows, _ in rounds], own)
         print_row(case, statistics.median(own) / 1e3, ratio)
-        study.bars.append(Bar(f"sparse allreduce, {case}", "PyTorch", ratio))
+        study.bars.append(Bar(f"sparse allreduce, {case}", "PyTorch on Gloo", ratio))
 
 
 def steps(study: Study) -> None:
@@ -105,7 +112,8 @@ def steps(study: Study) -> None:
         limit = GFLOP_A_STEP[recipe] / study.limits["matmul"] if is_dense else WORD2VEC_GB_A_STEP / study.limits["copy"]
         ratios = [Ratio.of_rounds(peer.ms, ours.ms) for peer in (ddp, alone)]
         print_row(recipe, ours.median_ms, 1e3 * limit / 2, *ratios, ours.mib, ddp.mib)
-        study.bars.append(Bar(f"{recipe} step", "PyTorch", ratios[0]))
+        study.bars.append(Bar(f"{recipe} step", "PyTorch on Gloo", ratios[0]))
+        study.bars.append(Bar(f"{recipe} step, one process", "one PyTorch process", ratios[1]))
 
 
 def link(study: Study) -> None:
@@ -126,7 +134,12 @@ def link(study: Study) -> None:
     for (name, own), share in zip(timings.items(), (1, 0.5, None), strict=True):
         gain = Ratio.of_rounds(plain.ms, own.ms) if own is not plain else ""
         print_row(name, own.median_ms, MLP_BITS * share / 1e6 if share else "", Ratio.of_rounds(ddp.ms, own.ms), gain)
-    study.bars.append(Bar("mlp step, 1 Gbit/s link", "PyTorch", Ratio.of_rounds(ddp.ms, plain.ms)))
+    print_head("mlp's test accuracy under compression", "--compress", *(f"Seed {seed}" for seed in range(3)))
+    for compression in ("off", "fp16", "bf16", "dgc"):
+        recipe = [*launch(study.args.bin, 2, "train-mnist"), "--compress", compression, "--seed"]
+        reports = [report_of([*recipe, str(seed), "--report"]) for seed in range(3)]
+        print_row(compression, *(f"{report['metrics']['accuracy']:.3f}" for report in reports))
+    study.bars.append(Bar("mlp step, 1 Gbit/s link", "PyTorch on Gloo", Ratio.of_rounds(ddp.ms, plain.ms)))
 
 
 def main() -> None:

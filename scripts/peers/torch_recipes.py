@@ -85,7 +85,7 @@ def cnn(_text: Path) -> Recipe:
         relu3=nn.ReLU(True),
         fc2=nn.Linear(128, 10),
     ).to(memory_format=torch.channels_last)
-    return Recipe(model, lambda: torch.optim.Adam(model.parameters()), image_batches())
+    return Recipe(model, lambda: torch.optim.Adam(model.parameters(), fused=True), image_batches())
 
 
 class BasicBlock(nn.Module):
@@ -112,7 +112,9 @@ def resnet(_text: Path) -> Recipe:
         flat=nn.Flatten(),
         fc=nn.Linear(64, 10),
     ).to(memory_format=torch.channels_last)
-    return Recipe(model, lambda: torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4), image_batches())
+    return Recipe(
+        model, lambda: torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, fused=True), image_batches()
+    )
 
 
 class GptBlock(nn.Module):

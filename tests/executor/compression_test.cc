@@ -105,6 +105,15 @@ TEST(Dgc, ResumesWithTheSameBitsAndLosesNothingWhenItIsTurnedOff) {
   EXPECT_EQ(broken, unbroken);
 }
 
+TEST(Dgc, LeavesTheNextDataParallelOneStateAndAllThatItHeldBack) {
+  run_ranks(2, [](const Communicator& world) {
+    const FourWeights net;
+    const Momentum optimizer(net.parameters(), {1, 0.5});
+    net.step(world, {world, net, optimizer, FourWeights::options()}, {8, world.rank() == 0 ? 4.F : 0.F, 0, 0});
+    EXPECT_THAT(net.step(world, {world, net, optimizer, {.sharded_update = false}}, {0, 0, 0, 0}), are(-16, -6, 0, 0));
+  });
+}
+
 TEST(Dgc, SelectsAsASortDoesAlsoWhenItsSampleMisleads) {
   Generator rng{5};
   for (int trial = 0; trial < 20; ++trial) {

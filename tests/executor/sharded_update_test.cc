@@ -32,6 +32,13 @@ Optimizer lazy_adam(const nn::Module& net) {
   return Adam(net.parameters(), {.learning_rate = 0.01, .clipping = {0.5, 0.3}, .lazy = true});
 }
 
+// Between hosts, the sums start during backward.
+void expect_same_on_two_hosts(const Training& train, const NamedTensors& expected) {
+  run_ranks_on(
+      {0, 1, 1}, [&](const Communicator& world) { EXPECT_TRUE(is_close(train(world), expected, 1e-5)); },
+      [](int) { return JobContext{.engine = open_gloo("127.0.0.1")}; });
+}
+
 int64_t elements_of_state(const Optimizer& optimizer) {
   int64_t elements = 0;
   for (const OptimizerSlot& slot : optimizer.state().slots) {
@@ -54,10 +61,7 @@ TEST(ShardedUpdate, GivesOneRanksWeightsThroughFreezingAndThawing) {
   };
   const NamedTensors expected = weights_on(1, train);
   expect_same_on_any_ranks(train, expected);
-  // Between hosts, the sums start during backward.
-  run_ranks_on(
-      {0, 1, 1}, [&](const Communicator& world) { EXPECT_TRUE(is_close(train(world), expected, 1e-5)); },
-      [](int) { return JobContext{.engine = open_gloo("127.0.0.1")}; });
+  expect_same_on_two_hosts(train, expected);
 }
 
 TEST(ShardedUpdate, KeepsEachElementsStateOnOneRank) {
@@ -102,6 +106,8 @@ TEST(ShardedUpdate, SumsFactoredRowsWithAnyOtherGradientOfTheTable) {
   const auto train = [](const Communicator& world) {
     const WideNet net;
     const DataParallel parallel(world, net, Adagrad(net.parameters(), {.learning_rate = 0.01, .epsilon = 0.1}));
+    int ready = 0;
+    if (world.rank() == 2) net.words.weight.on_gradient_ready([&] { ++ready; });
     for (Step& step : parallel.steps(DataLoader(world, toy_data(48), {.global_batch = 4}).epoch(0))) {
       const int64_t turn = parallel.steps_taken() % 4;
       for (const Batch& part : step.parts()) {
@@ -115,9 +121,35 @@ TEST(ShardedUpdate, SumsFactoredRowsWithAnyOtherGradientOfTheTable) {
       }
       step.commit();
     }
+    EXPECT_EQ(ready, world.rank() == 2 ? 12 : 0);
     return net.state();
   };
   expect_same_on_any_ranks(train, weights_on(1, train));
+}
+
+TEST(ShardedUpdate, MovesStateWhileOnlySomeRanksHaveStartedTheirSums) {
+  const auto train = [](const Communicator& world) {
+    const WideNet net;
+    const Optimizer optimizer = Adagrad(net.parameters(), {.epsilon = 0.1});
+    const DataParallel parallel(world, net, optimizer);
+    net.train(world, parallel, 0);
+    optimizer.add_group({net.words.weight}, {.weight_decay = 0.1});
+    Step step = parallel.open_step(DataLoader(world, toy_data(1), {.global_batch = 1}).epoch(0)());
+    for (const Batch& part : step.parts()) {
+      if (part.size() > 0) step.backward(net.loss(part));
+    }
+    step.commit();
+    return net.state();
+  };
+  expect_same_on_two_hosts(train, weights_on(1, train));
+}
+
+TEST(ShardedUpdate, RefusesTwoParametersInOnePlace) {
+  run_ranks(2, [](const Communicator& world) {
+    const Tensor values = Tensor::zeros({9});
+    const Sgd optimizer({Variable::parameter(values), Variable::parameter(values.slice(0, 8, 1))});
+    EXPECT_THAT(error_of([&] { DataParallel(world, nn::Module(), optimizer); }), testing::HasSubstr("share memory"));
+  });
 }
 
 TEST(ShardedUpdate, DoesNotHideWeightsThatOneRankHasEdited) {

@@ -10,6 +10,9 @@
 
 namespace paddle_dp::bench {
 
+/// Rounds that are run first, and not counted.
+inline constexpr int warm_up = 2;
+
 struct Options {
   std::string work;
   bool compare = false;
@@ -29,7 +32,10 @@ double time_slowest(const Communicator& world, const std::function<void()>& acti
 /// The value that this `fraction` of `values` lies below.
 double quantile(std::vector<double> values, double fraction);
 
-/// The median and the quartiles of `theirs[i] / ours[i]`.
+/// "median", "low" and "high".
+nlohmann::json quartiles(const std::vector<double>& values);
+
+/// Those of `theirs[i] / ours[i]`.
 nlohmann::json paired_ratio(const std::vector<double>& theirs, const std::vector<double>& ours);
 
 }  // namespace paddle_dp::bench

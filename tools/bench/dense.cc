@@ -1,6 +1,5 @@
 // Times the dense collectives, ours and the peers' in turn.
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <optional>
 
@@ -70,7 +69,6 @@ int rounds_for(int64_t bytes) {
 
 nlohmann::json measure(const Communicator& world, Collective collective, const std::vector<Contender>& contenders,
                        int rounds) {
-  constexpr int warm_up = 2;
   std::map<std::string, std::vector<double>> times;
   for (int round = 0; round < warm_up + rounds; ++round) {
     for (const Contender& contender : contenders) {

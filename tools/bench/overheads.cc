@@ -11,7 +11,6 @@ namespace {
 // The microseconds of each of `actions` in each round. They are timed in turn.
 std::vector<std::vector<double>> time_in_turn(const Communicator& world, int rounds,
                                               const std::vector<std::function<void()>>& actions) {
-  constexpr int warm_up = 2;
   std::vector<std::vector<double>> times(actions.size());
   for (int round = -warm_up; round < rounds; ++round) {
     for (size_t i = 0; i < actions.size(); ++i) {
@@ -22,11 +21,13 @@ std::vector<std::vector<double>> time_in_turn(const Communicator& world, int rou
   return times;
 }
 
+nlohmann::json named(std::string_view name, nlohmann::json row) {
+  row["name"] = name;
+  return row;
+}
+
 nlohmann::json figure(std::string_view name, const std::vector<double>& values) {
-  return {{"name", name},
-          {"median", quantile(values, 0.5)},
-          {"low", quantile(values, 0.25)},
-          {"high", quantile(values, 0.75)}};
+  return named(name, quartiles(values));
 }
 
 std::vector<double> each(std::vector<double> times, const std::function<double(double)>& convert) {
@@ -44,9 +45,9 @@ void time_tape(const Communicator& world, int rounds, nlohmann::json& rows) {
     for (int op = 0; op < ops; ++op) chain = chain * factor;
   };
   const auto times = time_in_turn(world, rounds, {forward, [&] { std::exchange(chain, {}).backward(); }});
-  rows.push_back(figure("recording an op, us", each(times[0], [](double us) { return us / ops; })));
+  rows.push_back(figure("recording a product, us", each(times[0], [](double us) { return us / ops; })));
   // The derivative of a product is two products and a sum.
-  rows.push_back(figure("an op of backward, us", each(times[1], [](double us) { return us / ops / 3; })));
+  rows.push_back(figure("its backward, which is three ops, us", each(times[1], [](double us) { return us / ops; })));
 }
 
 // A step that only sums gradients and updates.
@@ -66,9 +67,7 @@ void time_growth(const Communicator& world, int rounds, nlohmann::json& rows, st
                  const std::function<void()>& small, const std::function<void()>& large) {
   // Each runs twice, so that the second finds the caches as a steady step does.
   const auto times = time_in_turn(world, rounds, {small, small, large, large});
-  nlohmann::json row = paired_ratio(times[3], times[1]);
-  row["name"] = name;
-  rows.push_back(row);
+  rows.push_back(named(name, paired_ratio(times[3], times[1])));
 }
 
 void time_limits(const Communicator& world, int rounds, nlohmann::json& rows) {

@@ -71,7 +71,6 @@ nlohmann::json measure_case(const Communicator& world, const std::string& name, 
   const SelectedRows input{Tensor::from(rows), Tensor::empty({std::ssize(rows), table_width}), table_height};
   const bool beside_dense = input.value.size(0) == table_height;
 
-  constexpr int warm_up = 2;
   std::vector<double> sparse_times;
   std::vector<double> dense_times;
   for (int round = -warm_up; round < rounds; ++round) {

@@ -22,10 +22,14 @@ double quantile(std::vector<double> values, double fraction) {
   return values.at(std::lround(fraction * static_cast<double>(values.size() - 1)));
 }
 
+nlohmann::json quartiles(const std::vector<double>& values) {
+  return {{"median", quantile(values, 0.5)}, {"low", quantile(values, 0.25)}, {"high", quantile(values, 0.75)}};
+}
+
 nlohmann::json paired_ratio(const std::vector<double>& theirs, const std::vector<double>& ours) {
   std::vector<double> ratios(ours.size());
   std::transform(theirs.begin(), theirs.end(), ours.begin(), ratios.begin(), std::divides<>());
-  return {{"median", quantile(ratios, 0.5)}, {"low", quantile(ratios, 0.25)}, {"high", quantile(ratios, 0.75)}};
+  return quartiles(ratios);
 }
 
 }  // namespace paddle_dp::bench

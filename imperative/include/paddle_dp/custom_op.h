@@ -30,7 +30,7 @@ class Saved {
  public:
   Saved() = default;
   explicit Saved(const Variable& input);
-  /// For the op's own result; read it with `Backward::use_result`.
+  /// For a constant, or for the op's own result, which `Backward::use_result` puts back on the tape.
   explicit Saved(const Tensor& result) : value_(result), version_(result.version()) {}
 
  private:

@@ -45,7 +45,7 @@ class Collection {
   Generator rng_{1};
 };
 
-// Each covers the header of its name in runtime/kernels.
+// Each covers the header of its name in runtime/kernels; the rows' also cover select.h.
 void add_map_samples(Collection& all);
 void add_update_samples(Collection& all);
 void add_dropout_samples(Collection& all);
