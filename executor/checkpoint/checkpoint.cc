@@ -59,7 +59,7 @@ std::string seal_manifest(const stored::Manifest& manifest) {
     google::protobuf::io::StringOutputStream text(envelope.mutable_manifest());
     google::protobuf::io::CodedOutputStream coded(&text);
     coded.SetSerializationDeterministic(true);
-    manifest.SerializeToCodedStream(&coded);
+    require<FileError>(manifest.SerializeToCodedStream(&coded), "a checkpoint's manifest is too large to store");
   }
   envelope.set_checksum(checksum_of(envelope));
   return envelope.SerializeAsString();
