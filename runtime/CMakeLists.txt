@@ -6,7 +6,7 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 
 paddle_dp_library(base base/*.cc)
 paddle_dp_public_headers(base)
-target_link_libraries(paddle_dp_base PRIVATE glog::glog ${CMAKE_DL_LIBS})
+target_link_libraries(paddle_dp_base PRIVATE glog::glog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 paddle_dp_library(runtime core/*.cc kernels/*.cc cpu/*.cc)
 paddle_dp_vectorised(cpu/*_simd.cc)

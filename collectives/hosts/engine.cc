@@ -5,14 +5,12 @@
 namespace paddle_dp {
 
 std::shared_ptr<Engine> open_gloo(const std::string& bind_address) {
-  const auto create =
-      reinterpret_cast<decltype(&paddle_dp_new_gloo_engine)>(load_module("gloo", "paddle_dp_new_gloo_engine"));
+  const auto create = PADDLE_DP_MODULE_FUNCTION("gloo", paddle_dp_new_gloo_engine);
   return std::shared_ptr<Engine>(create(bind_address.c_str()));
 }
 
 std::shared_ptr<MpiEngine> open_mpi(std::optional<int> communicator, const std::string& interface) {
-  const auto create =
-      reinterpret_cast<decltype(&paddle_dp_new_mpi_engine)>(load_module("mpi", "paddle_dp_new_mpi_engine"));
+  const auto create = PADDLE_DP_MODULE_FUNCTION("mpi", paddle_dp_new_mpi_engine);
   return std::shared_ptr<MpiEngine>(create(communicator ? &*communicator : nullptr, interface.c_str()));
 }
 

@@ -6,8 +6,7 @@ namespace paddle_dp {
 namespace {
 
 std::unique_ptr<CardBackend> load_nccl_backend(const CardSetup& setup) {
-  void* entry = load_module("nccl", "paddle_dp_nccl_backend");
-  return std::unique_ptr<CardBackend>(reinterpret_cast<decltype(&paddle_dp_nccl_backend)>(entry)(setup));
+  return std::unique_ptr<CardBackend>(PADDLE_DP_MODULE_FUNCTION("nccl", paddle_dp_nccl_backend)(setup));
 }
 
 [[maybe_unused]] const bool nccl_registered = (register_card_backend(DeviceKind::gpu, load_nccl_backend), true);

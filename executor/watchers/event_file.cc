@@ -7,11 +7,10 @@
 #include <chrono>
 #include <cstring>
 
-#include <nlohmann/json.hpp>
-
 #include "executor/watchers/events.pb.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "runtime/base/utf8.h"
 
 namespace paddle_dp {
 namespace {
@@ -30,11 +29,6 @@ std::string with_checksum(const std::string& bytes) {
     for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc % 2 * 0x82f63b78U);
   }
   return bytes + little_endian(std::rotr(~crc, 15) + 0xa282ead8U);
-}
-
-// A tag that is not UTF-8 would make a reader drop the event, or the rest of the file.
-std::string valid_utf8(const std::string& text) {
-  return nlohmann::json::parse(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 double seconds_since_1970() {
@@ -69,6 +63,7 @@ void EventFile::add(int64_t step, std::string_view section, const Scores& scores
   event.set_step(step);
   for (const auto& [name, value] : scores) {
     board::Event::Scalar& scalar = *event.mutable_summary()->add_scalars();
+    // A tag that is not UTF-8 would make a reader drop the event, or the rest of the file.
     scalar.set_tag(valid_utf8(fmt::format("{}/{}", section, name)));
     scalar.set_value(static_cast<float>(value));
   }

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
-#include "runtime/base/file_descriptor.h"
+#include "runtime/base/file.h"
 
 namespace paddle_dp::launcher {
 
@@ -12,8 +11,5 @@ void create_log_folder(const std::string& path);
 
 /// Opens a log for appending, after emptying it if `overwrite`. Throws `FileError`.
 FileDescriptor open_log(const std::string& path, bool overwrite);
-
-/// Writes all of `text` to a file, and returns whether it could.
-bool write_all(int descriptor, std::string_view text);
 
 }  // namespace paddle_dp::launcher

@@ -248,8 +248,9 @@ void Job::finish(const nn::Module& model, const DataParallel& parallel, const Sc
   if (progress_) progress_->finish();
   if (curves_) curves_->add(parallel.steps_taken(), "test", scores);
   const std::string report = make_report(world_, model, parallel, history_, scores);
-  say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
-                  history_.median_step_ms()));
+  if (!history_.losses().empty())
+    say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
+                    history_.median_step_ms()));
   if (scores.contains("evaluated"))
     say(fmt::format("test {} on {:.0f} samples", describe(scores), scores.at("evaluated")));
   if (world_.rank() == 0) write_results(model, std::move(saved), report);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "runtime/base/check.h"
+#include "runtime/base/utf8.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -48,7 +49,7 @@ std::string continuation(const Job& job, const TextFlags& flags, const LanguageM
     const bool steers_terminals = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f || byte > 0xff;
     text += steers_terminals ? '?' : static_cast<char>(byte);
   }
-  return text;
+  return valid_utf8(text);
 }
 
 }  // namespace

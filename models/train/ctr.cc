@@ -67,7 +67,9 @@ void train(dp::models::Job& job, const dp::models::ClickFlags& flags) {
   dp::Scores scores = clicks.data_scores;
   if (clicks.test) scores.merge(trainer.evaluate(clicks.test->epoch(0)));
   job.finish(net, trainer.parallel(), scores, {.metadata = clicks.card.metadata()});
-  if (clicks.to_predict) dp::models::write_click_probabilities(trainer, *clicks.to_predict, flags.output);
+  if (!clicks.to_predict) return;
+  dp::models::write_click_probabilities(trainer, *clicks.to_predict, flags.output);
+  job.say("predictions are in " + flags.output);
 }
 
 }  // namespace

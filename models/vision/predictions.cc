@@ -80,6 +80,7 @@ void ImagePredictions::write(const Job& job, const nn::Module& model, const Task
     file->write(lines);
   });
   if (file) file->commit();
+  job.say("predictions are in " + output_);
 }
 
 }  // namespace paddle_dp::models

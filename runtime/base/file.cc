@@ -13,6 +13,15 @@ FileDescriptor open_for_reading(const std::filesystem::path& path) {
   return file;
 }
 
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
 ReplacingFile::ReplacingFile(const std::filesystem::path& path) : path_(path) {
   std::error_code missing;
   const std::filesystem::file_status status = std::filesystem::status(path, missing);
@@ -29,11 +38,7 @@ ReplacingFile::~ReplacingFile() {
 }
 
 void ReplacingFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_with_errno<FileError>("{}: cannot be written", path_.string());
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
+  if (!write_all(file_.get(), bytes)) fail_with_errno<FileError>("{}: cannot be written", path_.string());
 }
 
 void ReplacingFile::commit() {

@@ -12,6 +12,9 @@ namespace paddle_dp {
 /// Opens anything but a folder.
 FileDescriptor open_for_reading(const std::filesystem::path& path);
 
+/// Returns whether all the bytes were written. If not, `errno` says why.
+bool write_all(int descriptor, std::string_view bytes);
+
 /// Writes beside `path`, and takes its place only at `commit`. Dropped before that, it leaves nothing behind.
 class ReplacingFile {
  public:

@@ -8,4 +8,8 @@ namespace paddle_dp {
 /// Throws `Error` with the loader's reason if the module was not built or a library that it needs is missing.
 void* load_module(std::string_view name, const char* symbol);
 
+/// The module's exported `function`, with the type that its declaration gives it.
+#define PADDLE_DP_MODULE_FUNCTION(name, function) \
+  reinterpret_cast<decltype(&(function))>(paddle_dp::load_module(name, #function))
+
 }  // namespace paddle_dp

@@ -15,6 +15,7 @@ namespace paddle_dp {
 namespace {
 
 constinit std::array<std::atomic<DeviceDriver*>, device_kind_count> drivers{};
+constinit std::array<std::atomic<int>, device_kind_count> claims{};  // A card's index plus one, or 0.
 
 void* open_vendor_library(DeviceKind kind) {
   return dlopen(kind == DeviceKind::gpu ? "libcuda.so.1" : "libxpurt.so", RTLD_LAZY);
@@ -23,8 +24,7 @@ void* open_vendor_library(DeviceKind kind) {
 DeviceDriver& load_driver(DeviceKind kind) {
   vendor_library(kind);
   try {
-    void* entry = load_module(kind == DeviceKind::gpu ? "cuda" : "xpu", "paddle_dp_device_driver");
-    return *reinterpret_cast<decltype(&paddle_dp_device_driver)>(entry)();
+    return *PADDLE_DP_MODULE_FUNCTION(kind == DeviceKind::gpu ? "cuda" : "xpu", paddle_dp_device_driver)();
   } catch (const Error& error) {
     fail<DeviceError>("cannot use a {}: {}{}", to_string(kind), error.what(),
                       kind == DeviceKind::gpu ? ". It needs the CUDA Toolkit and cuDNN, to build and to run" : "");
@@ -88,6 +88,17 @@ Device choose_device(std::optional<DeviceKind> wanted) {
   }
   return cpu;
 }
+
+void claim_card(Device card) {
+  std::atomic<int>& claim = claims.at(static_cast<size_t>(card.kind));
+  int earlier = 0;
+  if (claim == card.index + 1 || claim.compare_exchange_strong(earlier, card.index + 1)) return;
+  require<DeviceError>(earlier == card.index + 1,
+                       "{} cannot be used: this process has opened {}, and uses one card only", to_string(card),
+                       to_string(claimed_card(card.kind)));
+}
+
+Device claimed_card(DeviceKind kind) { return {kind, std::max(claims.at(static_cast<size_t>(kind)) - 1, 0)}; }
 
 std::string rank_and_card(Device device) {
   for (const char* name : {"PADDLE_TRAINER_ID", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {

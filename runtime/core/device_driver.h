@@ -50,6 +50,11 @@ DeviceDriver& driver_of(DeviceKind kind);
 /// The library of a card's vendor, as `dlopen` gives it. Throws `DeviceError` if this host has none.
 void* vendor_library(DeviceKind kind);
 
+/// Makes `card` the one of its kind that this process uses. Throws `DeviceError` if another one is.
+void claim_card(Device card);
+/// The card that has been claimed, or else the first.
+Device claimed_card(DeviceKind kind);
+
 /// Such as "rank 3 on gpu:1": how the message of a card's failure starts.
 std::string rank_and_card(Device device);
 

@@ -1,14 +1,10 @@
 #include "runtime/cuda/card.h"
 
-#include <atomic>
-
 #include "runtime/base/check.h"
 #include "runtime/core/device_driver.h"
 
 namespace paddle_dp::cuda {
 namespace {
-
-std::atomic<int> opened_card = -1;
 
 std::string advice_on(cudaError_t error) {
   switch (error) {
@@ -36,16 +32,12 @@ std::string advice_on(cudaError_t error) {
 }  // namespace
 
 void use_card(int index) {
-  if (int opened = -1; opened_card != index && !opened_card.compare_exchange_strong(opened, index)) {
-    require<DeviceError>(opened == index,
-                         "gpu:{} cannot be used: this process has opened gpu:{}, and uses one card only", index,
-                         opened);
-  }
+  claim_card({DeviceKind::gpu, index});
   // The host program may have changed the thread's device, so this is not remembered.
   PADDLE_DP_CUDA(cudaSetDevice, index);
 }
 
-Device own_card() { return {DeviceKind::gpu, std::max(opened_card.load(), 0)}; }
+Device own_card() { return claimed_card(DeviceKind::gpu); }
 
 void fail_in(std::string_view call, std::string_view cause) {
   fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), call, cause);

@@ -2,7 +2,6 @@
 // There are no kernels here: a plug-in registers its own, and the rest run on the host.
 #include <dlfcn.h>
 
-#include <atomic>
 #include <map>
 
 #include "runtime/base/check.h"
@@ -38,10 +37,7 @@ class XpuDriver final : public DeviceDriver {
   }
 
   void open(int index) override {
-    int opened = -1;
-    require<DeviceError>(card_.compare_exchange_strong(opened, index) || opened == index,
-                         "xpu:{} cannot be used: this process has opened xpu:{}, and uses one card only", index,
-                         opened);
+    claim_card({DeviceKind::xpu, index});
     call("xpu_set_device", index);
   }
 
@@ -104,11 +100,13 @@ class XpuDriver final : public DeviceDriver {
   }
 
   void synchronize(void* event) override {
-    open(card_);
+    open(own_card().index);
     call("xpu_event_wait", event);
   }
 
  private:
+  static Device own_card() { return claimed_card(DeviceKind::xpu); }
+
   template <class... Args>
   auto function(const char* name) const {
     void* address = dlsym(library_, name);
@@ -122,8 +120,7 @@ class XpuDriver final : public DeviceDriver {
   bool call_allowing(int allowed, const char* name, Args... args) const {
     const int code = std::abs(function<Args...>(name)(args...));
     if (code == 0 || code == allowed) return code == 0;
-    fail<DeviceError>("{}: {} failed: {}", rank_and_card({DeviceKind::xpu, std::max(card_.load(), 0)}), name,
-                      xpu_error_text(code));
+    fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), name, xpu_error_text(code));
   }
 
   template <class... Args>
@@ -135,11 +132,10 @@ class XpuDriver final : public DeviceDriver {
     void* handle = nullptr;
     call(creator, &handle);
     return {handle, [set_device = function<int>("xpu_set_device"), destroy = function<void*>(destroyer),
-                     card = card_.load()](void* created) { set_device(card), destroy(created); }};
+                     card = own_card().index](void* created) { set_device(card), destroy(created); }};
   }
 
   void* library_ = vendor_library(DeviceKind::xpu);
-  std::atomic<int> card_ = -1;
 };
 
 }  // namespace

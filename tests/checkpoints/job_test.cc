@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "tests/jobs/slurm.h"
+#include "tests/models/sample_files.h"
 
 namespace paddle_dp::test {
 namespace {
@@ -13,11 +14,7 @@ Words word2vec_in(const ScratchDir& folder, const std::string& flags) {
          launcher::split_words("--device cpu --subsampling 0 --batch 64 --width 16 " + flags);
 }
 
-void write_text(const ScratchDir& folder) {
-  std::string text;
-  for (int i = 0; i < 3000; ++i) text += {static_cast<char>('a' + i * i % 23), static_cast<char>('a' + i % 7), ' '};
-  folder.write("text", text);
-}
+void write_text(const ScratchDir& folder) { folder.write("text", two_letter_words(3000)); }
 
 int64_t number_after(const std::string& marker, const std::string& output) {
   return std::stoll(output.substr(output.rfind(marker) + marker.size()));

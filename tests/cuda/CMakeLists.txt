@@ -26,6 +26,6 @@ set_tests_properties(gpu_on_doubles PROPERTIES
   TIMEOUT 600 ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:gpu_doubles>" FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 
 paddle_dp_test(gpu_jobs_on_doubles jobs_test.cc ../jobs/two_hosts.cc)
-target_link_libraries(gpu_jobs_on_doubles_test PRIVATE paddle_dp_launcher nlohmann_json::nlohmann_json)
+target_link_libraries(gpu_jobs_on_doubles_test PRIVATE PaddleDP::runtime paddle_dp_launcher nlohmann_json::nlohmann_json)
 add_dependencies(gpu_jobs_on_doubles_test
   gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm train-resnet)

@@ -4,30 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/launcher/launch.h"
+#include "tests/models/sample_files.h"
 
 // Training on simulated cards, compared with one rank on the CPU.
 namespace paddle_dp::test {
 
-/// A folder of 48 random images in each part, which is far quicker to read and to evaluate than the real data.
-inline std::string write_images(const ScratchDir& folder) {
-  constexpr char count = 48;
-  std::string pixels(size_t{count} * 28 * 28, 0);
-  std::ranges::generate(pixels,
-                        [state = 1U]() mutable { return static_cast<char>((state = state * 1664525U + 1U) >> 24U); });
-  std::string labels;
-  for (char i = 0; i < count; ++i) labels += static_cast<char>(i % 10);
-  for (const std::string part : {"train", "t10k"}) {
-    folder.write(part + "-images-idx3-ubyte",
-                 std::string{0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 28, 0, 0, 0, 28} + pixels);
-    folder.write(part + "-labels-idx1-ubyte", std::string{0, 0, 8, 1, 0, 0, 0, count} + labels);
-  }
-  return folder.path();
-}
-
 inline Words mnist_training(const ScratchDir& folder, const std::string& flags = "--steps 3") {
   return Words{built("bin/train-mnist"),
                "--data",
-               write_images(folder),
+               write_idx_folder(folder),
                "--batch",
                "12",
                "--optimizer",

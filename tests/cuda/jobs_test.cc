@@ -36,9 +36,7 @@ class GpuJob : public testing::Test {
     return launch(3, Words{setting} + shell(R"("$0" "$1"; true)") + Words{built("tests/bin/gpu_rank"), scenario});
   }
   Words text_training(const std::string& program, const std::string& flags) const {
-    std::string text;
-    for (int i = 0; i < 1500; ++i) text += {static_cast<char>('a' + i * i % 23), static_cast<char>('a' + i % 7), ' '};
-    return Words{built("bin/" + program), "--data", folder.write("text", text), "--steps", "3"} +
+    return Words{built("bin/" + program), "--data", folder.write("text", two_letter_words(1500)), "--steps", "3"} +
            launcher::split_words(flags);
   }
 
@@ -63,7 +61,7 @@ INSTANTIATE_TEST_SUITE_P(OnDoubles, GpuRanks, testing::Values(2, 3, 8));
 
 TEST_F(GpuJob, TheOtherModelsTrainAsOnTheCpu) {
   expect_trains(2, mnist_training(folder, "--steps 2 --model cnn --amp fp16 --loss-scale 128"), 5e-3);
-  expect_trains(2, {built("bin/train-resnet"), "--data", write_images(folder), "--steps", "2", "--batch", "4"});
+  expect_trains(2, {built("bin/train-resnet"), "--data", write_idx_folder(folder), "--steps", "2", "--batch", "4"});
   expect_trains(
       2, text_training("train-gpt",
                        "--batch 3 --context 8 --depth 1 --width 16 --dropout 0.1 --held-out-windows 2 --sample 2"));

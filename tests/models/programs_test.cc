@@ -8,7 +8,9 @@
 namespace paddle_dp::test {
 namespace {
 
+using testing::AllOf;
 using testing::HasSubstr;
+using testing::Not;
 using Command = std::vector<std::string>;
 
 class Programs : public testing::Test {
@@ -62,7 +64,7 @@ TEST_F(Programs, SavedWeightsPredictTheSameClassesOnAnyRanks) {
   const auto classes_on = [&](int ranks) {
     const Outcome outcome =
         launch_training(ranks, {"train-mnist", "--init", "w", "--predict", images, "--output", "out"}, dir);
-    EXPECT_THAT(outcome.output, testing::Not(HasSubstr("step")));
+    EXPECT_THAT(outcome.output, AllOf(HasSubstr("predictions are in out"), Not(HasSubstr("step"))));
     return std::regex_replace(read_file(dir / "out"), std::regex(",[0-9.e-]+,"), ",");
   };
   const std::string alone = classes_on(1);
@@ -81,6 +83,13 @@ TEST_F(Programs, ALanguageModelContinuesItsPrompt) {
   const Outcome outcome = run({built("bin/train-lstm"), "--data", text, "--width", "32", "--context", "8", "--steps",
                                "100", "--lr", "0.02", "--prompt", "tin zi", "--sample", "3", "--temperature", "0"});
   EXPECT_THAT(outcome.output, HasSubstr("tin zinc "));
+}
+
+TEST_F(Programs, ASampleIsValidTextWhateverBytesAreDrawn) {
+  const Outcome outcome = run({built("bin/train-lstm"), "--data", text, "--width", "8", "--context", "4", "--steps",
+                               "0", "--prompt", "é", "--sample", "50"});
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("é"), HasSubstr("\uFFFD")));
+  EXPECT_NO_THROW(nlohmann::json(outcome.output).dump());
 }
 
 TEST_F(Programs, BadFlagsAndFilesAreNamed) {

@@ -23,8 +23,8 @@ inline std::string idx_header(const std::vector<uint32_t>& sizes) {
   return bytes;
 }
 
-/// Writes the four files of 50 training and 23 test images of noise.
-inline void write_idx_folder(const ScratchDir& dir) {
+/// Writes the four files of 50 training and 23 test images of noise. Returns the folder.
+inline std::string write_idx_folder(const ScratchDir& dir) {
   Generator rng{1};
   const auto noise = [&](uint32_t count, int64_t limit) {
     std::string bytes(count, 0);
@@ -35,6 +35,13 @@ inline void write_idx_folder(const ScratchDir& dir) {
     dir.write(part + "-images-idx3-ubyte", idx_header({count, 28, 28}) + noise(count * 28 * 28, 256));
     dir.write(part + "-labels-idx1-ubyte", idx_header({count}) + noise(count, 10));
   }
+  return dir.path();
+}
+
+inline std::string two_letter_words(int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += {static_cast<char>('a' + i * i % 23), static_cast<char>('a' + i % 7), ' '};
+  return text;
 }
 
 /// Sentences about animals, and others about metals.

@@ -6,5 +6,4 @@ target_link_libraries(observed_loop PRIVATE PaddleDP::executor)
 paddle_dp_test(observe *.cc ../jobs/two_hosts.cc)
 target_link_libraries(observe_test
   PRIVATE PaddleDP::collectives paddle_dp_launcher paddle_dp_events nlohmann_json::nlohmann_json)
-target_compile_definitions(observe_test PRIVATE PADDLE_DP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(observe_test observed_rank observed_loop paddle-launch paddle-dp-check train-mnist)

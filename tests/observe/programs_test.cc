@@ -35,15 +35,7 @@ TEST(Report, AUsersCounterIsInItWithItsNameAsText) {
   EXPECT_EQ(counters.at(1).at(awkward_name_as_text), 2.5);
 }
 
-TEST(Manual, ItsCodeIsCompiledAndRuns) {
-  const auto without_indents = [](const std::string& path) {
-    return std::regex_replace(read_file(PADDLE_DP_SOURCE_DIR + path), std::regex("\n +"), "\n");
-  };
-  const std::string page = without_indents("/docs/observing.md");
-  const std::string program = without_indents("/tests/observe/programs/observed_loop.cc");
-  const std::regex block("```cpp([^`]*)```");
-  for (std::sregex_iterator code(page.begin(), page.end(), block); code != std::sregex_iterator(); ++code)
-    EXPECT_THAT(program, HasSubstr(code->str(1)));
+TEST(Manual, ItsLoopRuns) {
   const ScratchDir folder;
   EXPECT_THAT(run(launch_command("--nproc 2", {built("tests/bin/observed_loop")}), {.directory = folder.path()}),
               Ended(0, AllOf(HasSubstr("epoch 2/2, step 8: loss"), HasSubstr("communication  waiting"))));

@@ -33,8 +33,7 @@ void print_from_all(const Communicator& world, const std::string& text) {
 
 std::string describe_backend(const Communicator& world) {
   if (world.backend() != "nccl") return world.backend();
-  const int version =
-      reinterpret_cast<decltype(&paddle_dp_nccl_version)>(load_module("nccl", "paddle_dp_nccl_version"))();
+  const int version = PADDLE_DP_MODULE_FUNCTION("nccl", paddle_dp_nccl_version)();
   return fmt::format("nccl {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 

@@ -92,7 +92,7 @@ class Tensor {
   /// The only element.
   double item() const;
 
-  /// A view if the tensor is contiguous, and a copy otherwise. One size may be -1, for "the rest".
+  /// A view if the tensor is contiguous or keeps its shape, and a copy otherwise. One size may be -1, for "the rest".
   Tensor reshape(const Shape& shape) const;
   /// A view of `length` entries of `axis`.
   Tensor slice(int axis, int64_t start, int64_t length) const;
