@@ -24,7 +24,11 @@ ALLOWED = {
     "tools": [*LIBRARY, "models"],
 }
 TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
-PUBLIC = {f"paddle_dp/{path.name}": path.relative_to(ROOT) for path in ROOT.glob("*/include/paddle_dp/*.h")}
+PUBLIC = {
+    f"paddle_dp/{path.name}": path.relative_to(ROOT)
+    for layer in LIBRARY
+    for path in ROOT.glob(f"{layer}/include/paddle_dp/*.h")
+}
 
 
 def may_include(source: Path, header: str) -> bool:
