@@ -47,8 +47,19 @@ void ShmBackend::all_reduce_mapped(int64_t bytes, Reduction reduction) {
   channel_.step();
 }
 
+// The root copies a share to each peer, while the peers fetch the rest.
+void ShmBackend::broadcast_mapped(int64_t bytes, int root) {
+  const Copy copy = copy_for(bytes);
+  const int64_t pushed = share_of({0, bytes}, 0, size_).bytes;
+  if (rank_ != root) copy(buffers_[rank_] + pushed, buffers_[root] + pushed, bytes - pushed);
+  for (int peer = 0; peer < size_ && rank_ == root; ++peer) {
+    if (peer != root) copy(buffers_[peer], buffers_[root], pushed);
+  }
+  channel_.step();
+}
+
 void ShmBackend::all_gather_mapped(std::byte* whole, Slices slices) {
-  const Copy copy = copy_for_gathering(slices);
+  const Copy copy = copy_for(total_bytes(slices) - slices[rank_].bytes);
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + distance) % size_;
     copy(whole + slices[peer].offset, buffers_[peer] + slices[peer].offset, slices[peer].bytes);

@@ -14,16 +14,18 @@ ShmBackend::ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowd
       sources_(size_),
       slices_(size_) {}
 
-ShmBackend::Copy ShmBackend::copy_for_gathering(Slices slices) const {
-  if (total_bytes(slices) - slices[rank_].bytes >= tuning_.uncached_bytes) return copy_uncached;
+ShmBackend::Copy ShmBackend::copy_for(int64_t received) const {
+  if (received >= tuning_.uncached_bytes) return copy_uncached;
   return
       [](std::byte* destination, const std::byte* source, int64_t bytes) { std::copy_n(source, bytes, destination); };
 }
 
 void ShmBackend::broadcast(std::byte* data, int64_t bytes, int root) {
+  if (size_ == 1) return;
+  if (bytes > tuning_.one_step_bytes && find_buffers(data)) return broadcast_mapped(bytes, root);
   std::fill(slices_.begin(), slices_.end(), Slice{});
   slices_[root].bytes = bytes;
-  all_gather(data, data, slices_);
+  all_gather_staged(data, slices_);
 }
 
 void ShmBackend::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {

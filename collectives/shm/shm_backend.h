@@ -27,12 +27,13 @@ class ShmBackend final : public Backend {
 
  private:
   using Copy = void (*)(std::byte* destination, const std::byte* source, int64_t bytes);
-  Copy copy_for_gathering(Slices slices) const;
+  Copy copy_for(int64_t received) const;
 
   /// Takes a step. If every rank's buffer is mapped here, fills `buffers_` with them and returns true.
   bool find_buffers(const std::byte* own);
   void reduce_mapped(Slice slice, std::byte* output, Reduction reduction);
   void all_reduce_mapped(int64_t bytes, Reduction reduction);
+  void broadcast_mapped(int64_t bytes, int root);
   void all_gather_mapped(std::byte* whole, Slices slices);
 
   /// Reduces a slice of `buffers_`, and overwrites it in all of them with the result.

@@ -67,8 +67,9 @@ void ShmBackend::reduce_scatter_staged(const std::byte* whole, Slices slices, st
 
 void ShmBackend::all_gather_staged(std::byte* whole, Slices slices) {
   const int64_t most = longest(slices);
-  const int64_t each = std::min(most, tuning_.to_all_bytes);
-  const Copy copy = copy_for_gathering(slices);
+  // Rewriting lines that are still in a reader's own cache is slow, and shorter steps would come round to them sooner.
+  const int64_t each = std::min(most, Channel::capacity);
+  const Copy copy = copy_for(total_bytes(slices) - slices[rank_].bytes);
   int64_t start = 0;
   do {
     stage(channel_.to_all(each), whole, slices[rank_].window(start, each));

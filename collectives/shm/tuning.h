@@ -10,13 +10,12 @@
 
 namespace paddle_dp {
 
-/// Every size at which shared memory changes its algorithm. The ranks of a host must agree on the first three,
+/// Every size at which shared memory changes its algorithm. The ranks of a host must agree on the first two,
 /// so only the others follow this core's caches.
 struct ShmTuning {
   /// Up to here a call is one step through the channel, wherever its buffers lie.
   int64_t one_step_bytes;
-  /// What one step carries to all peers, and to each. It stays in the cache until they have read it.
-  int64_t to_all_bytes;
+  /// What one step carries to each peer. It stays in the cache until they have read it.
   int64_t to_each_bytes;
   /// A reduction hands its results on in blocks of this size, while their sources are still in the first cache.
   int64_t block_bytes;
@@ -30,9 +29,8 @@ struct ShmTuning {
     const int64_t uncached = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2 / std::max(ranks, 2), 1024 * kib);
     const int64_t lane = Channel::lane_capacity(ranks);
     // Where ranks share cores a step costs a round of context switches, so there are few and large ones.
-    if (crowding.oversubscribed()) return {128 * kib / ranks, Channel::capacity, lane, block, uncached};
-    return {std::max(8 * kib / ranks, kib), 256 * kib, std::min(std::max<int64_t>(512 / ranks, 32) * kib, lane), block,
-            uncached};
+    if (crowding.oversubscribed()) return {128 * kib / ranks, lane, block, uncached};
+    return {std::max(8 * kib / ranks, kib), std::min(std::max<int64_t>(512 / ranks, 32) * kib, lane), block, uncached};
   }
 };
 
