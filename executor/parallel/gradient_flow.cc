@@ -167,13 +167,12 @@ std::vector<Tensor> GradientFlow::own_terms_of_norms() const {
     if (!values) continue;
     const Tensor flat = values.reshape({values.numel()});
     const std::optional<Share>& share = share_of(i);
+    const bool is_ranks_own = dgc_ && dgc_->takes(parameters[i], step_);
     if (share && !sums_are_whole_) {
       terms[i] = share->row_step == 0 ? share->of(flat) : flat;
-    } else if (dgc_ && dgc_->takes(parameters[i], step_)) {
-      terms[i] = flat;
-    } else if (bucket_options_.sum != BucketOptions::Sum::in_fixed_order) {
+    } else if (!is_ranks_own && bucket_options_.sum != BucketOptions::Sum::in_fixed_order) {
       terms[i] = own_part(world_, flat);
-    } else if (static_cast<int>(i % world_.size()) == world_.rank()) {
+    } else if (is_ranks_own || static_cast<int>(i % world_.size()) == world_.rank()) {
       terms[i] = flat;
     }
   }

@@ -214,6 +214,7 @@ void convolve(const Tiles& input, const Planes& filters, int64_t in, const float
   const int64_t out = filters.width;
   const int64_t most = tiles_at_once(in, out);
   std::vector<std::array<Planes, 2>> rooms;
+  rooms.reserve(cpu_threads());
   for (int i = 0; i < cpu_threads(); ++i) rooms.push_back({Planes(most, in), Planes(most, out)});
   share_out(input, std::ssize(rooms), [&](int64_t worker, int64_t first, int64_t last) HWY_ATTR {
     const auto& [inputs, products] = rooms[worker];
@@ -247,6 +248,7 @@ void weight_gradient(const ConvolutionWeightGradient& op) {
   const int64_t out = op.output_gradient.size(1);
   const int64_t most = tiles_at_once(in, out);
   std::vector<std::array<Planes, 3>> rooms;
+  rooms.reserve(cpu_threads());
   for (int i = 0; i < cpu_threads(); ++i) rooms.push_back({Planes(most, in), Planes(most, out), Planes(in, out)});
   share_out(input, std::ssize(rooms), [&](int64_t worker, int64_t first, int64_t last) HWY_ATTR {
     const auto& [inputs, gradients, sums] = rooms[worker];
