@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "runtime/kernels/rows.h"
@@ -9,10 +10,10 @@ namespace paddle_dp {
 /// The row numbers, after making sure that each lies in [0, height).
 inline std::span<const int64_t> checked_rows(const Tensor& rows, int64_t height) {
   const auto numbers = rows.values<const int64_t>();
-  for (const int64_t row : numbers) {
-    if (row < 0 || row >= height) fail_outside_table(row, height);
-  }
-  return numbers;
+  uint64_t signs = 0;  // A loop without a branch vectorises.
+  for (const uint64_t row : numbers) signs |= row | (height - 1 - row);
+  if (static_cast<int64_t>(signs) >= 0) return numbers;
+  fail_outside_table(*std::ranges::find_if(numbers, [&](int64_t row) { return row < 0 || row >= height; }), height);
 }
 
 /// Rows lie far apart in a table, so the processor cannot guess the next one: loops ask this many rows ahead.

@@ -123,10 +123,16 @@ SumGroups sum_groups_for(const Tensor& table) {
   return table.dtype() == float64 ? sum_groups<double> : sum_groups<float>;
 }
 
+bool ascends(std::span<const int64_t> offsets) {
+  int64_t descents = 0;
+  for (size_t i = 1; i < offsets.size(); ++i) descents += offsets[i] < offsets[i - 1] ? 1 : 0;
+  return descents == 0;
+}
+
 void sum_rows(const SumRows& op, const Stream& /*stream*/) {
   const int64_t length = std::ssize(checked_rows(op.rows, op.table.size(0)));
   const auto offsets = op.offsets.values<const int64_t>();
-  require(offsets.front() == 0 && offsets.back() == length && std::is_sorted(offsets.begin(), offsets.end()),
+  require(offsets.front() == 0 && offsets.back() == length && ascends(offsets),
           "offsets must ascend from 0 to the number of ids, {}; these run from {} to {}", length, offsets.front(),
           offsets.back());
   const SumGroups sum = sum_groups_for(op.table);
