@@ -68,6 +68,7 @@ void time_growth(const Communicator& world, int rounds, nlohmann::json& rows, st
   // Each runs twice, so that the second finds the caches as a steady step does.
   const auto times = time_in_turn(world, rounds, {small, small, large, large});
   rows.push_back(named(name, paired_ratio(times[3], times[1])));
+  rows.push_back(figure("the larger of those, ms", each(times[3], [](double us) { return us / 1e3; })));
 }
 
 void time_limits(const Communicator& world, int rounds, nlohmann::json& rows) {
