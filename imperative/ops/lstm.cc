@@ -58,7 +58,8 @@ Variable lstm_over_time(const Variable& input_terms, const Variable& weight, con
   const std::vector inputs{input_terms, weight, hidden, cell};
   if (input_terms.value().numel() == 0) return plain_lstm(inputs);
 
-  const Tensor gates = input_terms.value().clone();
+  const Tensor terms = input_terms.value().contiguous();
+  const Tensor gates = Tensor::empty_like(terms);
   const Tensor states =
       Tensor::empty({2, gates.size(0) + 1, hidden.size(0), hidden.size(1)}, gates.dtype(), gates.device());
   const Tensor hiddens = at_time(states, 0);
@@ -66,11 +67,10 @@ Variable lstm_over_time(const Variable& input_terms, const Variable& weight, con
   at_time(hiddens, 0).copy_from(hidden.value());
   at_time(cells, 0).copy_from(cell.value());
   const Tensor columns = weight.value().transpose(0, 1);
-  const Tensor terms = Tensor::empty_like(at_time(gates, 0));
   Tensor packed;
   for (int64_t time = 0; time < gates.size(0); ++time) {
-    multiply_into(terms, at_time(hiddens, time), columns, {}, false, &packed);
-    launch(LstmCell{terms, at_time(cells, time), at_time(gates, time), at_time(cells, time + 1),
+    multiply_into(at_time(gates, time), at_time(hiddens, time), columns, {}, false, &packed);
+    launch(LstmCell{at_time(terms, time), at_time(cells, time), at_time(gates, time), at_time(cells, time + 1),
                     at_time(hiddens, time + 1)});
   }
   const std::array saved{Saved(input_terms), Saved(weight), Saved(hidden), Saved(cell), Saved(states)};

@@ -14,13 +14,16 @@ template <class T>
 void lstm_cell(const LstmCell& op) {
   const int64_t width = op.cell.size(1);
   for (int64_t at = 0; at < op.cell.numel(); at += width) {
-    const T* terms = op.recurrent_terms.data<T>() + 4 * at;
+    const T* terms = op.input_terms.data<T>() + 4 * at;
     const T* previous = op.previous_cell.data<T>() + at;
     T* gates = op.gates.data<T>() + 4 * at;
     T* cell = op.cell.data<T>() + at;
     T* hidden = op.hidden.data<T>() + at;
+    // In one loop, the chain of dependent operations would be too long for its turns to overlap.
 #pragma omp simd
-    for (int64_t j = 0; j < width; ++j) lstm_unit(terms + j, gates + j, width, previous[j], cell[j], hidden[j]);
+    for (int64_t j = 0; j < width; ++j) activate_lstm_gates(terms + j, gates + j, width);
+#pragma omp simd
+    for (int64_t j = 0; j < width; ++j) advance_lstm_unit(gates + j, width, previous[j], cell[j], hidden[j]);
   }
 }
 

@@ -1,7 +1,11 @@
+#include <array>
+#include <cstring>
+
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/gemm.h"
 #include "runtime/cpu/onednn_matmul.h"
 #include "runtime/cpu/parallel.h"
+#include "runtime/cpu/row_access.h"
 #include "runtime/cpu/simd_registration.h"
 #include "runtime/cpu/sum_loop.h"
 #include "runtime/kernels/functions.h"
@@ -67,24 +71,65 @@ void matmul(const Matmul& op) {
   parallel_for(op.output.size(0), work, multiply);
 }
 
-constexpr int64_t panel_width = 64;
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr int64_t lanes = HWY_LANES(float);
+constexpr int64_t panel_width = 2 * lanes;
+constexpr int rows_in_registers = lanes == 16 ? 8 : 4;
+
+// Multiplies `count` rows by a panel, `rows` of them at a time while there are as many.
+template <int rows>
+void multiply_rows_by_panel(MatrixRef<float> left, int64_t count, const float* panel, int64_t depth, float* output,
+                            int64_t leading) {
+  const hn::FixedTag<float, lanes> tag;
+  for (; count >= rows; count -= rows, left.first += rows * left.row_step(), output += rows * leading) {
+    std::array<hn::Vec<decltype(tag)>, 2 * size_t{rows}> sums;
+    sums.fill(hn::Zero(tag));
+    for (int64_t p = 0; p < depth; ++p) {
+      prefetch_row(panel + (p + 32) * panel_width, panel_width * sizeof(float));
+      const std::array halves{hn::LoadU(tag, panel + p * panel_width), hn::LoadU(tag, panel + p * panel_width + lanes)};
+#pragma GCC unroll 16
+      for (int i = 0; i < 2 * rows; ++i) {
+        const float factor = left.first[i / 2 * left.row_step() + p * left.column_step()];
+        sums[i] = hn::MulAdd(hn::Set(tag, factor), halves[i % 2], sums[i]);
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * rows; ++i) hn::StoreU(sums[i], tag, output + i / 2 * leading + i % 2 * lanes);
+  }
+  if constexpr (rows > 1) multiply_rows_by_panel<rows / 2>(left, count, panel, depth, output, leading);
+}
+
+Tensor panels_of(const Tensor& matrix) {
+  const int64_t depth = matrix.size(1);
+  const int64_t count = matrix.size(2) / panel_width;
+  Tensor panels = Tensor::empty({count, depth, panel_width});
+  const MatrixLayout layout(matrix);
+  for (int64_t i = 0; layout.transposed && i < count; ++i)
+    panels.slice(0, i, 1).copy_from(matrix.slice(2, i * panel_width, panel_width));
+  // A panel's rows are too short to be read alone.
+  const auto* source = matrix.data<float>();
+  auto* target = panels.data<float>();
+  for (int64_t p = 0; !layout.transposed && p < depth; ++p) {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(target + (i * depth + p) * panel_width, source + p * layout.leading + i * panel_width,
+                  panel_width * sizeof(float));
+  }
+  return panels;
+}
 
 // Keeps the right matrix as contiguous panels of columns. With few rows on the left, the product runs at the speed at
-// which that matrix is read, and the processor prefetches it only in this order.
+// which that matrix is read, and the processor prefetches it only in this order. A BLAS's set-up would cost a tenth.
 void multiply_by_panels(const Matmul& op) {
-  const GemmSize size{op.output.size(1), panel_width, op.left.size(2)};
+  const GemmSize size{op.output.size(1), op.output.size(2), op.left.size(2)};
   Tensor& panels = *op.packed_right;
-  if (!panels) {
-    panels = Tensor::empty({op.right.size(2) / panel_width, size.k, panel_width});
-    for (int64_t i = 0; i < panels.size(0); ++i)
-      panels.slice(0, i, 1).copy_from(op.right.slice(2, i * panel_width, panel_width));
-  }
+  if (!panels) panels = panels_of(op.right);
   const MatrixLayout left(op.left);
   parallel_for(panels.size(0), size.m * size.k * panel_width / 16, [&](int64_t first, int64_t last) HWY_ATTR {
     for (int64_t i = first; i < last; ++i) {
-      gemm(size, {op.left.data<float>(), left.leading, left.transposed},
-           {panels.data<float>() + i * size.k * panel_width, panel_width}, op.output.data<float>() + i * panel_width,
-           op.output.size(2));
+      multiply_rows_by_panel<rows_in_registers>({op.left.data<float>(), left.leading, left.transposed}, size.m,
+                                                panels.data<float>() + i * size.k * panel_width, size.k,
+                                                op.output.data<float>() + i * panel_width, size.n);
     }
   });
 }

@@ -8,12 +8,13 @@
 // [batch, 4 * width], in the order input, forget, candidate, output; the others are [batch, width].
 namespace paddle_dp {
 
-/// On entry `gates` holds the input's terms, and on return the activated gates, which the gradient needs.
+/// On entry `gates` holds the previous hidden state's terms, and on return the activated gates, which the gradient
+/// needs.
 struct LstmCell {
   static constexpr std::string_view name = "lstm_cell";
-  Tensor recurrent_terms, previous_cell, gates, cell, hidden;
+  Tensor input_terms, previous_cell, gates, cell, hidden;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
-    reads(self.recurrent_terms), reads(self.previous_cell), writes(self.gates), writes(self.cell), writes(self.hidden);
+    reads(self.input_terms), reads(self.previous_cell), writes(self.gates), writes(self.cell), writes(self.hidden);
   }
 };
 
@@ -27,15 +28,21 @@ struct LstmCellGradient {
   }
 };
 
-/// The arithmetic of one unit. `gates` and `terms` point at its input gate; its other gates lie `width` apart.
+// The arithmetic of one unit. `gates` and `terms` point at its input gate; its other gates lie `width` apart.
+
 template <class T>
-PADDLE_DP_PORTABLE void lstm_unit(const T* terms, T* gates, int64_t width, T previous_cell, T& cell, T& hidden) {
-  const T input = gates[0] = math::sigmoid(gates[0] + terms[0]);
-  const T forget = gates[width] = math::sigmoid(gates[width] + terms[width]);
-  const T candidate = gates[2 * width] = math::tanh(gates[2 * width] + terms[2 * width]);
-  const T output = gates[3 * width] = math::sigmoid(gates[3 * width] + terms[3 * width]);
-  const T state = cell = forget * previous_cell + input * candidate;
-  hidden = output * math::tanh(state);
+PADDLE_DP_PORTABLE void activate_lstm_gates(const T* terms, T* gates, int64_t width) {
+  const T input = math::sigmoid(gates[0] + terms[0]);
+  const T forget = math::sigmoid(gates[width] + terms[width]);
+  const T candidate = math::tanh(gates[2 * width] + terms[2 * width]);
+  const T output = math::sigmoid(gates[3 * width] + terms[3 * width]);
+  gates[0] = input, gates[width] = forget, gates[2 * width] = candidate, gates[3 * width] = output;
+}
+
+template <class T>
+PADDLE_DP_PORTABLE void advance_lstm_unit(const T* gates, int64_t width, T previous_cell, T& cell, T& hidden) {
+  const T state = cell = gates[width] * previous_cell + gates[0] * gates[2 * width];
+  hidden = gates[3 * width] * math::tanh(state);
 }
 
 template <class T>

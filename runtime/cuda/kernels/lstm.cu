@@ -16,15 +16,15 @@ struct LstmUnits {
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     const int64_t gate = input_gate_of(i, width);
-    lstm_unit(terms + gate, gates + gate, width, previous_cell[i], cell[i], hidden[i]);
+    activate_lstm_gates(terms + gate, gates + gate, width);
+    advance_lstm_unit(gates + gate, width, previous_cell[i], cell[i], hidden[i]);
   }
 };
 
 template <class T>
 void lstm_cell(const LstmCell& op, const Stream& stream) {
-  const LstmUnits<T> units{op.recurrent_terms.data<T>(), op.previous_cell.data<T>(),
-                           op.gates.data<T>(),           op.cell.data<T>(),
-                           op.hidden.data<T>(),          op.cell.size(1)};
+  const LstmUnits<T> units{op.input_terms.data<T>(), op.previous_cell.data<T>(), op.gates.data<T>(),
+                           op.cell.data<T>(),        op.hidden.data<T>(),        op.cell.size(1)};
   for_each(op.cell.numel(), units, stream);
 }
 
