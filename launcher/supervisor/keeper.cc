@@ -1,3 +1,5 @@
+// The launcher has threads, and one of them may hold an allocator's lock at the fork. So the keeper and its children
+// allocate nothing: all that they need is made before.
 #include "launcher/supervisor/keeper.h"
 
 #include <fcntl.h>
@@ -10,83 +12,97 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <numeric>
+#include <span>
 
 #include "launcher/supervisor/process_table.h"
 #include "runtime/base/check.h"
+#include "runtime/base/file.h"
 
 namespace paddle_dp::launcher {
 namespace {
 
 constexpr int cannot_execute = 126;
 
-std::vector<pid_t> own_children() {
-  std::vector<pid_t> children;
-  siginfo_t any{};
-  if (waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) != 0) return children;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const pid_t pid = std::atoi(entry.path().filename().c_str());
-    if (pid != 0 && process_entry(pid).parent == getpid()) children.push_back(pid);
+// A child in the form that the system's calls take.
+struct Start {
+  explicit Start(const Child& planned)
+      : child(&planned),
+        variables(assignments(planned.environment)),
+        arguments(c_strings(planned.command)),
+        environment(c_strings(variables)),
+        mask(planned.cpus.empty() ? 0 : planned.cpus.back() / CPU_SETSIZE + 1) {
+    for (const int cpu : planned.cpus) CPU_SET_S(cpu, mask_bytes(), mask.data());
   }
-  return children;
-}
+  size_t mask_bytes() const { return mask.size() * sizeof(cpu_set_t); }
+
+  const Child* child;
+  std::vector<std::string> variables;
+  std::vector<char*> arguments, environment;
+  std::vector<cpu_set_t> mask;
+  pid_t pid = 0;  ///< While it runs.
+};
 
 // Orphans pass to a subreaper, so killing children until there are none reaches every descendant.
 void kill_descendants(const std::vector<pid_t>& spared) {
-  for (;;) {
-    std::vector<pid_t> children = own_children();
-    std::erase_if(children, [&](pid_t pid) { return std::ranges::count(spared, pid) > 0 || kill(pid, SIGKILL) != 0; });
-    if (children.empty()) return;
-    for (const pid_t pid : children) waitpid(pid, nullptr, 0);
+  const auto kills = [&](pid_t pid) { return std::ranges::count(spared, pid) == 0 && kill(pid, SIGKILL) == 0; };
+  for (bool found = true; std::exchange(found, false);) {
+    for_each_child(kills);  // All are struck before any is waited for.
+    for_each_child([&](pid_t pid) {
+      if (!kills(pid)) return;
+      found = true;
+      waitpid(pid, nullptr, 0);
+    });
   }
 }
 
-[[noreturn]] void become(const Child& child, pid_t keeper) {
+void report_errno(int descriptor, std::string_view failure, std::string_view path) {
+  std::array<char, PIPE_BUF> line;
+  const char* end = fmt::format_to_n(line.data(), line.size(), "{} {}: {}\n", failure, path, std::strerror(errno)).out;
+  write_all(descriptor, {line.data(), end});
+}
+
+[[noreturn]] void become(const Start& start, pid_t keeper) {
+  const Child& child = *start.child;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != keeper) _exit(cannot_execute);
   if (!child.reads_input) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (child.output) dup2(child.output.get(), STDOUT_FILENO);
   if (child.errors) dup2(child.errors.get(), STDERR_FILENO);
-  if (!child.cpus.empty()) {
-    std::vector<cpu_set_t> mask(child.cpus.back() / CPU_SETSIZE + 1);
-    const size_t bytes = mask.size() * sizeof(cpu_set_t);
-    for (const int cpu : child.cpus) CPU_SET_S(cpu, bytes, mask.data());
-    sched_setaffinity(0, bytes, mask.data());
-  }
+  if (!start.mask.empty()) sched_setaffinity(0, start.mask_bytes(), start.mask.data());
   for (const int signal : {SIGPIPE, SIGINT, SIGQUIT}) std::signal(signal, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  execvpe(child.path.c_str(), c_strings(child.command).data(), c_strings(assignments(child.environment)).data());
-  dprintf(STDERR_FILENO, "cannot execute %s: %s\n", child.path.c_str(), std::strerror(errno));
+  execvpe(child.path.c_str(), start.arguments.data(), start.environment.data());
+  report_errno(STDERR_FILENO, "cannot execute", child.path);
   _exit(cannot_execute);
 }
 
-// Starts the children, and returns their ids; 0 for one that could not be started, whose end is reported.
-std::vector<pid_t> start_children(const std::vector<Child>& children, int launcher) {
+// The end of a child that cannot be started is reported at once.
+void start_children(std::span<Start> starts, int launcher) {
   const pid_t keeper = getpid();
-  std::vector<pid_t> pids;
-  for (const Child& child : children) {
+  for (Start& start : starts) {
     const pid_t pid = fork();
-    if (pid == 0) become(child, keeper);
+    if (pid == 0) become(start, keeper);
     if (pid > 0) {
       setpgid(pid, pid);
-    } else {
-      dprintf(child.errors ? child.errors.get() : STDERR_FILENO, "cannot start a process: %s\n", std::strerror(errno));
-      const ChildEnd end{.index = static_cast<int>(pids.size()), .wait_status = W_EXITCODE(cannot_execute, 0)};
-      send(launcher, &end, sizeof end, MSG_NOSIGNAL);
+      start.pid = pid;
+      continue;
     }
-    pids.push_back(std::max(pid, 0));
+    const Child& child = *start.child;
+    report_errno(child.errors ? child.errors.get() : STDERR_FILENO, "cannot start a process for", child.path);
+    const ChildEnd end{.index = static_cast<int>(&start - starts.data()), .wait_status = W_EXITCODE(cannot_execute, 0)};
+    send(launcher, &end, sizeof end, MSG_NOSIGNAL);
   }
-  return pids;
 }
 
-// The keeper process. It is forked from a launcher that has threads, so it uses nothing of theirs.
-[[noreturn]] void keep(const std::vector<Child>& children, int socket) noexcept {
+// The keeper process.
+[[noreturn]] void keep(std::span<Start> starts, int socket) noexcept {
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_NAME, "paddle-keeper");
@@ -94,27 +110,27 @@ std::vector<pid_t> start_children(const std::vector<Child>& children, int launch
   sigemptyset(&child_signal);
   sigaddset(&child_signal, SIGCHLD);
   sigprocmask(SIG_BLOCK, &child_signal, nullptr);
-  std::vector<pid_t> pids = start_children(children, socket);
+  start_children(starts, socket);
 
   // Holding the launcher's sockets would hide its death, from the other hosts and from this loop.
   const int launcher = dup2(socket, 0);
   closefrom(1);
   std::array<pollfd, 2> events{{{launcher, POLLIN}, {signalfd(-1, &child_signal, SFD_NONBLOCK), POLLIN}}};
-  while (std::ranges::count(pids, 0) < std::ssize(pids)) {
+  while (std::ranges::any_of(starts, &Start::pid)) {
     poll(events.data(), events.size(), -1);
     if (events[0].revents != 0) {
       int signal = 0;
       if (recv(launcher, &signal, sizeof signal, 0) <= 0) break;
-      for (const pid_t pid : pids) {
-        if (pid != 0 && kill(-pid, signal) != 0) kill(pid, signal);
+      for (const Start& start : starts) {
+        if (start.pid != 0 && kill(-start.pid, signal) != 0) kill(start.pid, signal);
       }
     }
     for (signalfd_siginfo info{}; read(events[1].fd, &info, sizeof info) > 0;) continue;
     for (ChildEnd end; (end.pid = waitpid(-1, &end.wait_status, WNOHANG)) > 0;) {
-      const auto child = std::ranges::find(pids, end.pid);
-      if (child == pids.end()) continue;
-      end.index = static_cast<int>(child - pids.begin());
-      *child = 0;
+      const auto child = std::ranges::find(starts, end.pid, &Start::pid);
+      if (child == starts.end()) continue;
+      end.index = static_cast<int>(child - starts.begin());
+      child->pid = 0;
       send(launcher, &end, sizeof end, MSG_NOSIGNAL);
     }
   }
@@ -124,7 +140,9 @@ std::vector<pid_t> start_children(const std::vector<Child>& children, int launch
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()), inherited_(own_children()) {
+Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()) {
+  for_each_child([&](pid_t pid) { inherited_.push_back(pid); });
+  std::vector<Start> starts(children.begin(), children.end());
   std::iota(running_.begin(), running_.end(), 0);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) fail_with_errno("cannot make a socket");
@@ -133,7 +151,9 @@ Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()), 
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   pid_ = fork();
   if (pid_ < 0) fail_with_errno("cannot start a process");
-  if (pid_ == 0) keep(children, keepers_end.get());
+  if (pid_ > 0) return;
+  socket_ = {};  // A child that is slow to start would otherwise hold it open.
+  keep(starts, keepers_end.get());
 }
 
 Keeper::~Keeper() {

@@ -162,6 +162,14 @@ TEST_F(Launcher, NothingOutlivesTheJob) {
   EXPECT_TRUE(all_processes_end(without_keeper.output));
 }
 
+TEST_F(Launcher, NothingIsAllocatedAfterAFork) {
+  const Environment strict{{"LD_PRELOAD", built("tests/lib/libno_new_after_fork.so")},
+                           {"ASAN_OPTIONS", "verify_asan_link_order=0"}};
+  const Outcome outcome = launch("--nproc 2", shell("setsid sleep 600 & echo pid $!"), strict);
+  EXPECT_THAT(outcome, Ended(0, HasSubstr("[rank 1] pid")));
+  EXPECT_TRUE(all_processes_end(outcome.output));
+}
+
 TEST_F(Launcher, CardsAreFoundThroughTheDrivers) {
   const ScratchDir cuda;
   const ScratchDir kunlun;
