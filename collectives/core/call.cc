@@ -4,6 +4,7 @@
 
 #include "collectives/core/lengths.h"
 #include "runtime/base/check.h"
+#include "runtime/base/range.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -43,16 +44,10 @@ Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int rank
   return {dtype, ReduceOp::sum, static_cast<float>(ranks)};
 }
 
-namespace {
-
-int64_t even_length(int64_t total, int part, int parts) { return total / parts + (part < total % parts ? 1 : 0); }
-
-}  // namespace
-
 Lengths even_lengths(int64_t total, int parts) {
   require(total >= 0 && parts > 0, "even_lengths: cannot cut {} into {} parts", total, parts);
   Lengths lengths(parts);
-  for (int part = 0; part < parts; ++part) lengths[part] = even_length(total, part, parts);
+  for (int part = 0; part < parts; ++part) lengths[part] = Range{0, total}.share(part, parts).length;
   return lengths;
 }
 
@@ -66,7 +61,7 @@ std::vector<Slice> slices_of(std::string_view name, const Tensor& whole, const L
   int64_t taken = 0;
   int rank = 0;
   for (; rank < ranks; ++rank) {
-    const int64_t length = lengths.empty() ? even_length(rows, rank, ranks) : lengths[rank];
+    const int64_t length = lengths.empty() ? Range{0, rows}.share(rank, ranks).length : lengths[rank];
     if (length < 0 || length > rows - taken) break;
     slices[rank] = {taken * row_bytes, length * row_bytes};
     taken += length;

@@ -1,7 +1,7 @@
 #include <paddle_dp/data.h>
 
-#include "executor/data/share.h"
 #include "runtime/base/check.h"
+#include "runtime/base/range.h"
 
 namespace paddle_dp {
 

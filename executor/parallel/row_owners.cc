@@ -6,7 +6,7 @@
 
 #include "collectives/algorithms/common_room.h"
 #include "collectives/core/lengths.h"
-#include "executor/data/share.h"
+#include "runtime/base/range.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/rows.h"
 

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "executor/data/share.h"
 #include "models/ctr/portion.h"
 #include "runtime/base/check.h"
+#include "runtime/base/range.h"
 
 namespace paddle_dp::models {
 

@@ -11,8 +11,8 @@ std::string advice_on(cudaError_t error) {
     case cudaErrorInsufficientDriver:
     case cudaErrorUnsupportedPtxVersion:
     case cudaErrorCallRequiresNewerDriver:
-      return fmt::format(". Install a driver for CUDA {}.{} or later; nvidia-smi shows what this one supports",
-                         CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+      return fmt::format(". Install a driver for CUDA {} or later; nvidia-smi shows what this one supports",
+                         cuda_version_text(CUDART_VERSION));
     case cudaErrorSystemDriverMismatch:
       return ". The driver has been updated since this host started: restart the host";
     case cudaErrorNoKernelImageForDevice:
@@ -47,6 +47,12 @@ void check(cudaError_t result, std::string_view call) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Or CUB would report it again, as its own.
   fail_in(call, fmt::format("{} ({}){}", cudaGetErrorString(result), cudaGetErrorName(result), advice_on(result)));
+}
+
+std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+
+std::string library_version_text(size_t version) {
+  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
 }
 
 }  // namespace paddle_dp::cuda

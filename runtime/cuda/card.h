@@ -43,6 +43,9 @@ class Owned {
   Handle handle_ = nullptr;
 };
 
+/// CUDA and its libraries pack their version numbers in different ways.
+std::string cuda_version_text(int version);
+std::string library_version_text(size_t version);
 std::string cublas_version();
 std::string cudnn_version();
 

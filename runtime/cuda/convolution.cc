@@ -22,10 +22,7 @@ void check(cudnnStatus_t status, std::string_view call) {
   fail_in(call, fmt::format("{} {}", cudnnGetErrorString(status), details.data()));
 }
 
-std::string cudnn_version() {
-  const size_t version = cudnnGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cudnn_version() { return library_version_text(cudnnGetVersion()); }
 
 namespace {
 

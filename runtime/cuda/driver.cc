@@ -13,8 +13,6 @@
 namespace paddle_dp::cuda {
 namespace {
 
-std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
-
 // Returns whether the call worked, and throws unless it did or gave the `expected` error.
 bool worked(cudaError_t result, cudaError_t expected, std::string_view call) {
   if (result != expected) check(result, call);
@@ -48,7 +46,7 @@ class CudaDriver final : public DeviceDriver {
     return fmt::format(
         "{}, sm_{}{}, {} MiB, PCI {:04x}:{:02x}:{:02x}; driver for CUDA {}, runtime {}, cuBLAS {}, cuDNN {}", card.name,
         card.major, card.minor, card.totalGlobalMem >> 20U, card.pciDomainID, card.pciBusID, card.pciDeviceID,
-        version_text(driver), version_text(runtime), cublas_version(), cudnn_version());
+        cuda_version_text(driver), cuda_version_text(runtime), cublas_version(), cudnn_version());
   }
 
   std::optional<int64_t> free_bytes(int index) override {

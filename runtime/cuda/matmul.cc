@@ -20,10 +20,7 @@ void check(cublasStatus_t status, std::string_view call) {
   fail_in(call, fmt::format("{} ({})", cublasLtGetStatusString(status), cublasLtGetStatusName(status)));
 }
 
-std::string cublas_version() {
-  const size_t version = cublasLtGetVersion();
-  return fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
+std::string cublas_version() { return library_version_text(cublasLtGetVersion()); }
 
 namespace {
 
