@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -23,6 +24,7 @@ struct Queue {
   struct Work {
     std::chrono::steady_clock::time_point due;
     std::function<void()> run;
+    const char* rule_at_stake;
   };
   std::deque<Work> waiting;
   std::condition_variable changed;
@@ -35,6 +37,8 @@ namespace {
 constexpr uintptr_t card_tag = uintptr_t{0xCA7D} << 48U;
 constexpr size_t page = 4096;
 constexpr std::chrono::milliseconds lateness{1};
+constexpr const char* unordered_use = "two streams use one block, and no event orders them";
+constexpr const char* foreign_address = "the address is not in the card's memory";
 
 struct Allocation {
   size_t bytes;
@@ -58,6 +62,7 @@ struct Card {
   int64_t used_bytes = 0;
   std::atomic<int> opened = -1;
   std::atomic<int64_t> downloads = 0;
+  std::atomic<int> suspects = 0;  // Pieces of work with a rule at stake that have not run.
 };
 
 Card& card() {
@@ -99,7 +104,7 @@ std::pair<const uintptr_t, Allocation>* allocation_at(uintptr_t address) {
 Allocation& allocation_of(const void* address, size_t bytes) {
   const auto number = reinterpret_cast<uintptr_t>(address);
   auto* found = allocation_at(number);
-  demand(found != nullptr && !found->second.freed, "the address is not in the card's memory");
+  demand(found != nullptr && !found->second.freed, foreign_address);
   demand(number + bytes <= found->first + found->second.bytes, "the bytes run past their allocation");
   return found->second;
 }
@@ -110,6 +115,18 @@ std::byte* on_host(const void* address) {
 
 size_t whole_pages(size_t bytes) { return (bytes + page - 1) / page * page; }
 
+bool may_use(Queue& queue, const Allocation& allocation) {
+  return allocation.last_user == &queue || queue.follows[allocation.last_user] >= allocation.last_use;
+}
+
+// The rule that the running work has broken, if it crashes.
+thread_local const char* rule_at_stake = nullptr;
+
+void explain_crash(int signal) {
+  if (rule_at_stake != nullptr) violation(rule_at_stake);
+  std::signal(signal, SIG_DFL);
+}
+
 void serve(Queue& queue) {
   std::unique_lock lock(card().mutex);
   while (true) {
@@ -118,7 +135,9 @@ void serve(Queue& queue) {
     queue.waiting.pop_front();
     lock.unlock();
     std::this_thread::sleep_until(work.due);
+    rule_at_stake = work.rule_at_stake;
     work.run();
+    if (rule_at_stake != nullptr) --card().suspects;
     lock.lock();
     ++queue.done;
     queue.changed.notify_all();
@@ -130,8 +149,10 @@ void await(const Marker& marker) {
   if (marker.queue != nullptr) marker.queue->changed.wait(lock, [&] { return marker.is_reached(); });
 }
 
-[[gnu::destructor]] void print_summary() {
+[[gnu::destructor]] void close_card() {
   if (card().opened < 0) return;
+  // Suspects get their turn, unless their stream is stuck.
+  for (int naps = 0; card().suspects > 0 && naps < 5000; ++naps) std::this_thread::sleep_for(lateness);
   fmt::print(stderr, "simulated card {}: {} downloads, {} allocations\n", card().opened.load(), card().downloads.load(),
              card().allocations.size());
 }
@@ -276,8 +297,7 @@ Submission::Submission(void* stream) : lock_(card().mutex), queue_(queue_of(stre
 
 std::byte* Submission::reach(const void* address, size_t bytes) {
   Allocation& allocation = allocation_of(address, bytes);
-  demand(allocation.last_user == &queue_ || queue_.follows[allocation.last_user] >= allocation.last_use,
-         "two streams use one block, and no event orders them");
+  demand(may_use(queue_, allocation), unordered_use);
   allocation.last_user = &queue_;
   allocation.last_use = queue_.queued + 1;
   return on_host(address);
@@ -287,15 +307,22 @@ void Submission::reach_all(void* arguments, size_t bytes) {
   for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     void* word = nullptr;
     std::memcpy(&word, static_cast<std::byte*>(arguments) + at, sizeof word);
-    if (allocation_at(reinterpret_cast<uintptr_t>(word)) == nullptr) continue;
+    const auto* found = allocation_at(reinterpret_cast<uintptr_t>(word));
+    if (found == nullptr) continue;
+    if (found->second.freed || !may_use(queue_, found->second)) {
+      rule_at_stake_ = found->second.freed ? foreign_address : unordered_use;
+      for (const int signal : {SIGSEGV, SIGBUS}) std::signal(signal, explain_crash);
+      continue;
+    }
     word = reach(word, 0);
     std::memcpy(static_cast<std::byte*>(arguments) + at, &word, sizeof word);
   }
 }
 
 void Submission::queue(std::function<void()> work) {
-  queue_.waiting.push_back({std::chrono::steady_clock::now() + lateness, std::move(work)});
+  queue_.waiting.push_back({std::chrono::steady_clock::now() + lateness, std::move(work), rule_at_stake_});
   ++queue_.queued;
+  if (rule_at_stake_ != nullptr) ++card().suspects;
   queue_.changed.notify_all();
 }
 

@@ -65,13 +65,15 @@ class Submission {
   T* reach_array(T* address, int64_t count) {
     return reinterpret_cast<T*>(reach(address, count * sizeof(T)));
   }
-  /// Does that for each address of the card among a kernel's arguments.
+  /// Does that for each address of the card among a kernel's arguments. Their padding may hold stale addresses, so one
+  /// that this work may not use is left as it is, and breaks a rule only when the kernel follows it.
   void reach_all(void* arguments, size_t bytes);
   void queue(std::function<void()> work);
 
  private:
   std::unique_lock<std::mutex> lock_;
   Queue& queue_;
+  const char* rule_at_stake_ = nullptr;
 };
 
 }  // namespace paddle_dp::doubles
