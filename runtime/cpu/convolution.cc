@@ -1,4 +1,4 @@
-// float32 goes to Winograd's algorithm or to oneDNN. That has no float64 on the CPU, so that is a plain loop.
+// float32 goes to oneDNN, or for some gradients to Winograd's algorithm. float64, which oneDNN lacks, is a plain loop.
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/onednn_convolution.h"
 #include "runtime/cpu/onednn_matmul.h"
@@ -58,9 +58,7 @@ void run_in_double(const ConvolutionWeightGradient& op) {
                    [](double x, double& w, double y) { w += x * y; });
 }
 
-void run_in_float(const Convolution& op) {
-  suits_winograd(op.geometry, op.weight.shape(), op.output.shape()) ? run_by_winograd(op) : run_on_onednn(op);
-}
+void run_in_float(const Convolution& op) { run_on_onednn(op); }
 
 void run_in_float(const ConvolutionInputGradient& op) {
   suits_winograd(op.geometry, op.weight.shape(), op.output_gradient.shape()) ? run_by_winograd(op) : run_on_onednn(op);

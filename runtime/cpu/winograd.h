@@ -2,8 +2,9 @@
 
 #include "runtime/kernels/image.h"
 
-// float32 convolutions with 3 x 3 filters by Winograd's F(2 x 2, 3 x 3) (Lavin and Gray, 2016), which multiplies 16
-// times for 36. Its rounding error is about that of the direct sum. oneDNN has none for images with the channels last.
+// The gradients of float32 convolutions with 3 x 3 filters by Winograd's F(2 x 2, 3 x 3) (Lavin and Gray, 2016), which
+// multiplies 16 times for 36. oneDNN has none for images with the channels last. Forward keeps the direct sum: there
+// the last bit decides what a ReLU or a maximum passes, and so whether a run follows PyTorch's.
 namespace paddle_dp {
 
 inline constexpr int64_t most_winograd_channels = 128;
@@ -18,7 +19,6 @@ inline bool suits_winograd(const ConvolutionGeometry& geometry, const Shape& wei
          fits(weight[1]) && std::min(output[2], output[3]) >= 4 && output.with(1, 1).numel() >= fewest_pixels;
 }
 
-void run_by_winograd(const Convolution& op);
 void run_by_winograd(const ConvolutionInputGradient& op);
 void run_by_winograd(const ConvolutionWeightGradient& op);
 

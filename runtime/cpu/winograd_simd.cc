@@ -165,35 +165,30 @@ HWY_FLATTEN void transform_tiles(const Tiles& tiles, int64_t first, int64_t coun
   }
 }
 
-HWY_FLATTEN void write_tiles(const Planes& products, const float* bias, bool relu, const Tiles& tiles, int64_t first,
-                             int64_t count) {
+HWY_FLATTEN void write_tiles(const Planes& products, const Tiles& tiles, int64_t first, int64_t count) {
   alignas(64) Pixel unused;
   const int64_t step = products.step;
-  const Vector floor = hn::Set(tag, relu ? 0 : -INFINITY);
   for (int64_t i = 0; i < count; ++i) {
     const auto pixels = tiles.pixels<2>(first + i, unused.data());
     const float* row = products.at(0, i);
     for (int64_t c = 0; c < products.width; c += lanes) {
-      const Vector offset = bias != nullptr ? hn::LoadU(tag, bias + c) : hn::Zero(tag);
-      transform_square<4, 2, transform_product>(
-          [&](size_t y, size_t x) HWY_ATTR { return hn::LoadU(tag, row + (y * 4 + x) * step + c); },
-          [&](size_t y, size_t x, Vector value) HWY_ATTR {
-            value += offset;
-            tiles.prefetch_below(pixels[y][x] + c);
-            hn::StoreU(hn::IfThenElse(value < floor, floor, value), tag, pixels[y][x] + c);
-          });
+      transform_square<4, 2, transform_product>([&](size_t y, size_t x)
+                                                    HWY_ATTR { return hn::LoadU(tag, row + (y * 4 + x) * step + c); },
+                                                [&](size_t y, size_t x, Vector value) HWY_ATTR {
+                                                  tiles.prefetch_below(pixels[y][x] + c);
+                                                  hn::StoreU(value, tag, pixels[y][x] + c);
+                                                });
     }
   }
 }
 
-// `taps` is a contiguous [3, 3, in, out], which is turned by half a circle if `turned`.
-HWY_FLATTEN Planes transform_filters(const Tensor& taps, bool turned) {
+// `taps` is a contiguous [3, 3, in, out], which is turned by half a circle.
+HWY_FLATTEN Planes transform_filters(const Tensor& taps) {
   Planes filters(taps.size(2), taps.size(3));
   const int64_t each = taps.size(2) * taps.size(3);
   for (int64_t i = 0; i < each; i += lanes) {
     transform_square<3, 4, transform_filter>(
-        [&](size_t y, size_t x)
-            HWY_ATTR { return hn::LoadU(tag, taps.data<float>() + (turned ? 8 - y * 3 - x : y * 3 + x) * each + i); },
+        [&](size_t y, size_t x) HWY_ATTR { return hn::LoadU(tag, taps.data<float>() + (8 - y * 3 - x) * each + i); },
         [&](int64_t y, int64_t x, Vector value) HWY_ATTR { hn::StoreU(value, tag, filters.at(y * 4 + x) + i); });
   }
   return filters;
@@ -209,8 +204,13 @@ void share_out(const Tiles& tiles, int64_t workers, const auto& body) {
   });
 }
 
-void convolve(const Tiles& input, const Planes& filters, int64_t in, const float* bias, bool relu,
-              const Tiles& output) {
+// It is the convolution of the output's gradient with the turned filters.
+void input_gradient(const ConvolutionInputGradient& op) {
+  const Shape& shape = op.input_gradient.shape();
+  const Tiles input(op.output_gradient, shape, {2 - op.geometry.padding[0], 2 - op.geometry.padding[1]});
+  const Tiles output(op.input_gradient, shape);
+  const Planes filters = transform_filters(op.weight.permute({2, 3, 0, 1}).clone());
+  const int64_t in = op.weight.size(0);
   const int64_t out = filters.width;
   const int64_t most = tiles_at_once(in, out);
   std::vector<std::array<Planes, 2>> rooms;
@@ -223,22 +223,9 @@ void convolve(const Tiles& input, const Planes& filters, int64_t in, const float
       transform_tiles<4, transform_input>(input, first, count, inputs);
       for (int point = 0; point < 16; ++point)
         multiply<false>({count, out, in}, inputs.matrix(point), filters.at(point), products.at(point));
-      write_tiles(products, bias, relu, output, first, count);
+      write_tiles(products, output, first, count);
     }
   });
-}
-
-void forward(const Convolution& op) {
-  const Shape& shape = op.output.shape();
-  convolve({op.input, shape, op.geometry.padding}, transform_filters(op.weight.permute({2, 3, 1, 0}).clone(), false),
-           op.input.size(1), op.bias.data<float>(), op.relu, {op.output, shape});
-}
-
-void input_gradient(const ConvolutionInputGradient& op) {
-  const Shape& shape = op.input_gradient.shape();
-  convolve({op.output_gradient, shape, {2 - op.geometry.padding[0], 2 - op.geometry.padding[1]}},
-           transform_filters(op.weight.permute({2, 3, 0, 1}).clone(), true), op.weight.size(0), nullptr, false,
-           {op.input_gradient, shape});
 }
 
 void weight_gradient(const ConvolutionWeightGradient& op) {
@@ -283,11 +270,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace paddle_dp {
 
-HWY_EXPORT(forward);
 HWY_EXPORT(input_gradient);
 HWY_EXPORT(weight_gradient);
 
-void run_by_winograd(const Convolution& op) { HWY_DYNAMIC_DISPATCH(forward)(op); }
 void run_by_winograd(const ConvolutionInputGradient& op) { HWY_DYNAMIC_DISPATCH(input_gradient)(op); }
 void run_by_winograd(const ConvolutionWeightGradient& op) { HWY_DYNAMIC_DISPATCH(weight_gradient)(op); }
 

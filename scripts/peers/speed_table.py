@@ -12,7 +12,7 @@ from runs import HERE, ROOT, Ratio, launch, report_of, rounded, torchrun
 from speed_plot import Bar, draw
 
 # The multiplications and additions of a global batch's forward and backward, with Winograd's saving, in GFLOP.
-GFLOP_A_STEP = {"mlp": 0.308, "cnn": 1.66, "resnet": 4.07, "gpt": 5.44, "lstm": 2.42}
+GFLOP_A_STEP = {"mlp": 0.308, "cnn": 2.17, "resnet": 5.10, "gpt": 5.44, "lstm": 2.42}
 # word2vec looks up 14,336 rows of 512 bytes. Reading each, and rewriting its weights and state, is 2.5 copies of them.
 WORD2VEC_GB_A_STEP = 2.5 * 14_336 * 512e-9
 MLP_BITS = 535_818 * 32
