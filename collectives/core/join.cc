@@ -25,8 +25,6 @@ Contact contact_from(const std::string& bytes) {
 std::string engine_name_for(Starter starter) {
   const bool has_mpi = starter == Starter::mpirun || starter == Starter::srun_pmix;
   const std::string& chosen = settings().backend;
-  require(chosen.empty() || chosen == "gloo" || chosen == "mpi", "PADDLE_DP_BACKEND is '{}', but must be gloo or mpi",
-          chosen);
   require(chosen != "mpi" || has_mpi,
           "PADDLE_DP_BACKEND is mpi, which needs mpirun or srun --mpi=pmix to start every rank");
   if (!chosen.empty()) return chosen;

@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include "collectives/rendezvous/names.h"
 #include "collectives/trace/timeline.h"
 
 namespace paddle_dp {
@@ -116,17 +117,30 @@ std::vector<int> ranks_by_waiting(const std::vector<StepSplit>& ranks) {
   return order;
 }
 
-// How much longer the usual other rank waits than the one that waits least.
-double lead_in_waiting(const std::vector<StepSplit>& ranks, const std::vector<int>& order) {
-  return ranks[order[order.size() / 2]].waiting - ranks[order[0]].waiting;
+std::string describe_stragglers(const TraceSummary& summary) {
+  const std::vector<int>& slow = summary.stragglers;
+  const auto add_waiting = [](double sum, const StepSplit& split) { return sum + split.waiting; };
+  const double of_all = std::accumulate(summary.ranks.begin(), summary.ranks.end(), 0.0, add_waiting);
+  double of_slow = 0;
+  for (const int rank : slow) of_slow += summary.ranks[rank].waiting;
+  const double lead = (of_all - of_slow) / static_cast<double>(summary.ranks.size() - slow.size()) -
+                      of_slow / static_cast<double>(slow.size());
+  return fmt::format("{} {}: the others wait {:.3f} ms for {}, {:.0f}% of their time", rendezvous::name_ranks(slow),
+                     slow.size() == 1 ? "is a straggler" : "are stragglers", lead * 1e3,
+                     slow.size() == 1 ? "it" : "them", 100 * lead / summary.ranks[slow[0]].total());
 }
 
 }  // namespace
 
-std::optional<int> straggler_among(const std::vector<StepSplit>& ranks) {
-  const std::vector<int> order = ranks_by_waiting(ranks);
-  if (lead_in_waiting(ranks, order) > ranks[order[0]].total() / 10) return order[0];
-  return std::nullopt;
+std::vector<int> stragglers_among(const std::vector<StepSplit>& ranks) {
+  const auto [least, most] = std::ranges::minmax(ranks, {}, &StepSplit::waiting);
+  const double lead = most.waiting - least.waiting;
+  if (lead <= least.total() / 10) return {};
+  std::vector<int> stragglers;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    if (ranks[rank].waiting < least.waiting + lead / 4) stragglers.push_back(rank);
+  }
+  return stragglers;
 }
 
 TraceSummary summarise(const std::vector<Timeline>& timelines) {
@@ -139,7 +153,7 @@ TraceSummary summarise(const std::vector<Timeline>& timelines) {
     summary.ranks.push_back(split_of(timeline, window, costs));
     summary.dropped_events += timeline.dropped;
   }
-  summary.straggler = straggler_among(summary.ranks);
+  summary.stragglers = stragglers_among(summary.ranks);
   return summary;
 }
 
@@ -160,10 +174,8 @@ std::string to_string(const TraceSummary& summary) {
                         split.compute * 1e3, split.communication * 1e3, split.waiting * 1e3, split.between_steps * 1e3);
   }
   if (shown.size() < order.size()) text += "\n(the ranks that wait least and most)";
-  if (!summary.straggler) return order.size() > 1 ? text + "\nno rank holds the others up" : text;
-  const double lead = lead_in_waiting(summary.ranks, order);
-  return text + fmt::format("\nrank {} is a straggler: the others wait {:.3f} ms for it, {:.0f}% of their time",
-                            *summary.straggler, lead * 1e3, 100 * lead / summary.ranks[*summary.straggler].total());
+  if (!summary.stragglers.empty()) return text + '\n' + describe_stragglers(summary);
+  return order.size() > 1 ? text + "\nno rank holds the others up" : text;
 }
 
 }  // namespace paddle_dp

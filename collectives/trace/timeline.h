@@ -21,7 +21,7 @@ struct Timeline {
 
 /// The timelines are by rank.
 TraceSummary summarise(const std::vector<Timeline>& timelines);
-std::optional<int> straggler_among(const std::vector<StepSplit>& ranks);
+std::vector<int> stragglers_among(const std::vector<StepSplit>& ranks);
 
 void write_chrome_trace(const std::filesystem::path& path, const std::vector<Timeline>& timelines);
 

@@ -90,7 +90,7 @@ TraceSummary share_summary(const Communicator& world, TraceSummary summary) {
   broadcast(world, Tensor::wrap<int64_t>(counts));
   summary.ranks.resize(world.size());
   broadcast(world, as_rows_of_bytes(summary.ranks));
-  return {counts[0], summary.ranks, straggler_among(summary.ranks), counts[1]};
+  return {counts[0], summary.ranks, stragglers_among(summary.ranks), counts[1]};
 }
 
 }  // namespace

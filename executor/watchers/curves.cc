@@ -10,6 +10,15 @@ struct Curves::Writer {
   EventFile file;
   int64_t every;
   Pace pace{};
+  int64_t last_step = 0;
+  Scores last_values{};
+
+  void write_point() {
+    last_values["loss"] = pace.loss();
+    last_values["samples_per_second"] = pace.samples_per_second();
+    file.add(last_step, "train", last_values);
+    pace.restart();
+  }
 };
 
 Curves::Curves(const Communicator& world, const std::filesystem::path& folder, const CurveOptions& options) {
@@ -17,22 +26,19 @@ Curves::Curves(const Communicator& world, const std::filesystem::path& folder, c
   if (world.rank() == 0) writer_ = std::make_unique<Writer>(Writer{EventFile(folder), options.every});
 }
 
-Curves::~Curves() = default;
+Curves::~Curves() {
+  if (writer_ && writer_->pace.steps() > 0) writer_->write_point();
+}
 
 void Curves::record(const DataParallel& parallel, const Optimizer& optimizer, const StepResult& step) {
   if (!writer_) return;
-  const int64_t number = parallel.steps_taken();
-  Pace& pace = writer_->pace;
-  writer_->file.start_at(number);
-  pace.add(step);
-  if (number % writer_->every != 0) return;
-  Scores point{{"loss", pace.loss()},
-               {"samples_per_second", pace.samples_per_second()},
-               {"loss_scale", step.loss_scale},
-               {"learning_rate", optimizer.learning_rate()}};
-  if (step.gradient_norm) point["gradient_norm"] = *step.gradient_norm;
-  writer_->file.add(number, "train", point);
-  pace.restart();
+  Writer& writer = *writer_;
+  writer.last_step = parallel.steps_taken();
+  writer.file.start_at(writer.last_step);
+  writer.pace.add(step);
+  writer.last_values = {{"loss_scale", step.loss_scale}, {"learning_rate", optimizer.learning_rate()}};
+  if (step.gradient_norm) writer.last_values["gradient_norm"] = *step.gradient_norm;
+  if (writer.last_step % writer.every == 0) writer.write_point();
 }
 
 void Curves::add(int64_t steps_taken, std::string_view section, const Scores& scores) {

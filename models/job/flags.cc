@@ -40,7 +40,7 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--trace", trace,
                    "Write a Chrome trace of all ranks to this file, and show where a step's time goes");
   command_line.add("--tensorboard", tensorboard, "Write curves for TensorBoard into this folder");
-  command_line.add("--tensorboard-every", tensorboard_every, "Steps that make one point of a curve");
+  command_line.add("--tensorboard-every", tensorboard_every, "Steps that make one point of a curve; 1 by default");
 
   command_line.add("--checkpoint-dir", checkpoint_dir, "Save checkpoints in this folder, and resume from its newest");
   command_line.add("--checkpoint-every", checkpoint_every,

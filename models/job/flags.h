@@ -30,7 +30,7 @@ struct Flags {
 
   std::string init, save, report;
   std::string trace, tensorboard;
-  int64_t tensorboard_every = 1;
+  std::optional<int64_t> tensorboard_every;
 
   std::string checkpoint_dir, continue_from, key_file;
   std::optional<int64_t> checkpoint_every, checkpoint_keep;

@@ -129,7 +129,9 @@ Job::Job(Flags flags, const Communicator& world)
     check_writable(flags_.report);
     check_writable(flags_.trace);
   }
-  if (!flags_.tensorboard.empty()) curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every});
+  require(!flags_.tensorboard.empty() || !flags_.tensorboard_every, "--tensorboard-every needs --tensorboard");
+  if (!flags_.tensorboard.empty())
+    curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every.value_or(1)});
   if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init), checkpoints_.key);
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
                   threads, world.backend()));

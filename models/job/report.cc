@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <paddle_dp/collectives.h>
-#include <paddle_dp/stats.h>
+#include <paddle_dp/counters.h>
 #include <xxhash.h>
 
 namespace paddle_dp::models {
@@ -30,20 +30,6 @@ uint64_t digest_of(const nn::Module& model) {
   return digest;
 }
 
-std::string json_text(const nlohmann::ordered_json& value, int indent) {
-  return value.dump(indent, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-// Collective: an object for each rank, as they need not have the same counters.
-nlohmann::ordered_json counters_of_each_rank(const Communicator& world) {
-  nlohmann::ordered_json own = StatRegistry<int64_t>::instance().publish();
-  own.update(StatRegistry<double>::instance().publish());
-  const std::string text =
-      (world.rank() == 0 ? "[" : ",") + json_text(own, -1) + (world.rank() == world.size() - 1 ? "]" : "");
-  const Tensor all = all_gather(world, Tensor::from(std::vector<uint8_t>(text.begin(), text.end())));
-  return nlohmann::ordered_json::parse(all.to_vector<uint8_t>());
-}
-
 }  // namespace
 
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
@@ -59,7 +45,7 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
                                 {"samples_per_s", history.samples_per_second()},
                                 {"metrics", scores}};
   if (scores.contains("evaluated")) report["metrics"]["evaluated"] = std::llround(scores.at("evaluated"));
-  report["counters"] = counters_of_each_rank(world);
+  report["counters"] = nlohmann::ordered_json::parse(counters_as_json(world));
   const auto of_each_rank = [&](int64_t own) {
     return all_gather(world, Tensor::from<int64_t>({own})).to_vector<int64_t>();
   };
@@ -69,7 +55,7 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
     report["weights_digest"].push_back(fmt::format("{:016x}", digest));
   }
   report["losses"] = history.losses();
-  return json_text(report, 2) + '\n';
+  return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace paddle_dp::models

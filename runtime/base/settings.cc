@@ -18,6 +18,12 @@ class SettingsReader {
     field = variable(environment_, std::string(prefix) + name);
   }
 
+  void read(const char* name, std::string& field, std::string_view choice, std::string_view other_choice) {
+    read(name, field);
+    require(field.empty() || field == choice || field == other_choice, "{}{} is '{}', but must be {} or {}", prefix,
+            name, field, choice, other_choice);
+  }
+
   void read(const char* name, Seconds& field) {
     std::string text;
     read(name, text);
@@ -56,10 +62,8 @@ Settings read_settings() {
   reader.read("RENDEZVOUS", values.rendezvous);
   reader.read("JOB_TOKEN", values.job_token);
   reader.read("INTERFACE", values.interface);
-  reader.read("BACKEND", values.backend);
-  reader.read("PROGRESS", values.progress);
-  require(values.progress.empty() || values.progress == "live" || values.progress == "lines",
-          "PADDLE_DP_PROGRESS is '{}', but must be live or lines", values.progress);
+  reader.read("BACKEND", values.backend, "gloo", "mpi");
+  reader.read("PROGRESS", values.progress, "live", "lines");
   reader.read("STATUS_PAGE", values.status_page);
   reader.warn_of_unread();
   return values;

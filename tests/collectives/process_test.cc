@@ -84,8 +84,7 @@ TEST_F(Processes, AnotherUserGetsNoSharedMemory) {
 }
 
 TEST_F(Processes, AnEngineThatCannotWorkIsRefused) {
-  EXPECT_THAT(start_rank(rank_program("twice"), {{"PADDLE_DP_BACKEND", "tcp"}}).wait().output,
-              HasSubstr("must be gloo or mpi"));
+  EXPECT_THAT(run(rank_program("twice"), {{{"PADDLE_DP_BACKEND", "tcp"}}}).output, HasSubstr("must be gloo or mpi"));
   EXPECT_THAT(start_rank(rank_program("twice"), {{"PADDLE_DP_BACKEND", "mpi"}}).wait().output,
               HasSubstr("needs mpirun"));
 }

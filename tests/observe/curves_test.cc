@@ -64,7 +64,8 @@ TEST_F(ObservedTraining, CurvesGoOnFromTheCheckpointThatARunResumes) {
 TEST_F(ObservedTraining, APointMayBeTheMeanOfSeveralSteps) {
   const std::vector<double> losses = train(1, "--tensorboard curves --tensorboard-every 2 --steps 5")["losses"];
   EXPECT_THAT(curves_in(folder / "curves")["train/loss"],
-              ElementsAre(Key(2), Pair(4, testing::FloatEq(static_cast<float>(losses[2] + losses[3]) / 2))));
+              ElementsAre(Key(2), Pair(4, testing::FloatEq(static_cast<float>(losses[2] + losses[3]) / 2)),
+                          Pair(5, static_cast<float>(losses[4]))));
 }
 
 }  // namespace

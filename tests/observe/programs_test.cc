@@ -9,6 +9,10 @@ TEST_F(ObservedTraining, PlacesThatCannotBeWrittenFailBeforeTraining) {
   EXPECT_THAT(launch(2, "--trace file/t"), Ended(1, AllOf(HasSubstr("file/t: cannot be"), Not(HasSubstr("loss")))));
 }
 
+TEST_F(ObservedTraining, AFlagThatWouldDoNothingIsRefused) {
+  EXPECT_THAT(launch(1, "--tensorboard-every 2"), Ended(1, HasSubstr("needs --tensorboard")));
+}
+
 TEST_F(ObservedTraining, TheTraceHasEveryPartOfEachStep) {
   EXPECT_THAT(launch(2, "--epochs 2 --trace trace.json"), Ended(0, HasSubstr("milliseconds a step, over 10 steps")));
   const std::string trace = read_file(folder / "trace.json");
@@ -38,7 +42,8 @@ TEST(Report, AUsersCounterIsInItWithItsNameAsText) {
 TEST(Manual, ItsLoopRuns) {
   const ScratchDir folder;
   EXPECT_THAT(run(launch_command("--nproc 2", {built("tests/bin/observed_loop")}), {.directory = folder.path()}),
-              Ended(0, AllOf(HasSubstr("epoch 2/2, step 8: loss"), HasSubstr("communication  waiting"))));
+              Ended(0, AllOf(HasSubstr("epoch 2/2, step 8: loss"), HasSubstr("communication  waiting"),
+                             HasSubstr(R"("samples_seen":)"))));
   EXPECT_EQ(occurrences(read_file(folder / "trace.json"), "one part"), 2 * 8);
 }
 

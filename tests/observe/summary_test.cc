@@ -48,7 +48,7 @@ TEST(Summary, WhatOtherThreadsDoMeanwhileIsFree) {
   const TraceSummary summary = summarise({{early}, {late}});
   EXPECT_THAT(summary.ranks[0], is_split(0, 75, 20, 5, 0));
   EXPECT_THAT(summary.ranks[1], is_split(0, 85, 15, 0, 0));
-  EXPECT_EQ(summary.straggler, std::nullopt);
+  EXPECT_THAT(summary.stragglers, testing::IsEmpty());
 }
 
 TEST(Summary, OnlyStepsThatAllRanksStillHaveCount) {
@@ -66,10 +66,19 @@ TEST(Summary, WithoutStepsTheWholeTraceCounts) {
   EXPECT_THAT(summarise({{}}).ranks[0], is_split(0, 0, 0, 0, 0));
 }
 
+TEST(Summary, AllEquallySlowRanksAreNamedEvenIfTheyAreMost) {
+  const std::vector<StepSplit> ranks{{.compute = 0.002, .waiting = 0.038},
+                                     {.compute = 0.039, .waiting = 0.001},
+                                     {.compute = 0.04},
+                                     {.compute = 0.038, .waiting = 0.002}};
+  EXPECT_THAT(to_string({1, ranks, stragglers_among(ranks)}),
+              HasSubstr("ranks 1-3 are stragglers: the others wait 37.000 ms for them"));
+}
+
 TEST(Summary, OfManyRanksTheExtremesAreShown) {
   std::vector<StepSplit> ranks(100, {.compute = 1, .waiting = 1});
   ranks[57] = {.compute = 2};
-  const std::string text = to_string({1, ranks, straggler_among(ranks)});
+  const std::string text = to_string({1, ranks, stragglers_among(ranks)});
   EXPECT_THAT(text, testing::AllOf(HasSubstr("\n  57 "), HasSubstr("rank 57 is a straggler")));
   EXPECT_EQ(std::ranges::count(text, '\n'), 19);
 }

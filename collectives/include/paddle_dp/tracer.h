@@ -29,13 +29,13 @@ struct TraceSummary {
   /// The steps that it covers. If the program has marked none, this is 0 and the whole trace stands for one.
   int64_t steps = 0;
   std::vector<StepSplit> ranks;
-  /// The rank that the others wait for, if that takes more than a tenth of the step.
-  std::optional<int> straggler;
+  /// The ranks that the others wait for, ascending, if that takes more than a tenth of the step.
+  std::vector<int> stragglers;
   /// The earlier events that the trace had no room for, on all ranks together.
   int64_t dropped_events = 0;
 };
 
-/// A small table, and a line on the straggler.
+/// A small table, and a line on the stragglers.
 std::string to_string(const TraceSummary& summary);
 
 struct TracerOptions {

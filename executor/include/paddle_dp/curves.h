@@ -9,14 +9,14 @@
 namespace paddle_dp {
 
 struct CurveOptions {
-  /// Steps that make one point of the `train/` curves.
+  /// Steps that make one point of the `train/` curves. Those left over make one when the `Curves` is destroyed.
   int64_t every = 1;
 };
 
 /// Writes curves for TensorBoard, each point as it comes. Only rank 0 writes, and nothing here is collective.
 ///
-/// Every run adds a file to the folder. It supersedes what earlier runs wrote from its own first step on, so the curves
-/// of a resumed run have no fork. If the disk fills up, the curves end with a warning and training goes on.
+/// Every run adds a file to the folder. The curves that it writes supersede the earlier ones from its first step on, so
+/// a resumed run leaves no fork. If the disk fills up, the curves end with a warning and training goes on.
 class Curves {
  public:
   /// Creates the folder. Throws `FileError` on rank 0 if that cannot write there.

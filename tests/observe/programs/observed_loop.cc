@@ -1,8 +1,8 @@
 // The code of docs/observing.md.
 #include <iostream>
 
+#include <paddle_dp/counters.h>
 #include <paddle_dp/nn.h>
-#include <paddle_dp/stats.h>
 #include <paddle_dp/tracer.h>
 #include <paddle_dp/trainer.h>
 
@@ -42,5 +42,6 @@ int main() {
   }
   progress.finish();
   const dp::TraceSummary summary = tracer.finish();
-  if (world.rank() == 0) std::cout << to_string(summary) << '\n';
+  const std::string counters = dp::counters_as_json(world);
+  if (world.rank() == 0) std::cout << to_string(summary) << '\n' << counters << '\n';
 }
