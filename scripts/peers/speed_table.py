@@ -48,7 +48,7 @@ def size_name(size: int) -> str:
 def overheads(study: Study) -> None:
     print_head("Overheads and limits", "Measure", "Median (quartiles)")
     for row in report_of(study.bench("overheads")):
-        study.limits[row["name"].split(",")[0]] = row["median"]
+        study.limits[row["name"].split(",")[0]] = row["high"]  # Other load only ever lowers a rate.
         print_row(row["name"], Ratio(row["median"], row["low"], row["high"]))
 
 
@@ -85,8 +85,9 @@ def dense(study: Study) -> None:
     print_head("Dense collectives over all sizes", "Collective", "Ranks", *columns[:2])
     for (collective, ranks), rows in results.items():
         allocated, private = (over_sizes(rows, pair) for pair in pairs[:2])
-        print_row(collective, ranks, allocated, private)
-        name = collective.replace("_", "-") + (f", {ranks} ranks" if ranks > 2 else "")
+        name = collective.replace("_", "-")
+        print_row(name, ranks, allocated, private)
+        name += f", {ranks} ranks" if ranks > 2 else ""
         study.bars += [Bar(name, "Open MPI", allocated), Bar(f"{name}, private buffers", "Open MPI", private)]
     study.bars.append(Bar("allreduce, its closest size", "Gloo", closest(results["allreduce", 2], pairs[2])))
 
