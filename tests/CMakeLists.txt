@@ -10,12 +10,16 @@ paddle_dp_sources(paddle_dp_test_support support/*.cc)
 target_compile_definitions(paddle_dp_test_support PRIVATE PADDLE_DP_BUILD_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(paddle_dp_test_support PUBLIC PaddleDP::base GTest::gmock rapidcheck)
 
+add_library(paddle_dp_test_main STATIC)
+paddle_dp_sources(paddle_dp_test_main main.cc)
+target_link_libraries(paddle_dp_test_main PUBLIC GTest::gmock)
+
 # paddle_dp_test(name patterns...): the GoogleTest program <name>_test, which CTest runs as one test.
 function(paddle_dp_test name)
   paddle_dp_program(${name}_test ${ARGN})
-  target_link_libraries(${name}_test PRIVATE paddle_dp_test_support GTest::gmock_main)
+  target_link_libraries(${name}_test PRIVATE paddle_dp_test_support paddle_dp_test_main)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
 paddle_dp_add_subfolders()

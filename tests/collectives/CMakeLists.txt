@@ -6,7 +6,7 @@ target_link_libraries(collectives_test PRIVATE PaddleDP::collectives paddle_dp_l
 add_dependencies(collectives_test collective_rank paddle-dp-bench paddle-launch)
 set_property(TEST collectives APPEND PROPERTY ENVIRONMENT GTEST_FILTER=-HugeCounts.*)
 add_test(NAME collectives_huge COMMAND collectives_test --gtest_brief=1 --gtest_filter=HugeCounts.*)
-set_tests_properties(collectives_huge PROPERTIES TIMEOUT 600 LABELS long)
+set_tests_properties(collectives_huge PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 LABELS long)
 
 # For scripts/check-tsan. The second program has a copy of the channel with its release store weakened, whose
 # functions take the place of the library's.

@@ -4,7 +4,6 @@ target_link_libraries(samples_test PRIVATE paddle_dp_samples)
 # These two programs need a card. scripts/bundle packs them.
 paddle_dp_test(gpu gpu_test.cc)
 target_link_libraries(gpu_test PRIVATE paddle_dp_samples)
-set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 paddle_dp_program(gpu_rank gpu_rank.cc)
 target_link_libraries(gpu_rank PRIVATE PaddleDP::executor)
 if(TARGET paddle_dp_gpu)
