@@ -3,6 +3,7 @@
 #include <regex>
 
 #include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/text_format.h>
 
 #include "models/ctr/data_feed.pb.h"
@@ -56,7 +57,13 @@ class SlotReader : public SampleReader {
 
 DataFeed parse_description(const TextSource& description) {
   struct FirstError : google::protobuf::io::ErrorCollector {
-    void AddError(int line, int column, const std::string& cause) override {  // NOLINT(readability-identifier-naming)
+    // Protobuf 22 renamed the callback.
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+    void RecordError(int line, int column, absl::string_view cause) override { keep(line, column, std::string(cause)); }
+#else
+    void AddError(int line, int column, const std::string& cause) override { keep(line, column, cause); }
+#endif
+    void keep(int line, int column, const std::string& cause) {
       if (message.empty())
         message = line < 0 ? cause : fmt::format("line {}, column {}: {}", line + 1, column + 1, cause);
     }
