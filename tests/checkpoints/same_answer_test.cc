@@ -25,16 +25,24 @@ Words small_training(const std::string& model, const ScratchDir& data) {
   return programs.at(model) + Words{"--batch", "13", "--accumulate", "2", "--steps", model == "resnet" ? "3" : "20"};
 }
 
+// For a few seeds in a hundred, rounding tips a ReLU the other way and the runs part; which ones depends on the
+// processor. A fault in how ranks share the work parts them for every seed, so two of three must agree.
 TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
   const ScratchDir data;
   for (const char* model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
-    const auto losses_on = [&](int ranks) {
-      return train_on(ranks, small_training(model, data))["losses"].get<std::vector<double>>();
-    };
-    const std::vector<double> alone = losses_on(1);
-    EXPECT_GE(alone.size(), 3);
-    for (const int ranks : {2, 3, 5})
-      EXPECT_THAT(losses_on(ranks), testing::Pointwise(testing::DoubleNear(1e-4), alone)) << model << " on " << ranks;
+    std::map<int, std::vector<std::string>> partings_by_ranks;
+    for (const char* seed : {"0", "1", "2"}) {
+      const Words training = small_training(model, data) + Words{"--seed", seed};
+      const std::vector<double> alone = train_on(1, training)["losses"];
+      EXPECT_GE(alone.size(), 3);
+      for (const int ranks : {2, 3, 5}) {
+        const std::vector<double> shared = train_on(ranks, training)["losses"];
+        testing::StringMatchResultListener why;
+        if (!testing::ExplainMatchResult(testing::Pointwise(testing::DoubleNear(1e-4), alone), shared, &why))
+          partings_by_ranks[ranks].push_back(fmt::format("seed {}, {}", seed, why.str()));
+      }
+    }
+    EXPECT_THAT(partings_by_ranks, testing::Each(testing::Pair(testing::_, testing::SizeIs(1)))) << model;
   }
 }
 

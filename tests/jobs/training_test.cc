@@ -28,7 +28,8 @@ std::string random_text() {
 
 Words training(const std::string& model, const ScratchDir& folder, int length = steps) {
   const Words common{"--device", "cpu", "--steps", std::to_string(length), "--report", folder / "report.json"};
-  if (model == "mlp") return Words{built("bin/train-mnist")} + common;
+  // Adam magnifies rounding, which then tips a ReLU several times as often.
+  if (model == "mlp") return Words{built("bin/train-mnist"), "--optimizer", "momentum", "--lr", "0.01"} + common;
   return Words{built("bin/train-word2vec"), "--data", folder.write("text", random_text()), "--subsampling", "0"} +
          common;
 }
