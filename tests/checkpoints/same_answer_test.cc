@@ -25,14 +25,15 @@ Words small_training(const std::string& model, const ScratchDir& data) {
   return programs.at(model) + Words{"--batch", "13", "--accumulate", "2", "--steps", model == "resnet" ? "3" : "20"};
 }
 
-// For a few seeds in a hundred, rounding tips a ReLU the other way and the runs part; which ones depends on the
-// processor. A fault in how ranks share the work parts them for every seed, so two of three must agree.
+// For a few seeds in a hundred, rounding tips one of the mlp's ReLUs and the runs part; which ones depends on the
+// processor. A fault in how ranks share the work parts them for every seed, so two of its three must agree.
 TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
   const ScratchDir data;
-  for (const char* model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
+  for (const std::string model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
+    const int seeds = model == "mlp" ? 3 : 1;
     std::map<int, std::vector<std::string>> partings_by_ranks;
-    for (const char* seed : {"0", "1", "2"}) {
-      const Words training = small_training(model, data) + Words{"--seed", seed};
+    for (int seed = 0; seed < seeds; ++seed) {
+      const Words training = small_training(model, data) + Words{"--seed", std::to_string(seed)};
       const std::vector<double> alone = train_on(1, training)["losses"];
       EXPECT_GE(alone.size(), 3);
       for (const int ranks : {2, 3, 5}) {
@@ -42,7 +43,8 @@ TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
           partings_by_ranks[ranks].push_back(fmt::format("seed {}, {}", seed, why.str()));
       }
     }
-    EXPECT_THAT(partings_by_ranks, testing::Each(testing::Pair(testing::_, testing::SizeIs(1)))) << model;
+    for (const auto& [ranks, partings] : partings_by_ranks)
+      EXPECT_THAT(partings, testing::SizeIs(testing::Le(seeds / 2))) << model << " on " << ranks;
   }
 }
 
