@@ -1,4 +1,4 @@
-// Trains a residual network, or fine-tunes a published one, on IDX files or on folders of JPEG and PNG images.
+// Trains a residual network, or fine-tunes a published one, on IDX files or on folders of images.
 #include "models/vision/resnet.h"
 
 #include "models/vision/image_job.h"

@@ -4,55 +4,79 @@
 
 #include <xxhash.h>
 
+#include "models/datasets/data_folder.h"
+#include "models/vision/file_types.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
 namespace {
 
-bool is_hidden(const std::filesystem::path& path) {
-  const std::string name = path.filename();
-  return name.starts_with('.') || name == "__MACOSX";
+// A link that leads nowhere is neither a file nor a folder.
+bool is_dangling(const std::filesystem::directory_entry& entry) {
+  std::error_code unreachable;
+  return entry.is_symlink() && !entry.exists(unreachable);
 }
 
-bool is_named_as_image(const std::filesystem::path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".jfif" || extension == ".png";
+// `above` holds the real paths of the folders that led here. A link back to one of them is not followed.
+void collect_images(const std::filesystem::path& folder, std::vector<std::filesystem::path> above,
+                    std::vector<std::string>& files, Strays& strays) {
+  const std::filesystem::path real = canonical(folder);
+  if (std::ranges::find(above, real) != above.end()) return;
+  above.push_back(real);
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (is_clutter(entry)) continue;
+    if (is_dangling(entry) || (entry.is_regular_file() && may_be_image(entry))) {
+      files.push_back(entry.path());
+    } else if (entry.is_directory()) {
+      collect_images(entry, above, files, strays);
+    } else {
+      strays.add(entry.path());
+    }
+  }
 }
 
 }  // namespace
 
-std::vector<std::string> find_images(const std::filesystem::path& folder, int64_t& strays) {
+void Strays::add(const std::string& path, int64_t files) {
+  if (files > 0 && (count == 0 || path < first)) first = path;
+  count += files;
+}
+
+std::string Strays::remark() const { return count == 0 ? "" : fmt::format("; files such as {} are not read", first); }
+
+std::vector<std::string> find_images(const std::filesystem::path& folder, Strays& strays) {
+  std::vector<std::filesystem::path> above;
+  for (std::filesystem::path path = canonical(folder); path.has_relative_path();)
+    above.push_back(path = path.parent_path());
   std::vector<std::string> files;
-  for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (is_hidden(*entry)) {
-      entry.disable_recursion_pending();
-    } else if (is_named_as_image(*entry) && entry->is_regular_file()) {
-      files.push_back(entry->path());
-    } else if (entry->is_symlink() || !entry->is_directory()) {
-      ++strays;
-    }
-  }
+  collect_images(folder, above, files, strays);
   std::ranges::sort(files);
   return files;
 }
 
 ClassFolders ClassFolders::scan(const std::filesystem::path& folder) {
-  require<FileError>(is_directory(folder), "{}: is not a folder", folder.string());
+  require<FileError>(is_directory(folder),
+                     "{}: is not a folder; archives and Parquet files are not read, so unpack the images into a folder "
+                     "for each class",
+                     folder.string());
   ClassFolders found{folder};
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    if (is_hidden(entry)) continue;
+    if (is_clutter(entry)) continue;
+    require<FileError>(!is_dangling(entry), "{}: is a link that leads nowhere", entry.path().string());
     if (!entry.is_directory()) {
-      ++found.strays;
+      found.strays.add(entry.path());
       continue;
     }
-    std::vector<std::string> files = find_images(entry, found.strays);
-    require<FileError>(!files.empty(), "{}: holds no JPEG or PNG images, so it cannot be a class",
-                       entry.path().string());
+    Strays strays;
+    std::vector<std::string> files = find_images(entry, strays);
+    require<FileError>(!files.empty(), "{}: holds no images, so it cannot be a class{}", entry.path().string(),
+                       strays.remark());
+    found.strays.add(strays.first, strays.count);
     found.files_of_class[entry.path().filename()] = std::move(files);
   }
-  require<FileError>(!found.files_of_class.empty(), "{}: holds neither IDX files nor a folder of images for each class",
-                     folder.string());
+  require<FileError>(!found.files_of_class.empty(),
+                     "{}: holds neither IDX files nor a folder of images for each class{}", folder.string(),
+                     found.strays.remark());
   return found;
 }
 

@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "models/vision/class_folders.h"
+#include "models/vision/image_check.h"
+#include "models/vision/labelled_images.h"
 #include "models/vision/resnet.h"
+#include "models/vision/timm_config.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -11,68 +13,6 @@ namespace paddle_dp::models {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ImageFormat, channels, height, width, standardised, centre_crop)
 
 namespace {
-
-struct LabelledImages {
-  std::vector<std::string> classes;
-  ImageSet training, test;
-  /// Of IDX files, whose images are grey and all alike.
-  std::optional<Size2d> size;
-};
-
-LabelledImages read_idx_folder(const std::string& folder) {
-  const IdxImages training(folder, "train");
-  const IdxImages test(folder, "t10k");
-  const int64_t classes = training.largest_label() + 1;
-  test.require_fit(training.height(), training.width(), classes);
-  return {numbered_classes(classes), ImageSet::of(training), ImageSet::of(test),
-          Size2d{training.height(), training.width()}};
-}
-
-ClassFolders scan_and_tell(const Job& job, const std::filesystem::path& folder) {
-  ClassFolders found = ClassFolders::scan(folder);
-  if (found.strays > 0)
-    job.say(fmt::format("{}: left out {} file(s) that are not JPEG or PNG images of a class", folder.string(),
-                        found.strays));
-  return found;
-}
-
-LabelledImages read_class_folders(const Job& job, const ImageFlags& flags) {
-  std::filesystem::path folder = flags.data;
-  std::filesystem::path held_out;
-  // A folder named `train` that holds folders is a part of the data, not a class.
-  const auto is_folder = [](const std::filesystem::directory_entry& entry) { return entry.is_directory(); };
-  if (is_directory(folder / "train") &&
-      std::any_of(std::filesystem::directory_iterator(folder / "train"), {}, is_folder)) {
-    for (const char* name : {"test", "validation", "valid", "val"}) {
-      if (is_directory(folder / name)) held_out = folder / name;
-    }
-    folder /= "train";
-  }
-  ClassFolders training = scan_and_tell(job, folder);
-  const std::vector<std::string> classes = training.classes();
-  require<FileError>(classes.size() >= 2, "{}: has the one class '{}', and needs a folder for each of several",
-                     folder.string(), classes[0]);
-  const bool splits = flags.validation || (held_out.empty() && flags.test.empty());
-  ImageSet test;
-  if (splits || !held_out.empty())
-    test = (splits ? training.split_off(flags.validation.value_or(0.1)) : scan_and_tell(job, held_out)).images(classes);
-  return {classes, training.images(classes), test};
-}
-
-LabelledImages read_data(const Job& job, const ImageFlags& flags) {
-  require(flags.validation.value_or(0) < 1, "--validation is a share below 1, not {}", flags.validation.value_or(0));
-  require(!flags.validation || flags.test.empty(), "give --validation or --test, not both");
-  if (!flags.data.empty() && !holds_idx_images(flags.data)) return read_class_folders(job, flags);
-  require(!flags.validation, "--validation is for class folders; IDX files have their own test images");
-  return read_idx_folder(flags.data.empty() ? fashion_mnist_folder : flags.data);
-}
-
-ImageSet read_test(const Job& job, const std::string& folder, const std::vector<std::string>& classes) {
-  if (!holds_idx_images(folder)) return scan_and_tell(job, folder).images(classes);
-  const IdxImages images(folder, "t10k");
-  images.require_fit(images.height(), images.width(), std::ssize(classes));
-  return ImageSet::of(images);
-}
 
 // 0 if the weights lack the tensor or the axis; loading them then says so.
 int64_t size_in(const Safetensors& weights, const std::string& name, int axis) {
@@ -90,26 +30,91 @@ void choose_format(const Job& job, const LabelledImages& data, ImageJob& images)
   images.format = {channels, size.height, size.width, !small && channels == 3};
 }
 
-// Weights that train-resnet has saved know their format and classes. Of others, only the number of classes is known.
-void follow_weights(const Job& job, ImageJob& images) try {
+// Weights that train-resnet has saved know their format and classes. Others may name their classes.
+struct KnownModel {
+  std::optional<ImageFormat> format;
+  std::vector<std::string> classes;
+  bool names_classes = false;
+};
+
+KnownModel describe_weights(const Job& job, const std::string& architecture) try {
   const Safetensors& weights = *job.initial_weights();
+  const int64_t outputs = size_in(weights, "fc.weight", 0);
   const auto text = weights.metadata.find("image_model");
-  std::vector<std::string> classes = numbered_classes(size_in(weights, "fc.weight", 0));
+  KnownModel model{.names_classes = true};
   if (text != weights.metadata.end()) {
     const nlohmann::json saved = nlohmann::json::parse(text->second);
-    saved.at("format").get_to(images.format);
-    saved.at("classes").get_to(classes);
+    model.format = saved.at("format").get<ImageFormat>();
+    saved.at("classes").get_to(model.classes);
+  } else {
+    model.classes = read_timm_config(job.flags().init, architecture);
+    if (model.classes.empty()) return {{}, numbered_classes(outputs)};
   }
-  require<FileError>(!images.classes.empty() || !classes.empty(), "{}: has no fc.weight, so it is not a ResNet's",
-                     job.flags().init);
-  if (images.classes.empty()) images.classes = classes;
-  images.replaces_head =
-      text != weights.metadata.end() ? classes != images.classes : classes.size() != images.classes.size();
-  if (images.replaces_head)
-    job.say(fmt::format("the head for {} classes is replaced by a new one for the data's {}", classes.size(),
-                        images.classes.size()));
+  require<FileError>(std::ssize(model.classes) == outputs && size_in(weights, "fc.bias", 0) == outputs,
+                     "{}: names {} classes, but its fc.weight and fc.bias do not have as many rows", job.flags().init,
+                     model.classes.size());
+  return model;
 } catch (const nlohmann::json::exception& error) {
   fail<FileError>("{}: its description of the model cannot be used: {:.200}", job.flags().init, error.what());
+}
+
+// Decides which rows of the weights' head serve the data's classes. `learns` says whether new rows will be trained.
+void choose_head(const Job& job, const ImageFlags& flags, const KnownModel& model, bool learns, ImageJob& images) {
+  const std::string& file = job.flags().init;
+  require<FileError>(!images.classes.empty() || !model.classes.empty(), "{}: has no fc.weight, so it is not a ResNet's",
+                     file);
+  if (images.classes.empty()) images.classes = model.classes;
+  images.replaces_head =
+      model.names_classes ? model.classes != images.classes : model.classes.size() != images.classes.size();
+  if (!images.replaces_head) return;
+
+  std::map<std::string_view, int64_t> row_of;
+  for (int64_t row = 0; model.names_classes && row < std::ssize(model.classes); ++row) row_of[model.classes[row]] = row;
+  std::vector<std::string> unknown;
+  for (int64_t label = 0; label < std::ssize(images.classes); ++label) {
+    if (const auto row = row_of.find(images.classes[label]); row != row_of.end()) {
+      images.kept_rows[label] = row->second;
+    } else {
+      unknown.push_back(images.classes[label]);
+    }
+  }
+  if (!unknown.empty()) {
+    require<FileError>(learns,
+                       "{}: has no output for {} of the data's classes, such as '{}', and no step would train one; "
+                       "train for some steps, or leave out --data and give --test or --predict",
+                       file, unknown.size(), unknown[0]);
+    require<FileError>(!flags.data.empty() || !model.names_classes,
+                       "{}: was trained on other classes than Fashion-MNIST's, which is the default data; give --data",
+                       file);
+  }
+  job.say(
+      fmt::format("the head for {} classes is replaced by a new one for the data's {}, of which {} keep their weights",
+                  model.classes.size(), images.classes.size(), images.kept_rows.size()));
+}
+
+// The names are saved as JSON, which cannot hold other bytes.
+void require_utf8(const std::vector<std::string>& classes) {
+  for (const std::string& name : classes) {
+    try {
+      std::ignore = nlohmann::json(name).dump();
+    } catch (const nlohmann::json::type_error&) {
+      fail<FileError>("the name of the class folder '{}' is not UTF-8, so it cannot be saved; rename the folder", name);
+    }
+  }
+}
+
+// Copies of training images would make the model look better than it is.
+void choose_test(const Job& job, const LabelledImages& data, ImageJob& images) {
+  if (data.test.size == 0) return;
+  const ImageSet unseen = without_copies(data.test, data.training);
+  if (unseen.size == 0) {
+    images.scored_on = "training";
+    job.say("all held-out images are copies of training images, so the scores are of training data");
+  } else if (unseen.size < data.test.size) {
+    job.say(fmt::format("{} held-out image(s) are copies of training images, and are not scored",
+                        data.test.size - unseen.size));
+  }
+  images.test.emplace(unseen.size == 0 ? data.test : unseen, images.format);
 }
 
 void check_format(const ImageFormat& format) {
@@ -127,7 +132,7 @@ void check_format(const ImageFormat& format) {
 void ImageFlags::add_to(CommandLine& command_line) {
   command_line.add(
       "--data", data,
-      "A folder of JPEG and PNG images for each class, or the folder of four IDX files; by default Fashion-MNIST");
+      "A folder of JPEG, PNG or WebP images for each class, or the folder of four IDX files; by default Fashion-MNIST");
   command_line.add("--test", test, "The same, to evaluate on");
   command_line.add("--validation", validation, "Without --test, hold out this share of each class; 0.1 by default");
   command_line.add("--model", model, "The network; by default that of --init, or small", resnet_architectures);
@@ -141,12 +146,22 @@ void ImageFlags::add_to(CommandLine& command_line) {
 ImageJob ImageJob::open(const Job& job, const ImageFlags& flags) {
   const std::optional<Safetensors>& weights = job.initial_weights();
   const bool trains = !weights || !flags.data.empty() || (flags.test.empty() && !flags.predictions.is_wanted());
-  LabelledImages data = trains ? read_data(job, flags) : LabelledImages{};
-
-  ImageJob images{.architecture = flags.model, .classes = data.classes};
+  const bool takes_steps = job.flags().steps != 0 && job.flags().epochs != 0;
+  const bool learns = learns_or_resumes(job);
+  ImageJob images{.architecture = flags.model};
   if (flags.model.empty()) images.architecture = weights ? resnet_architecture_of(weights->tensors) : "small";
+  const KnownModel known = weights ? describe_weights(job, images.architecture) : KnownModel{};
+  // A model that is only evaluated keeps all its classes, also if the data has only some of them.
+  const bool keeps_classes = known.names_classes && !learns;
+  LabelledImages data;
+  if (trains) data = read_data(job, flags, keeps_classes ? known.classes : std::vector<std::string>{});
+  require_utf8(data.classes);
+
+  images.classes = data.classes;
+  images.training_files = data.training.sources();
   choose_format(job, data, images);
-  if (weights) follow_weights(job, images);
+  images.format = known.format.value_or(images.format);
+  if (weights) choose_head(job, flags, known, learns, images);
   if (flags.size) images.format.height = images.format.width = *flags.size;
   images.format.centre_crop = flags.centre_crop.value_or(images.format.centre_crop);
   check_format(images.format);
@@ -156,17 +171,31 @@ ImageJob ImageJob::open(const Job& job, const ImageFlags& flags) {
     images.training.emplace(data.training, images.format,
                             Augmentation{augment.starts_with("crop"), augment.ends_with("flip")});
   if (!flags.test.empty()) data.test = read_test(job, flags.test, images.classes);
-  if (data.test.size > 0) images.test.emplace(data.test, images.format);
+  images.held_out_files = data.test.sources();
   job.say(fmt::format("{} on images of {} by {} in {} classes: {} to train on and {} held out", images.architecture,
                       images.format.width, images.format.height, images.classes.size(), data.training.size,
                       data.test.size));
+
+  std::vector<const ImageSet*> to_be_read{&data.test, &flags.predictions.images()};
+  if (takes_steps || learns) to_be_read.push_back(&data.training);
+  check_images(job, to_be_read);
+  choose_test(job, data, images);
   return images;
 }
 
 void ImageJob::adapt(NamedTensors& weights, const nn::Module& model) const {
   std::erase_if(weights, [](const auto& entry) { return entry.first.ends_with(".num_batches_tracked"); });
   if (!replaces_head) return;
-  for (const char* name : {"fc.weight", "fc.bias"}) weights[name] = model.state().at(name).clone();
+  for (const char* name : {"fc.weight", "fc.bias"}) {
+    const Tensor head = model.state().at(name).clone();
+    for (const auto& [label, row] : kept_rows) {
+      const Tensor kept = weights.at(name).slice(0, row, 1);
+      require(kept.shape() == head.slice(0, label, 1).shape() && is_floating(kept.dtype()), "its {} does not fit a {}",
+              name, architecture);
+      head.slice(0, label, 1).copy_from(kept);
+    }
+    weights[name] = head;
+  }
 }
 
 decltype(Safetensors::metadata) ImageJob::metadata() const {

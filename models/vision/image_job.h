@@ -9,17 +9,18 @@ struct ImageFlags {
   std::string data, test, model, augment;
   std::optional<int64_t> size;
   std::optional<double> validation, centre_crop;
-  ImagePredictions predictions;
+  ImagePredictions predictions{ImagePredictions::Check::by_caller};
 
   void add_to(CommandLine& command_line);
 };
 
 /// What the flags of train-resnet ask for.
 struct ImageJob {
+  /// Collective. Call it after `flags.predictions.prepare`: it checks those images together with the data's.
   static ImageJob open(const Job& job, const ImageFlags& flags);
 
-  /// Makes the tensors of `--init` fit `model`: without PyTorch's batch counters, and with the model's own head if
-  /// the classes are new.
+  /// Makes the tensors of `--init` fit `model`: without PyTorch's batch counters, and with the model's own head, but
+  /// for `kept_rows`, if the classes differ.
   void adapt(NamedTensors& weights, const nn::Module& model) const;
   /// For `--save`: all that `open` needs to use the weights again.
   decltype(Safetensors::metadata) metadata() const;
@@ -27,7 +28,13 @@ struct ImageJob {
   std::string architecture;
   ImageFormat format;
   std::vector<std::string> classes;
+  /// The image files in order, or the two IDX files. Empty for a part that the job does not have.
+  std::vector<std::filesystem::path> training_files, held_out_files;
+  /// "test", or "training" if every held-out image is also trained on.
+  std::string scored_on = "test";
   bool replaces_head = false;
+  /// For each label whose class the replaced head also had, its row there.
+  std::map<int64_t, int64_t> kept_rows;
   /// Each is there only if it is to be used.
   std::optional<ImageDataset> training, test;
 };

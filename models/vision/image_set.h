@@ -7,6 +7,13 @@
 
 namespace paddle_dp::models {
 
+/// The files behind an `ImageSet`.
+struct ImagePaths {
+  std::vector<std::string> paths;
+  /// Each file's `ImageFile::digest`, once `check_images` has seen it. Reading a file that has another one fails.
+  std::vector<uint64_t> digests{};
+};
+
 /// Images as they are stored, which any thread may read.
 struct ImageSet {
   struct Sample {
@@ -20,11 +27,23 @@ struct ImageSet {
   /// `labels` has one for each file, or is empty.
   static ImageSet of(std::vector<std::string> files, std::vector<int64_t> labels = {});
 
+  /// The image files in order, or the IDX files.
+  std::vector<std::filesystem::path> sources() const;
+
   int64_t size = 0;
   std::function<Sample(int64_t index)> read;
   /// Whether reading is slow enough to be worth threads.
   bool is_encoded = false;
+  /// Shared by the set's copies. Null for images from an IDX file.
+  std::shared_ptr<ImagePaths> files{};
+  std::vector<std::filesystem::path> idx_files{};
 };
+
+/// The files of images and of labels behind `IdxImages(folder, part)`.
+std::vector<std::filesystem::path> idx_files_in(const std::filesystem::path& folder, const std::string& part);
+
+/// Calls `work` with each index below `count`, on up to `threads` threads, of which the caller's is one.
+void for_each_index(int64_t count, int threads, const std::function<void(int64_t)>& work);
 
 /// Batches of "images", float32 [n, channels, height, width], and "labels". Files are decoded on as many threads as
 /// the constructing thread has for its kernels.

@@ -3,9 +3,12 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <paddle_dp/collectives.h>
 
 #include "models/datasets/input_file.h"
 #include "models/vision/class_folders.h"
+#include "models/vision/file_types.h"
+#include "models/vision/image_check.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 
@@ -19,7 +22,9 @@ std::string csv_cell(const std::string& text) {
   return cell + '"';
 }
 
+// An IDX file starts with two zeros, and so do HEIC and AVIF images.
 bool is_idx_file(const std::string& path) {
+  if (!image_type_of(read_start(open_for_reading(path), path, 16)).empty()) return false;
   std::array<char, 2> start{};
   return InputFile(path).read(start) == start.size() && start[0] == 0 && start[1] == 0;
 }
@@ -32,6 +37,19 @@ std::vector<std::string> numbered_classes(int64_t count) {
   return names;
 }
 
+bool learns_or_resumes(const Job& job) {
+  const Flags& flags = job.flags();
+  if (flags.steps != 0 && flags.epochs != 0 && flags.learning_rate != 0) return true;
+  if (!flags.continue_from.empty()) return true;
+  if (flags.checkpoint_dir.empty()) return false;
+  std::array<int64_t, 1> found{};
+  std::error_code missing;
+  for (const std::filesystem::path& entry : std::filesystem::directory_iterator(flags.checkpoint_dir, missing))
+    found[0] += entry.filename().string().starts_with("step-") && !entry.has_extension() ? 1 : 0;
+  all_reduce(job.world(), Tensor::wrap<int64_t>(found));
+  return found[0] > 0;
+}
+
 void ImagePredictions::add_to(CommandLine& command_line) {
   command_line.add("--predict", input_, "Classify an image, a folder of images, or an IDX file");
   command_line.add("--output", output_, "Write class, probability and file of each of those here, as CSV");
@@ -41,21 +59,26 @@ void ImagePredictions::add_to(CommandLine& command_line) {
 void ImagePredictions::prepare(const Job& job) {
   require(input_.empty() == output_.empty(), "--predict and --output go together");
   if (!is_wanted()) return;
+  require(job.initial_weights() || learns_or_resumes(job),
+          "--predict would use random weights, as nothing is trained; give --init, or train for some steps");
   if (job.world().rank() == 0) check_writable(output_);
   if (holds_idx_images(input_)) {
     images_ = ImageSet::of(IdxImages(input_, "t10k"));
+    images_.idx_files = idx_files_in(input_, "t10k");
   } else if (std::filesystem::is_directory(input_)) {
-    int64_t strays = 0;
-    files_ = find_images(input_, strays);
-    require<FileError>(!files_.empty(), "{}: holds no JPEG or PNG images", input_);
-    job.say(fmt::format("{} image(s) to predict; {} other file(s) left out", files_.size(), strays));
-    images_ = ImageSet::of(files_);
-  } else if (is_idx_file(input_)) {
-    images_ = ImageSet::of(read_idx_images(input_));
+    Strays strays;
+    images_ = ImageSet::of(find_images(input_, strays));
+    require<FileError>(images_.size > 0, "{}: holds no images{}", input_, strays.remark());
+    job.say(fmt::format("{} image(s) to predict", images_.size));
+    if (strays.count > 0)
+      job.say(fmt::format("left out {} file(s) that are not images, such as {}", strays.count, strays.first));
   } else {
-    files_ = {input_};
-    images_ = ImageSet::of(files_);
+    require<FileError>(!std::filesystem::is_other(input_),
+                       "{}: is a pipe or a device; --predict takes a file or a folder", input_);
+    images_ = is_idx_file(input_) ? ImageSet::of(read_idx_images(input_)) : ImageSet::of(std::vector{input_});
+    if (!images_.files) images_.idx_files = {input_};
   }
+  if (check_ == Check::in_prepare) check_images(job, {&images_});
 }
 
 void ImagePredictions::write(const Job& job, const nn::Module& model, const Task& task, const ImageFormat& format,
@@ -70,11 +93,14 @@ void ImagePredictions::write(const Job& job, const nn::Module& model, const Task
     for (int64_t row = 0; row < ids.numel(); ++row) {
       const int64_t id = ids.values<int64_t>()[row];
       const std::vector<float> logits = outputs.slice(0, row, 1).to_vector<float>();
+      const std::string image = images_.files ? images_.files->paths[id] : std::to_string(id);
+      require(std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }),
+              "the model's output for image {} is not finite; its weights have blown up, or overflow under --amp",
+              image);
       const auto best = std::ranges::max_element(logits);
       double total = 0;
       for (const float logit : logits) total += std::exp(logit - *best);
-      lines += fmt::format("{},{:.6g},{}", csv_cell(classes.at(best - logits.begin())), 1 / total,
-                           files_.empty() ? std::to_string(id) : csv_cell(files_[id]));
+      lines += fmt::format("{},{:.6g},{}", csv_cell(classes.at(best - logits.begin())), 1 / total, csv_cell(image));
       lines += logits_ ? fmt::format(",{}\n", fmt::join(logits, ",")) : "\n";
     }
     file->write(lines);

@@ -8,23 +8,32 @@ namespace paddle_dp::models {
 /// "0" to `count` - 1.
 std::vector<std::string> numbered_classes(int64_t count);
 
+/// Collective. Whether the job will train its weights, or restore them from a checkpoint.
+bool learns_or_resumes(const Job& job);
+
 /// `--predict` and `--output`, for any classifier whose task reads the field "images".
 class ImagePredictions {
  public:
+  /// A caller that has other images checks them all together, so that one list names every broken file.
+  enum class Check : uint8_t { in_prepare, by_caller };
+  explicit ImagePredictions(Check check) : check_(check) {}
+  ImagePredictions() = default;
+
   void add_to(CommandLine& command_line);
   bool is_wanted() const { return !input_.empty(); }
 
-  /// Finds the images, so that a wrong path is reported before training.
+  /// Collective. Finds and checks the images, so that a wrong path or a broken file is reported before training.
   void prepare(const Job& job);
+  const ImageSet& images() const { return images_; }
   /// Collective. Writes a line of CSV for each image, in their order: class, probability, and file or number.
   void write(const Job& job, const nn::Module& model, const Task& task, const ImageFormat& format,
              const std::vector<std::string>& classes) const;
 
  private:
+  Check check_ = Check::in_prepare;
   std::string input_, output_;
   bool logits_ = false;
   ImageSet images_;
-  std::vector<std::string> files_;  // Empty for an IDX file.
 };
 
 }  // namespace paddle_dp::models

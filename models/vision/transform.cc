@@ -56,7 +56,6 @@ std::array<Extent, 2> choose_crop(const Image& image, const ImageFormat& format,
 }
 
 void store_pixel(std::array<float, 3> colour, int64_t channels, const ImageFormat& format, float* out) {
-  constexpr std::array<float, 3> imagenet_mean{0.485, 0.456, 0.406}, imagenet_deviation{0.229, 0.224, 0.225};
   if (channels == 1) colour.fill(colour[0]);
   if (channels == 3 && format.channels == 1) colour[0] = 0.299F * colour[0] + 0.587F * colour[1] + 0.114F * colour[2];
   for (int64_t channel = 0; channel < format.channels; ++channel) {

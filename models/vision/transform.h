@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include <paddle_dp/random.h>
@@ -7,6 +8,8 @@
 #include "models/vision/image.h"
 
 namespace paddle_dp::models {
+
+inline constexpr std::array<float, 3> imagenet_mean{0.485, 0.456, 0.406}, imagenet_deviation{0.229, 0.224, 0.225};
 
 /// What a model takes.
 struct ImageFormat {

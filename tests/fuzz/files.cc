@@ -33,6 +33,7 @@ std::map<std::string, FuzzTarget> file_targets() {
           {"safetensors", through_a_file([](const std::string& path) { load_safetensors(path); })},
           {"png", through_a_file(read_and_transform)},
           {"jpeg", through_a_file(read_and_transform)},
+          {"webp", through_a_file(read_and_transform)},
           {"corpus", through_a_file([](const std::string& path) { models::read_corpus(path, 1); })}};
 }
 
