@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "models/datasets/input_file.h"
+#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -80,23 +81,20 @@ class WordSplitter {
   Corpus corpus_;
 };
 
-Corpus split_into_words(InputFile& file) {
+Corpus split_into_words(const ByteSource& text) {
   WordSplitter splitter;
   std::string block(1 << 16, '\0');
-  while (const size_t count = file.read(block)) {
-    const std::string_view bytes(block.data(), count);
-    require<FileError>(bytes.find('\0') == std::string_view::npos,
-                       "{}: holds zero bytes, so it is not UTF-8 text; if it is UTF-16, save it as UTF-8", file.path());
-    for (const char byte : bytes) splitter.take(byte);
+  while (const size_t count = text(block)) {
+    for (const char byte : std::string_view(block.data(), count)) splitter.take(byte);
   }
   return splitter.finish();
 }
 
 }  // namespace
 
-Corpus read_corpus(const std::filesystem::path& path, int64_t min_count) {
-  InputFile file(path);
-  Corpus all = split_into_words(file);
+Corpus read_corpus(const std::filesystem::path& path, int64_t min_count, const std::string& encoding) {
+  const InputFile file(path);
+  Corpus all = split_into_words(decoded(file.source(), encoding, StrayBytes::rare, file.path()));
   std::vector<int32_t> order(all.words.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](int32_t word) { return all.counts[word]; });

@@ -17,8 +17,8 @@ struct Corpus {
   std::vector<int32_t> tokens;
 };
 
-/// Reads UTF-8 text, plain or gzipped. A word is a run of letters of any script, in lower case. Words seen fewer than
-/// `min_count` times, and runs of over 256 bytes, are left out. Throws `FileError`.
-Corpus read_corpus(const std::filesystem::path& path, int64_t min_count);
+/// Reads a text as `InputFile` and `decoded` do. A word is a run of letters of any script, in lower case. Words seen
+/// fewer than `min_count` times, and runs of over 256 bytes, are left out. Throws `FileError`.
+Corpus read_corpus(const std::filesystem::path& path, int64_t min_count, const std::string& encoding = "");
 
 }  // namespace paddle_dp::models

@@ -33,9 +33,11 @@ Shape read_idx_header(InputFile& file) {
 
 // Archive tools on some systems unpack `x-idx3-ubyte.gz` as `x.idx3-ubyte`.
 std::optional<std::filesystem::path> find_idx(const std::filesystem::path& folder, const std::string& stem, int axes) {
-  for (const char* pattern : {"{}-idx{}-ubyte", "{}-idx{}-ubyte.gz", "{}.idx{}-ubyte", "{}.idx{}-ubyte.gz"}) {
-    std::filesystem::path path = folder / fmt::format(fmt::runtime(pattern), stem, axes);
-    if (exists(path) && !is_directory(path)) return path;
+  for (const char separator : {'-', '.'}) {
+    for (const char* suffix : {"", ".gz", ".zst", ".bz2", ".xz"}) {
+      std::filesystem::path path = folder / fmt::format("{}{}idx{}-ubyte{}", stem, separator, axes, suffix);
+      if (exists(path) && !is_directory(path)) return path;
+    }
   }
   return std::nullopt;
 }
@@ -45,7 +47,8 @@ std::string path_of_idx(const std::filesystem::path& folder, const std::string& 
                      folder == fashion_mnist_folder ? "install dataset-fashion-mnist, or give --data"
                                                     : "--data takes the folder that holds the four IDX files");
   const std::optional<std::filesystem::path> path = find_idx(folder, stem, axes);
-  require<FileError>(path.has_value(), "{}: holds no {}-idx{}-ubyte, plain or .gz", folder.string(), stem, axes);
+  require<FileError>(path.has_value(), "{}: holds no {}-idx{}-ubyte, plain or .gz, .zst, .bz2 or .xz", folder.string(),
+                     stem, axes);
   return *path;
 }
 
@@ -56,11 +59,12 @@ Tensor read_idx(const std::filesystem::path& path) {
   const Shape shape = read_idx_header(file);
   double claimed = 1;
   for (const int64_t size : shape) claimed *= static_cast<double>(std::max<int64_t>(size, 1));
-  constexpr double best_gzip_ratio = 1032;
-  const auto stored = static_cast<double>(is_regular_file(path) ? file_size(path) : uint64_t{1} << 40);
-  require<FileError>(claimed <= stored * (file.is_gzipped() ? best_gzip_ratio : 1),
-                     "{}: is cut off: its header claims {} elements, more than its {:.0f} bytes can hold", file.path(),
-                     shape, stored);
+  if (is_regular_file(path) && !file.is_compressed()) {
+    require<FileError>(claimed <= static_cast<double>(file_size(path)),
+                       "{}: is cut off: its header claims {} elements, more than its {} bytes can hold", file.path(),
+                       shape, file_size(path));
+  }
+  require<FileError>(claimed <= 0x1p40, "{}: its header claims {} elements, and the limit is 2^40", file.path(), shape);
   const Tensor bytes = file.read_up_to(shape.numel() + 1);
   require<FileError>(bytes.numel() >= shape.numel(),
                      "{}: is cut off: its header claims {} elements, but only {} follow", file.path(), shape,

@@ -9,7 +9,7 @@ namespace paddle_dp::models {
 /// Where Debian's package dataset-fashion-mnist puts its files.
 inline constexpr const char* fashion_mnist_folder = "/usr/share/datasets/fashion-mnist";
 
-/// An IDX file of unsigned bytes, plain or gzipped. Throws `FileError`.
+/// An IDX file of unsigned bytes, plain or compressed. Throws `FileError`.
 Tensor read_idx(const std::filesystem::path& path);
 /// The same, if it is [images, height, width].
 Tensor read_idx_images(const std::filesystem::path& path);

@@ -1,34 +1,57 @@
 #include "models/datasets/input_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
+#include <memory>
 
-#include <zlib.h>
-
+#include "models/datasets/decompression.h"
+#include "models/datasets/signatures.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 
 namespace paddle_dp::models {
+namespace {
 
-InputFile::InputFile(const std::filesystem::path& path)
-    : path_(path), file_(gzdopen(fcntl(open_for_reading(path).get(), F_DUPFD_CLOEXEC, 0), "rb"), gzclose) {
-  if (!file_) fail_with_errno<FileError>("{}: cannot be opened", path_);
-  gzbuffer(file_.get(), 1 << 16);
+ByteSource stored_bytes(const FileStamp& stamp) {
+  stamp.require_unchanged();
+  return [stamp, file = std::make_shared<FileDescriptor>(open_for_reading(stamp.path()))](std::span<char> buffer) {
+    const size_t filled = fill_buffer(buffer, [&](std::span<char> rest) {
+      const ssize_t count = TEMP_FAILURE_RETRY(read(file->get(), rest.data(), rest.size()));
+      if (count < 0) fail_with_errno<FileError>("{}: cannot be read", stamp.path().native());
+      return static_cast<size_t>(count);
+    });
+    stamp.require_unchanged();
+    return filled;
+  };
 }
 
-bool InputFile::is_gzipped() const { return gzdirect(file_.get()) == 0; }
-
-size_t InputFile::read(std::span<char> buffer) {
-  const size_t count = gzfread(buffer.data(), 1, buffer.size(), file_.get());
-  int status = Z_OK;
-  gzerror(file_.get(), &status);
-  if (status == Z_ERRNO) fail_with_errno<FileError>("{}: cannot be read", path_);
-  require<FileError>(status != Z_BUF_ERROR, "{}: is cut off: its gzip stream ends early", path_);
-  require<FileError>(status == Z_OK, "{}: its gzip stream is damaged", path_);
-  return count;
+// Returns the first bytes of `source`, which will give them again. A pipe could not be rewound.
+std::string peek_signature(ByteSource& source) {
+  std::string start(signature_bytes, '\0');
+  start.resize(source(start));
+  source = [unread = std::make_shared<std::string>(start), rest = std::move(source)](std::span<char> buffer) {
+    const size_t count = unread->copy(buffer.data(), buffer.size());
+    unread->erase(0, count);
+    return count == buffer.size() ? count : count + rest(buffer.subspan(count));
+  };
+  return start;
 }
 
-Tensor InputFile::read_up_to(int64_t limit) {
+}  // namespace
+
+InputFile::InputFile(const FileStamp& stamp) : path_(stamp.path()), source_(stored_bytes(stamp)) {
+  constexpr int most_layers = 4;  // A web server may compress a compressed file again.
+  std::string start = peek_signature(source_);
+  for (int layers = 0; !compression_of(start).empty(); ++layers) {
+    require<FileError>(layers < most_layers, "{}: is compressed more than {} times over", path_, most_layers);
+    source_ = decompressed(std::move(source_), compression_of(start), path_);
+    is_compressed_ = true;
+    start = peek_signature(source_);
+  }
+  refuse_unread_formats(start, path_);
+}
+
+Tensor InputFile::read_up_to(int64_t limit) { return bytes_up_to(limit, source_, path_); }
+
+Tensor bytes_up_to(int64_t limit, const ByteSource& source, const std::string& path) {
   // `realloc` moves large blocks by remapping their pages, so growing needs no second copy.
   std::unique_ptr<char, void (*)(void*)> bytes(nullptr, std::free);
   int64_t size = 0;
@@ -37,21 +60,13 @@ Tensor InputFile::read_up_to(int64_t limit) {
     char* const old = bytes.release();
     auto* const grown = static_cast<char*>(std::realloc(old, capacity));
     bytes.reset(grown != nullptr ? grown : old);
-    require<FileError>(grown != nullptr, "{}: does not fit in memory; {} bytes have been read", path_, size);
-    size += static_cast<int64_t>(read({grown + size, grown + capacity}));
+    require<FileError>(grown != nullptr, "{}: does not fit in memory; {} bytes have been read", path, size);
+    size += static_cast<int64_t>(source({grown + size, grown + capacity}));
   }
   char* const memory = bytes.get();
   return Tensor::wrap(memory, {size}, uint8, cpu, std::move(bytes));
 }
 
-Tensor file_contents(const std::filesystem::path& path) {
-  InputFile file(path);
-  if (!is_regular_file(path) || file.is_gzipped() || file_size(path) == 0) return file.read_up_to(INT64_MAX);
-  const size_t size = file_size(path);
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_SHARED, open_for_reading(path).get(), 0);
-  if (memory == MAP_FAILED) fail_with_errno<FileError>("{}: cannot be mapped", file.path());
-  return Tensor::wrap(memory, {static_cast<int64_t>(size)}, uint8, cpu,
-                      {memory, [size](void* start) { munmap(start, size); }});
-}
+Tensor file_contents(const std::filesystem::path& path) { return InputFile(path).read_up_to(INT64_MAX); }
 
 }  // namespace paddle_dp::models

@@ -2,37 +2,44 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <memory>
-#include <span>
 
 #include <paddle_dp/tensor.h>
 
-struct gzFile_s;
+#include "models/datasets/byte_source.h"
+#include "models/datasets/file_stamp.h"
 
 namespace paddle_dp::models {
 
-/// Reads a file from start to end, plain or gzipped. Failures are thrown as `FileError`.
+/// Reads a file or a pipe from start to end, plain or compressed with gzip, zstd, bzip2 or xz. Archives and other
+/// formats that no program reads are refused, and so is a file that changes. Failures are thrown as `FileError`.
 class InputFile {
  public:
-  explicit InputFile(const std::filesystem::path& path);
+  explicit InputFile(const std::filesystem::path& path) : InputFile(FileStamp(path)) {}
+  /// For a file that is read more than once, and must each time be as it was when stamped.
+  explicit InputFile(const FileStamp& stamp);
 
   /// Fills `buffer`, or less of it at the file's end, and returns the bytes read.
-  size_t read(std::span<char> buffer);
+  size_t read(std::span<char> buffer) { return source_(buffer); }
+  /// The same as a function, which may outlive this.
+  const ByteSource& source() const { return source_; }
 
   /// The next `limit` bytes or, if there are fewer, all of them, as a uint8 vector. Memory is taken only as bytes
   /// arrive, so `limit` may come from an untrusted header.
   Tensor read_up_to(int64_t limit);
 
   const std::string& path() const { return path_; }
-  bool is_gzipped() const;
+  bool is_compressed() const { return is_compressed_; }
 
  private:
   std::string path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  ByteSource source_;
+  bool is_compressed_ = false;
 };
 
-/// All of a file's bytes as a uint8 vector, not to be written to. A plain file is mapped, so it may be larger than
-/// memory, and a host's ranks share one copy.
+/// As `InputFile::read_up_to`, from any source. Errors name `path`.
+Tensor bytes_up_to(int64_t limit, const ByteSource& source, const std::string& path);
+
+/// All that `InputFile` reads of a file, as a uint8 vector.
 Tensor file_contents(const std::filesystem::path& path);
 
 }  // namespace paddle_dp::models

@@ -1,23 +1,8 @@
 #include "models/datasets/token_windows.h"
 
-#include "models/datasets/input_file.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
-
-TokenFile::TokenFile(const std::string& path, Format format)
-    : path_(path), token_bytes_(format == Format::bytes ? 1 : 2), contents_(file_contents(path)) {
-  require<FileError>(contents_.numel() > 0, "{}: is empty", path);
-  require<FileError>(contents_.numel() % token_bytes_ == 0,
-                     "{}: has {} bytes, an odd number, so it does not hold uint16 ids", path, contents_.numel());
-}
-
-int64_t TokenFile::position_of_largest() const {
-  int64_t best = 0;
-  for (int64_t position = 1, end = size(); position < end; ++position)
-    best = (*this)[position] > (*this)[best] ? position : best;
-  return best;
-}
 
 TokenWindows::Split TokenWindows::split(const TokenFile& file, int64_t context, bool shifting, int64_t most_held_out) {
   const int64_t boundary = file.size() * 9 / 10;
@@ -34,10 +19,9 @@ TokenWindows::Split TokenWindows::split(const TokenFile& file, int64_t context, 
 NamedTensors TokenWindows::load(const LoadRequest& request) const {
   const int64_t start = first_ + Generator(request.rng).below(offsets_);
   const Tensor windows = Tensor::empty({std::ssize(request.ids), context_ + 1}, int64);
-  auto* token = windows.data<int64_t>();
-  for (const int64_t id : request.ids) {
-    for (int64_t i = 0; i <= context_; ++i) *token++ = file_[start + id * context_ + i];
-  }
+  std::vector<int64_t> starts(request.ids.size());
+  std::ranges::transform(request.ids, starts.begin(), [&](int64_t id) { return start + id * context_; });
+  file_.read(starts, context_ + 1, windows.data<int64_t>());
   return {{"tokens", windows.slice(1, 0, context_).contiguous()},
           {"labels", windows.slice(1, 1, context_).contiguous()}};
 }

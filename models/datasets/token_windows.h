@@ -1,32 +1,10 @@
 #pragma once
 
-#include <string>
-
 #include <paddle_dp/data.h>
 
+#include "models/datasets/token_file.h"
+
 namespace paddle_dp::models {
-
-/// A file as one long row of tokens.
-class TokenFile {
- public:
-  enum class Format { bytes, uint16 };
-
-  /// Plain or gzipped; uint16 ids are little-endian. Throws `FileError`.
-  TokenFile(const std::string& path, Format format);
-
-  const std::string& path() const { return path_; }
-  int64_t size() const { return contents_.numel() / token_bytes_; }
-  int64_t operator[](int64_t position) const {
-    return token_bytes_ == 1 ? contents_.data<uint8_t>()[position] : contents_.data<uint16_t>()[position];
-  }
-  /// Where the first of the largest tokens is.
-  int64_t position_of_largest() const;
-
- private:
-  std::string path_;
-  int64_t token_bytes_;
-  Tensor contents_;
-};
 
 /// Windows of tokens that follow one another. Batches have "tokens"[n, context] and, one further on, "labels".
 class TokenWindows : public Dataset {

@@ -5,6 +5,7 @@
 
 #include "models/datasets/corpus.h"
 #include "models/datasets/idx.h"
+#include "models/datasets/token_file.h"
 #include "models/vision/transform.h"
 #include "runtime/base/file_descriptor.h"
 #include "tests/fuzz/fuzz.h"
@@ -21,6 +22,13 @@ FuzzTarget through_a_file(Read read) {
   };
 }
 
+void read_tokens(const std::string& path) {
+  using models::TokenFile;
+  const uintmax_t choice = std::filesystem::file_size(path) % 3;
+  TokenFile(path, choice == 0 ? TokenFile::Format::uint16 : TokenFile::Format::bytes, choice == 1 ? "UTF-16" : "")
+      .position_of_largest();
+}
+
 void read_and_transform(const std::string& path) {
   std::array<float, 3 * 4 * 5> out{};
   models::transform_image(models::Image::read(path), {3, 4, 5}, {true, true}, Generator(0), out);
@@ -30,6 +38,7 @@ void read_and_transform(const std::string& path) {
 
 std::map<std::string, FuzzTarget> file_targets() {
   return {{"idx", through_a_file(models::read_idx)},
+          {"tokens", through_a_file(read_tokens)},
           {"safetensors", through_a_file([](const std::string& path) { load_safetensors(path); })},
           {"png", through_a_file(read_and_transform)},
           {"jpeg", through_a_file(read_and_transform)},

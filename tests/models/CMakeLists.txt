@@ -1,5 +1,5 @@
 paddle_dp_test(models *_test.cc)
-target_link_libraries(models_test PRIVATE paddle_dp_models nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(models_test PRIVATE paddle_dp_models nlohmann_json::nlohmann_json PkgConfig::libarchive ZLIB::ZLIB)
 add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm)
 
 # Whole recipes on the real data.

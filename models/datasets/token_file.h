@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <paddle_dp/tensor.h>
+
+#include "models/datasets/file_stamp.h"
+#include "runtime/base/file_descriptor.h"
+
+namespace paddle_dp::models {
+
+/// A file as one long row of tokens. A plain file is read piece by piece, so it may be larger than memory; what comes
+/// from a pipe, or has to be decompressed or converted, is held in memory. Any thread may read. Failures are thrown as
+/// `FileError`, and a plain file that changes is one.
+class TokenFile {
+ public:
+  /// The bytes of a text in UTF-8, or little-endian ids.
+  enum class Format { bytes, uint16 };
+
+  /// `encoding` is that of a text, as for `decoded`.
+  TokenFile(const std::string& path, Format format, const std::string& encoding = "");
+
+  const std::string& path() const { return stamp_.path().native(); }
+  int64_t size() const { return bytes_ / token_bytes_; }
+
+  /// Fills `tokens` with the runs of `length` tokens that begin at each of `starts`.
+  void read(std::span<const int64_t> starts, int64_t length, int64_t* tokens) const;
+  /// It costs a system call or two, so use `read` for many tokens.
+  int64_t operator[](int64_t position) const;
+  /// Where the first of the largest tokens is.
+  int64_t position_of_largest() const;
+
+ private:
+  void read_bytes(int64_t offset, std::span<char> buffer) const;
+  std::string first_bytes(int64_t most) const;
+  void check_ids() const;
+
+  FileStamp stamp_;
+  int64_t token_bytes_;
+  // One of these two holds the tokens, in `bytes_` bytes after the first `skipped_`.
+  std::shared_ptr<const FileDescriptor> file_;
+  Tensor contents_;
+  int64_t skipped_ = 0, bytes_ = 0;
+};
+
+}  // namespace paddle_dp::models
