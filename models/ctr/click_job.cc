@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "models/ctr/formats.h"
+#include "models/ctr/labels.h"
 #include "models/ctr/planted_log.h"
 #include "models/ctr/statistics.h"
 #include "models/ctr/values.h"
+#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 
@@ -22,6 +24,13 @@ std::vector<CmatchRank> cmatch_ranks_in(const std::vector<std::string>& lists, b
   return entries;
 }
 
+std::vector<TextSource> texts_of(const ClickFiles::Paths& paths, const std::string& encoding) {
+  std::vector<TextSource> texts;
+  texts.reserve(paths.size());
+  for (const std::filesystem::path& path : paths) texts.push_back(TextSource::of_file(path, encoding));
+  return texts;
+}
+
 Schema find_schema(const Communicator& world, std::vector<TextSource> files, const ClickFlags& flags) {
   // The first file is the pattern for the others, so it must have something in it.
   const auto first =
@@ -32,10 +41,12 @@ Schema find_schema(const Communicator& world, std::vector<TextSource> files, con
                      : flags.format == "pairs" ? LogFormat::pairs
                                                : LogFormat::slots;
   if (flags.format == "auto" && flags.feed.empty()) format = guess_format(files[0]);
+  require(format == LogFormat::csv || flags.columns.positive.empty(),
+          "--positive is only for CSV; in other formats, the label of a click is 1");
   if (format == LogFormat::slots) {
     require<FileError>(!flags.feed.empty(), "{}: seems to hold slots; give their description with --feed",
                        files[0].name);
-    return slot_schema(find_text_files({flags.feed})[0], flags.prefixes, files, flags.columns);
+    return slot_schema(TextSource::of_file(flags.feed, raw_bytes), flags.prefixes, files, flags.columns);
   }
   require(flags.feed.empty() && flags.prefixes.empty(), "--feed and --prefixes are only for slot files");
   return format == LogFormat::csv ? csv_schema(files, flags.columns) : pair_schema(world, files, flags.columns);
@@ -80,6 +91,18 @@ void follow_saved_card(const ClickFlags& flags, const std::string& source, Model
                      "{}: was trained with another --model, --table-rows, --width, --hidden, --log-numeric, "
                      "--multi-task or --positive; leave these out, and they follow the weights",
                      source);
+}
+
+// The checkpoints of the first release have no card. Their numbers were rounded first, and of two label words the later
+// in the alphabet was the click.
+void follow_checkpoint_without_card(const ClickFlags& flags, ModelCard& card) {
+  card.encoding.rounds_first = true;
+  const std::vector<std::string>& words = card.schema.label_words;
+  if (!flags.columns.positive.empty() || std::ranges::is_sorted(words)) return;
+  fail<FileError>(
+      "the checkpoint does not record its labels. Unless it was given --positive, it was trained with {} as the click; "
+      "give the --positive that it was trained with, or start again in a new --checkpoint-dir",
+      shown(words[0]));
 }
 
 std::vector<std::shared_ptr<Metric>> metrics_for(const ClickFlags& flags, const ModelCard& card) {
@@ -134,13 +157,17 @@ ClickLog survey_training(const Job& job, std::vector<TextSource> files, ClickJob
 
 }  // namespace
 
-ClickJob ClickJob::open(const Job& job, const ClickFlags& given) {
+ClickJob ClickJob::open(const Job& job, const ClickFlags& given, bool is_restored) {
   ClickFlags flags = given;
   const Communicator& world = job.world();
   require(flags.predict.empty() == flags.output.empty(), "--predict and --output go together");
   if (world.rank() == 0) check_writable(flags.output);
-  std::vector<TextSource> data = find_text_files(flags.data);
-  std::vector<TextSource> test = find_text_files(flags.test);
+  ClickJob clicks;
+  clicks.files = ClickFiles::find(flags.data, flags.test, flags.predict, flags.feed);
+  if (const ClickFiles::Paths& skipped = clicks.files.skipped; !skipped.empty())
+    job.say(fmt::format("skipped {} file(s) that are not data, such as {}", skipped.size(), skipped[0].string()));
+  std::vector<TextSource> data = texts_of(clicks.files.data, flags.encoding);
+  std::vector<TextSource> test = texts_of(clicks.files.test, flags.encoding);
   if (data.empty() && test.empty() && flags.predict.empty()) {
     job.say("no --data: training on a click log generated from a planted model");
     data = {planted_log(100'000, Generator(1))};
@@ -148,7 +175,6 @@ ClickJob ClickJob::open(const Job& job, const ClickFlags& given) {
     if (flags.columns.numeric.empty()) flags.columns.numeric = planted_numeric;
   }
 
-  ClickJob clicks;
   const auto& weights = job.initial_weights();
   if (std::optional<ModelCard> saved = weights ? ModelCard::from(weights->metadata, job.flags().init) : std::nullopt) {
     clicks.card = std::move(*saved);
@@ -157,12 +183,13 @@ ClickJob ClickJob::open(const Job& job, const ClickFlags& given) {
     require(!data.empty(), "--test and --predict need --data, or --init with weights that train-ctr has saved");
     clicks.card.schema = find_schema(world, data, flags);
     set_network(flags, clicks.card);
+    if (is_restored) follow_checkpoint_without_card(flags, clicks.card);
     clicks.card.metadata();  // Fails now if it cannot be saved.
   }
   clicks.metrics = metrics_for(flags, clicks.card);
 
   const auto stream = [&](const ClickLog& log, const DataLoaderOptions& batches) {
-    return ClickStream(world, log, clicks.card.encoding, batches, flags.shuffle_buffer);
+    return ClickStream(world, log, clicks.card.encoding, batches, {.pile_size = flags.shuffle_buffer});
   };
   const auto in_order = [&](std::vector<TextSource> files, Labels labels) {
     return stream(ClickLog::survey(world, std::move(files), clicks.card.schema, labels), job.evaluation_batches());
@@ -172,11 +199,12 @@ ClickJob ClickJob::open(const Job& job, const ClickFlags& given) {
     clicks.training = stream(log, job.training_batches());
     if (test.empty()) {
       job.say("no --test: the scores will be those of the training data");
-      clicks.test = stream(log, job.training_batches());
+      clicks.test = stream(log, job.evaluation_batches());
     }
   }
   if (!test.empty()) clicks.test = in_order(std::move(test), Labels::read);
-  if (!flags.predict.empty()) clicks.to_predict = in_order(find_text_files(flags.predict), Labels::unused);
+  if (!flags.predict.empty())
+    clicks.to_predict = in_order(texts_of(clicks.files.predict, flags.encoding), Labels::unused);
   return clicks;
 }
 

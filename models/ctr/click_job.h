@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/ctr/click_files.h"
 #include "models/ctr/click_stream.h"
 #include "models/ctr/model_card.h"
 #include "models/job/job.h"
@@ -11,11 +12,11 @@ struct ClickFlags {
   std::vector<std::string> data, test, predict;
   std::string output;
 
-  std::string format = "auto", feed;
+  std::string format = "auto", encoding, feed;
   std::vector<std::string> prefixes;
   ColumnChoices columns;
   bool log_numeric = false;
-  int64_t shuffle_buffer = 1 << 15;
+  int64_t shuffle_buffer = ShuffleLimits().pile_size;
 
   std::string model;
   std::optional<int64_t> table_rows, width;
@@ -29,9 +30,10 @@ struct ClickFlags {
 
 /// What the flags of train-ctr ask for, with every file checked.
 struct ClickJob {
-  /// Collective. Call it after `Job::follow`.
-  static ClickJob open(const Job& job, const ClickFlags& flags);
+  /// Collective. Call it after `Job::follow`. `is_restored` says that the weights will come from a checkpoint.
+  static ClickJob open(const Job& job, const ClickFlags& flags, bool is_restored = false);
 
+  ClickFiles files;
   ModelCard card;
   /// Each is there only if it is to be used.
   std::optional<ClickStream> training, test, to_predict;

@@ -1,5 +1,6 @@
 #include "models/ctr/click_log.h"
 
+#include <array>
 #include <numeric>
 
 #include <paddle_dp/collectives.h>
@@ -29,6 +30,8 @@ ClickLog ClickLog::survey(const Communicator& world, std::vector<TextSource> fil
   require_same_files(world, files);
   const std::vector<Portion> portions = portions_of_files(world, files);
   std::vector<int64_t> starts(files.size() + 1);
+  std::array<int64_t, 3> counts{};
+  auto& [ids, negative_labels, zero_labels] = counts;
   Sample sample;
   for (size_t file = 0; file < files.size(); ++file) {
     if (portions[file].is_empty()) continue;
@@ -39,13 +42,22 @@ ClickLog ClickLog::survey(const Communicator& world, std::vector<TextSource> fil
     for (int64_t& row = starts[file + 1]; reader->next(); ++row) {
       if (!portions[file].holds(row)) continue;
       reader->parse(sample);
+      ids += std::ssize(sample.ids);
+      if (!sample.clicked) ++(sample.has_negative_label ? negative_labels : zero_labels);
       if (visit) visit(sample);
     }
   }
   all_reduce(world, Tensor::wrap<int64_t>(starts), ReduceOp::max);
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   require<FileError>(starts.back() > 0 || labels == Labels::unused, "{}: holds no samples", files[0].name);
-  return {std::move(files), schema, labels, std::move(starts)};
+  all_reduce(world, Tensor::wrap<int64_t>(counts));
+  // Beside 0, the label -1 often marks a sample whose outcome is unknown.
+  require<FileError>(
+      negative_labels == 0 || zero_labels == 0,
+      "{}{}: {} sample(s) have the label -1 and {} the label 0; use one of them for no click, and remove "
+      "samples that have no label",
+      files[0].name, files.size() > 1 ? " and the files after it" : "", negative_labels, zero_labels);
+  return {std::move(files), schema, labels, std::move(starts), ids};
 }
 
 }  // namespace paddle_dp::models

@@ -18,6 +18,8 @@ struct ClickLog {
   Labels labels = Labels::read;
   /// The position of each file's first sample, and then the number of samples.
   std::vector<int64_t> starts;
+  /// How many ids all the samples have.
+  int64_t ids = 0;
 
   int64_t samples() const { return starts.back(); }
   int64_t samples_of(int64_t file) const { return starts[file + 1] - starts[file]; }

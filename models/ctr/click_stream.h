@@ -5,26 +5,31 @@
 
 namespace paddle_dp::models {
 
-/// A `DataLoader` for a click log of any size. Which samples form a global batch never depends on the number of
-/// ranks, and a rank parses only the samples that it trains on.
-///
-/// To shuffle, the files are dealt into up to 32 lanes. A window of `shuffle_buffer` samples takes the next ones of
-/// every lane, in proportion, and is put in random order. A rank opens only the lanes of which it has a portion, and
-/// takes the samples of each batch that it holds. Without shuffling there is one lane, in the files' order.
+struct ShuffleLimits {
+  /// How many samples all ranks together hold in memory to shuffle them.
+  int64_t pile_size = 1 << 15;
+  /// A rank whose share of the parsed samples is larger than this uses a scratch file.
+  size_t memory_bytes = 16 << 20;
+  /// For the scratch files of a host's ranks. By default, half of the free space.
+  std::optional<double> scratch_bytes{};
+};
+
+/// A `DataLoader` for a click log of any size and in any order. Which samples form a global batch never depends on the
+/// number of ranks, and a rank parses only the samples that it trains on. `ShuffledShare` says how it shuffles.
 class ClickStream {
  public:
+  /// Collective.
   ClickStream(const Communicator& world, ClickLog log, Encoding encoding, const DataLoaderOptions& options,
-              int64_t shuffle_buffer);
+              const ShuffleLimits& limits);
 
-  /// `skip_steps` seeks in it, and files that end before that step are not opened.
+  /// `skip_steps` seeks in it. Without shuffling, files that end before that step are not opened.
   BatchSource epoch(int64_t number) const;
   BatchSource operator()(int64_t number) const { return epoch(number); }
   int64_t steps_per_epoch() const;
 
  private:
   struct Plan;
-  class Pass;
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<Plan> plan_;
 };
 
 }  // namespace paddle_dp::models

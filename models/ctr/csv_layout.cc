@@ -8,6 +8,7 @@
 #include <paddle_dp/error.h>
 
 #include "models/ctr/csv_rows.h"
+#include "models/ctr/labels.h"
 #include "models/ctr/values.h"
 
 namespace paddle_dp::models {
@@ -52,8 +53,13 @@ CsvLayout split_best(const TextSource& head) {
   return best;
 }
 
-bool is_numeral(const std::string& cell) { return !std::isnan(parse_number(cell).value_or(NAN)); }
-bool is_wording(const std::string& cell) { return !parse_number(cell); }
+std::optional<double> number_with_either_mark(const std::string& cell) {
+  const std::optional<double> number = parse_number(cell, DecimalMark::point);
+  return number ? number : parse_number(cell, DecimalMark::comma);
+}
+
+bool is_numeral(const std::string& cell) { return !std::isnan(number_with_either_mark(cell).value_or(NAN)); }
+bool is_wording(const std::string& cell) { return !number_with_either_mark(cell); }
 size_t filled_cells(const CsvRow& row) { return row.size() - std::ranges::count(row, ""); }
 
 // A header has a known name that is no value of its column, or else words throughout, one of them above numbers.
@@ -65,6 +71,7 @@ bool is_header(const CsvRow& row, std::span<const CsvRow> below, const std::set<
       return std::ranges::count_if(below, [&](const CsvRow& other) { return i < other.size() && holds(other[i]); });
     };
     if (count_below([&](const std::string& cell) { return cell == row[i]; }) > 1) continue;
+    if (count_below([&](const std::string& cell) { return negates(cell, row[i]); }) > 0) continue;
     if (names.contains(row[i])) return true;
     if (!has_numeral && count_below(is_numeral) > 10 * count_below(is_wording)) return true;
   }

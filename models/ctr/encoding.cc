@@ -1,5 +1,6 @@
 #include "models/ctr/encoding.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -15,10 +16,25 @@ Tensor one_for_each(const std::vector<Sample>& samples, const Value& value) {
   return tensor;
 }
 
+template <class Number>
+Number signed_logarithm(Number number) {
+  return std::copysign(std::log1p(std::abs(number)), number);
+}
+
+// The limits keep a value that is far from all of the training data from swamping the other inputs. No training sample
+// reaches them, as none of n samples is more than sqrt(n) deviations from their mean.
+float standardised(double value, double mean, double deviation) {
+  if (std::isnan(value)) return 0;
+  return static_cast<float>(deviation == 0 ? std::clamp(value - mean, -1.0, 1.0)
+                                           : std::clamp((value - mean) / deviation, -1e6, 1e6));
+}
+
 }  // namespace
 
-float Encoding::transformed(float number) const {
-  return logarithms ? std::copysign(std::log1p(std::abs(number)), number) : number;
+double Encoding::transformed(double number) const {
+  if (!rounds_first) return logarithms ? signed_logarithm(number) : number;
+  const auto rounded = static_cast<float>(number);
+  return logarithms ? signed_logarithm(rounded) : rounded;
 }
 
 Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
@@ -35,10 +51,8 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
   for (int64_t i = 0; i < count; ++i) {
     for (const Sample::Id& id : samples[i].ids)
       rows.data<int64_t>()[next_in_bag[i * fields + id.field]++] = scaled_below(id.key, table_rows);
-    for (size_t j = 0; j < means.size(); ++j) {
-      const float value = transformed(samples[i].numbers[j]);
-      *number++ = std::isnan(value) ? 0 : static_cast<float>((value - means[j]) / deviations[j]);
-    }
+    for (size_t j = 0; j < means.size(); ++j)
+      *number++ = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j]);
   }
   const auto task_of = [&](const Sample& sample) { return first_match(tasks, sample.cmatch_rank); };
   return {{{"rows", rows},

@@ -12,11 +12,15 @@ struct Encoding {
   int64_t table_rows = 0;
   /// Whether numbers become sign(x) log(1 + |x|) before they are standardised.
   bool logarithms = false;
+  /// Whether numbers are rounded to float32 before they are centred. That loses the last digits of dates and counters,
+  /// so it is set only for weights that were trained that way.
+  bool rounds_first = false;
+  /// A number that never varied in training has the deviation 0.
   std::vector<double> means, deviations;
   /// Each has an output of its own, and samples that match none have one more.
   std::vector<CmatchRank> tasks;
 
-  float transformed(float number) const;
+  double transformed(double number) const;
 
   /// "rows" of the table and their "offsets", with a bag for each field of each sample; "numbers", standardised, of
   /// which a missing one is 0; "labels", "masks", "cmatch_ranks" and "tasks".

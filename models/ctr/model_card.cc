@@ -31,6 +31,7 @@ constexpr const char* hashing_rule = "xxh3-by-column-1";
 ModelCard::Metadata ModelCard::metadata() const {
   nlohmann::json card = *this;
   card["hashing"] = hashing_rule;
+  if (!encoding.rounds_first) card["centres_in_float64"] = true;
   card["tasks"] = nlohmann::json::array();
   for (const CmatchRank& task : encoding.tasks) card["tasks"].push_back(fmt::format("{}_{}", task.cmatch, *task.rank));
   try {
@@ -46,6 +47,7 @@ std::optional<ModelCard> ModelCard::from(const Metadata& metadata, const std::st
   const nlohmann::json saved = nlohmann::json::parse(text->second);
   require(saved.at("hashing") == hashing_rule, "its ids were hashed by a rule other than {}", hashing_rule);
   auto card = saved.get<ModelCard>();
+  card.encoding.rounds_first = !saved.value("centres_in_float64", false);
   for (const nlohmann::json& task : saved.at("tasks"))
     card.encoding.tasks.push_back(CmatchRank::parse(task.get<std::string>()));
   for (const Column& column : card.schema.columns)

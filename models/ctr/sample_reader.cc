@@ -2,11 +2,13 @@
 
 #include <charconv>
 #include <cmath>
+#include <limits>
 
 #include <paddle_dp/click_metrics.h>
 #include <xxhash.h>
 
 #include "models/ctr/formats.h"
+#include "models/ctr/labels.h"
 #include "models/ctr/values.h"
 #include "runtime/base/check.h"
 
@@ -26,13 +28,18 @@ void store_id(const Schema& schema, const Column& column, std::string_view text,
   sample.ids.push_back({XXH3_64bits_withSeed(&*id, sizeof *id, column.salt), column.place});
 }
 
-void store_number(const Column& column, int64_t index, std::string_view text, Sample& sample) {
-  const std::optional<float> number = parse_number(text);
-  require(number.has_value(), "is not a finite number, written with a decimal point and nothing between the thousands");
+void store_number(const Column& column, int64_t index, std::string_view text, DecimalMark mark, Sample& sample) {
+  const std::optional<double> number = parse_number(text, mark);
+  if (!number) {
+    require(!parse_number(text, DecimalMark::point) && !parse_number(text, DecimalMark::comma),
+            "depends on which mark is the decimal one; say so with --decimal point or --decimal comma");
+    fail("is not a finite number");
+  }
   require(column.values == 0 || index < column.values, "is one more than the {} value(s) expected", column.values);
-  float& stored = sample.numbers[column.place + (column.values == 0 ? 0 : index)];
+  double& stored = sample.numbers[column.place + (column.values == 0 ? 0 : index)];
   stored = std::isnan(stored) ? *number : stored + *number;
-  require(!std::isinf(stored), "makes the slot's sum too large");
+  require(std::isnan(stored) || std::abs(stored) <= std::numeric_limits<float>::max(),
+          "makes the slot's sum too large");
 }
 
 bool is_click(const Schema& schema, std::string_view text) {
@@ -50,7 +57,7 @@ bool is_click(const Schema& schema, std::string_view text) {
 }
 
 bool is_in_mask(std::string_view text) {
-  if (const std::optional<float> number = parse_number(text); number && !std::isnan(*number)) return *number != 0;
+  if (const std::optional<double> number = parse_number(text); number && !std::isnan(*number)) return *number != 0;
   const std::optional<bool> truth = parse_truth(text);
   require(truth.has_value(), "is not a mask: a number, true or false");
   return *truth;
@@ -104,10 +111,13 @@ bool SampleReader::is_needed(const Column& column) const {
 void SampleReader::store(const Column& column, size_t place, int64_t index, std::string_view text, Sample& sample) const
     try {
   if (column.role == Role::ids) return store_id(schema, column, text, sample);
-  if (column.role == Role::numbers) return store_number(column, index, text, sample);
+  if (column.role == Role::numbers) return store_number(column, index, text, decimal_mark, sample);
   if (!is_needed(column)) return;
   require(index == 0, "is a second value, where one is expected");
-  if (column.role == Role::label) sample.clicked = is_click(schema, text);
+  if (column.role == Role::label) {
+    sample.clicked = is_click(schema, text);
+    sample.has_negative_label = schema.label_words.empty() && text.starts_with("-1");
+  }
   if (column.role == Role::mask) sample.in_mask = is_in_mask(text);
   if (column.role == Role::cmatch_rank) sample.cmatch_rank = cmatch_rank_of(text);
   if (column.role == Role::logkey) sample.cmatch_rank = cmatch_rank_of_logkey(text);

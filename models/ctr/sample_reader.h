@@ -26,7 +26,7 @@ class SampleReader {
 
  protected:
   SampleReader(const TextSource& source, const Schema& schema, Labels labels)
-      : lines(source), schema(schema), labels_(labels) {}
+      : lines(source), schema(schema), decimal_mark(schema.decimal_mark), labels_(labels) {}
 
   /// Calls `store` with each value of the current sample.
   virtual void parse_values(Sample& sample) = 0;
@@ -42,6 +42,7 @@ class SampleReader {
   LineReader lines;
   std::string_view line;
   const Schema& schema;
+  DecimalMark decimal_mark;
 
  private:
   Labels labels_;

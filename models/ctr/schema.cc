@@ -47,6 +47,7 @@ void Schema::apply(const ColumnChoices& choices, const std::string& source) {
   std::vector<std::pair<std::string, Role>> roles{
       {choices.label, Role::label}, {choices.mask, Role::mask}, {choices.cmatch_rank, Role::cmatch_rank}};
   for (const std::string& choice : choices.numeric) roles.emplace_back(choice, Role::numbers);
+  for (const std::string& choice : choices.categorical) roles.emplace_back(choice, Role::ids);
   for (const std::string& choice : choices.ignored) roles.emplace_back(choice, Role::ignored);
   const bool from_zero = std::ranges::any_of(roles, [](const auto& role) { return role.first == "0"; });
 
@@ -57,10 +58,18 @@ void Schema::apply(const ColumnChoices& choices, const std::string& source) {
     require(chosen.emplace(&column, role).first->second == role, "the column {} was chosen for two purposes",
             shown(choice));
     column.role = role;
+    column.is_chosen = true;
   }
+  if (!choices.decimal.empty()) decimal_mark = choices.decimal == "comma" ? DecimalMark::comma : DecimalMark::point;
+  if (find(Role::label) != nullptr) return;
   for (const std::string& name : label_names) {
     Column* column = column_named(*this, name);
-    if (column != nullptr && find(Role::label) == nullptr && !chosen.contains(column)) column->role = Role::label;
+    if (column == nullptr || column->is_chosen) continue;
+    if (const Column* other = find(Role::label)) {
+      fail<FileError>("{}: either of the columns {} and {} could be the label; name it with --label", source,
+                      shown(other->name), shown(name));
+    }
+    column->role = Role::label;
   }
 }
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "models/ctr/values.h"
+
 namespace paddle_dp::models {
 
 enum class LogFormat { csv, slots, pairs };
@@ -17,6 +19,8 @@ struct Column {
   Role role = Role::ids;
   /// The values that a line holds. 0 is any number of them; numbers are then summed into one.
   int64_t values = 0;
+  /// Whether the user gave the role.
+  bool is_chosen = false;
 
   // Set by `Schema::lay_out`.
   int64_t place = 0;  ///< The field of these ids, or the first of these numbers.
@@ -26,16 +30,18 @@ struct Column {
 /// What the user says of the columns, each by its name or number. Empty is the default.
 struct ColumnChoices {
   std::string label, mask, cmatch_rank;
-  std::vector<std::string> numeric, ignored;
+  std::vector<std::string> numeric, categorical, ignored;
   /// The label that means a click.
   std::string positive;
+  /// "point" or "comma".
+  std::string decimal;
 };
 
 /// What the lines of a click log hold.
 struct Schema {
   static constexpr int64_t most_columns = 1 << 14;
   static constexpr int64_t most_numbers = 1 << 14;
-  /// The names that make a column the label when the user names none, the likeliest first.
+  /// The names that make a column the label when the user names none.
   static const std::vector<std::string> label_names;
 
   LogFormat format = LogFormat::csv;
@@ -47,6 +53,8 @@ struct Schema {
   std::vector<std::string> label_words;
   /// Whether the id 0 is padding, as it is to Paddle's in-memory feeds.
   bool drops_zeros = false;
+  /// It describes the files of one run, and is not saved with the model.
+  DecimalMark decimal_mark = DecimalMark::likely_point;
 
   // Set by `lay_out`.
   int64_t fields = 0, numbers = 0;
@@ -72,8 +80,10 @@ struct Sample {
   };
   std::vector<Id> ids;
   /// A missing one is NaN.
-  std::vector<float> numbers;
+  std::vector<double> numbers;
   bool clicked = false;
+  /// Whether the label is written as -1.
+  bool has_negative_label = false;
   bool in_mask = true;
   int64_t cmatch_rank = 0;
   /// Its place among the samples of all the files.

@@ -10,34 +10,70 @@
 
 namespace paddle_dp::models {
 
-void Moments::add(int64_t number, float value) {
+namespace {
+
+// A digit is added to an int64 without carrying, which leaves room for 2^39 samples. The unit of a sum is 2^-192.
+constexpr int digit_bits = 24, fraction_bits = 192;
+constexpr int64_t digit_mask = (1 << digit_bits) - 1;
+
+// Adds `sign` * `magnitude` * 2^`shift` units.
+void add_shifted(int64_t* digits, int sign, __uint128_t magnitude, int shift) {
+  int unused_bits = shift % digit_bits;
+  for (digits += shift / digit_bits; magnitude != 0; ++digits, unused_bits = 0) {
+    *digits += sign * static_cast<int64_t>(magnitude << unused_bits & digit_mask);
+    magnitude >>= digit_bits - unused_bits;
+  }
+}
+
+// The same number with every digit in range but the highest, which has the sign.
+template <class Digits>
+std::vector<__int128_t> carried(const Digits& digits) {
+  std::vector<__int128_t> result(digits.begin(), digits.end());
+  for (size_t i = 0; i + 1 < result.size(); ++i) {
+    result[i + 1] += result[i] >> digit_bits;
+    result[i] &= digit_mask;
+  }
+  return result;
+}
+
+long double units_in(const std::vector<__int128_t>& digits) {
+  long double units = 0;
+  for (size_t i = digits.size(); i-- > 0;) units = std::ldexp(units, digit_bits) + static_cast<long double>(digits[i]);
+  return units;
+}
+
+}  // namespace
+
+void Moments::add(int64_t number, double value) {
   if (std::isnan(value)) return;
-  const auto bits = std::bit_cast<uint32_t>(value);
-  const int64_t exponent = bits >> 23U & 0xffU;
-  const int64_t mantissa = (bits & 0x7fffffU) | (exponent > 0 ? 0x800000U : 0);
-  int64_t* sums = &sums_[(number * exponents + std::max<int64_t>(exponent, 1)) * 4];
-  sums[0] += 1;
-  sums[1] += value < 0 ? -mantissa : mantissa;
-  sums[2] += mantissa * mantissa >> 24;
-  sums[3] += mantissa * mantissa & 0xffffff;
+  int64_t* const sums = &sums_[number * per_number];
+  ++sums[0];
+  const auto bits = std::bit_cast<uint64_t>(value);
+  int shift = static_cast<int>(bits >> 52U & 0x7ffU) - 1075 + fraction_bits;
+  if (shift <= -53) return;  // Zero, or far too small for float32.
+  const uint64_t mantissa = ((bits & ((uint64_t{1} << 52U) - 1)) | uint64_t{1} << 52U) >> std::max(-shift, 0);
+  shift = std::max(shift, 0);
+  add_shifted(sums + 1, value < 0 ? -1 : 1, mantissa, shift);
+  add_shifted(sums + 1 + digits, 1, static_cast<__uint128_t>(mantissa) * mantissa, 2 * shift);
 }
 
 Moments::Result Moments::finish(const Communicator& world) {
   all_reduce(world, Tensor::wrap<int64_t>(sums_));
   Result result;
-  for (auto sums = sums_.begin(); sums != sums_.end();) {
-    long double count = 0, sum = 0, squares = 0;
-    for (int exponent = 0; exponent < exponents; ++exponent, sums += 4) {
-      const long double unit = std::ldexp(1.0L, exponent - 150);
-      count += sums[0];
-      sum += unit * sums[1];
-      squares += unit * unit * (0x1p24L * sums[2] + sums[3]);
+  for (std::span<const int64_t> rest = sums_; !rest.empty(); rest = rest.subspan(per_number)) {
+    const int64_t count = std::max<int64_t>(rest[0], 1);
+    const std::vector<__int128_t> sum = carried(rest.subspan(1, digits));
+    // count^2 * variance = count * squares - sum^2. The two terms nearly cancel for a date, so this too is exact.
+    std::vector<__int128_t> spread = carried(rest.subspan(1 + digits, 2 * digits));
+    for (__int128_t& digit : spread) digit *= count;
+    for (int64_t i = 0; i < digits; ++i) {
+      for (int64_t j = 0; j < digits; ++j) spread[i + j] -= sum[i] * sum[j];
     }
-    const long double mean = count > 0 ? sum / count : 0;
-    const long double variance = count > 0 ? squares / count - mean * mean : 0;
-    constexpr long double rounding = 1e-17;
-    result.means.push_back(static_cast<double>(mean));
-    result.deviations.push_back(variance > rounding * mean * mean ? static_cast<double>(std::sqrt(variance)) : 1);
+    const auto per_sample = [&](long double units) {
+      return static_cast<double>(std::ldexp(units, -fraction_bits) / count);
+    };
+    result.means.push_back(per_sample(units_in(sum)));
+    result.deviations.push_back(per_sample(std::sqrt(units_in(carried(spread)))));
   }
   return result;
 }

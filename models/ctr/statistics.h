@@ -10,21 +10,21 @@ namespace paddle_dp::models {
 /// The mean and standard deviation of each of a sample's numbers, from exact sums.
 class Moments {
  public:
-  explicit Moments(int64_t numbers) : sums_(numbers * exponents * 4) {}
+  explicit Moments(int64_t numbers) : sums_(numbers * per_number) {}
 
-  /// A NaN is left out.
-  void add(int64_t number, float value);
+  /// A NaN is left out. Other values must be within the range of float32.
+  void add(int64_t number, double value);
 
   struct Result {
-    /// A number that never varies has the deviation 1.
     std::vector<double> means, deviations;
   };
   /// Collective.
   Result finish(const Communicator& world);
 
  private:
-  static constexpr int64_t exponents = 256;
-  // For each number and exponent: a count, the mantissas, and the upper and lower halves of their squares.
+  // The sums are fixed-point numbers of many digits, so that no order of adding rounds them. For each number there is a
+  // count, the digits of its sum, and twice as many for the sum of its squares.
+  static constexpr int64_t digits = 16, per_number = 1 + 3 * digits;
   std::vector<int64_t> sums_;
 };
 

@@ -1,21 +1,10 @@
 #include "models/ctr/text.h"
 
 #include "models/datasets/input_file.h"
+#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
-namespace {
-
-TextSource text_file(const std::filesystem::path& path) {
-  require<FileError>(exists(path), "{}: does not exist", path.string());
-  require<FileError>(is_regular_file(path), "{}: is not a regular file, and a click log is read more than once",
-                     path.string());
-  return {path, static_cast<int64_t>(file_size(path)), [path] {
-            return [file = std::make_shared<InputFile>(path)](std::span<char> buffer) { return file->read(buffer); };
-          }};
-}
-
-}  // namespace
 
 TextSource TextSource::in_memory(std::string name, std::string text) {
   const auto kept = std::make_shared<const std::string>(std::move(text));
@@ -28,22 +17,11 @@ TextSource TextSource::in_memory(std::string name, std::string text) {
           }};
 }
 
-std::vector<TextSource> find_text_files(const std::vector<std::string>& paths) {
-  std::vector<TextSource> files;
-  for (const std::string& path : paths) {
-    if (!std::filesystem::is_directory(path)) {
-      files.push_back(text_file(path));
-      continue;
-    }
-    std::vector<std::filesystem::path> inside;
-    for (const auto& entry : std::filesystem::directory_iterator(path)) {
-      if (entry.path().filename().string().find_first_of("._") != 0) inside.push_back(entry);
-    }
-    require<FileError>(!inside.empty(), "{}: holds no files", path);
-    std::ranges::sort(inside);
-    for (const std::filesystem::path& file : inside) files.push_back(text_file(file));
-  }
-  return files;
+TextSource TextSource::of_file(const std::filesystem::path& path, const std::string& encoding) {
+  const FileStamp stamp(path);
+  return {path, stamp.size().value_or(0), [stamp, encoding] {
+            return decoded(InputFile(stamp).source(), encoding, StrayBytes::refused, stamp.path());
+          }};
 }
 
 LineReader::LineReader(const TextSource& source) : name_(source.name), read_(source.open()) {
@@ -51,8 +29,8 @@ LineReader::LineReader(const TextSource& source) : name_(source.name), read_(sou
   require<FileError>(!buffer_.starts_with("\xFF\xFE") && !buffer_.starts_with("\xFE\xFF"),
                      "{}: is UTF-16 text; save it as UTF-8", name_);
   require<FileError>(unread().substr(0, 256).find('\0') == std::string::npos,
-                     "{}: is not UTF-8 text, plain or gzipped: it has zero bytes", name_);
-  if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
+                     "{}: is not UTF-8 text: it has zero bytes", name_);
+  if (buffer_.starts_with(byte_order_mark)) start_ = byte_order_mark.size();
   if (buffer_.find('\n') == std::string::npos && buffer_.find('\r') < buffer_.size() - 1) line_end_ = '\r';
 }
 

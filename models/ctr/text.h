@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
@@ -8,23 +9,20 @@
 #include <string_view>
 #include <vector>
 
+#include "models/datasets/byte_source.h"
+
 namespace paddle_dp::models {
 
 /// Text that can be read again and again.
 struct TextSource {
-  /// Fills a buffer, or less of it at the end, and returns the bytes read.
-  using Read = std::function<size_t(std::span<char>)>;
-
   std::string name;
   int64_t stored_bytes = 0;
-  std::function<Read()> open;
+  std::function<ByteSource()> open;
 
   static TextSource in_memory(std::string name, std::string text);
+  /// Read as `InputFile` and `decoded` do. From now on, a change of the file is an error at the next read.
+  static TextSource of_file(const std::filesystem::path& path, const std::string& encoding);
 };
-
-/// The files named, plain or gzipped. A folder stands for its files in the order of their names, but for those that
-/// start with a full stop or an underscore.
-std::vector<TextSource> find_text_files(const std::vector<std::string>& paths);
 
 /// The lines of UTF-8 text, without a byte-order mark or line ends. Failures are thrown as `FileError`.
 class LineReader {
@@ -47,7 +45,7 @@ class LineReader {
   bool read_more();
 
   std::string name_;
-  TextSource::Read read_;
+  ByteSource read_;
   std::string buffer_;
   size_t start_ = 0;
   char line_end_ = '\n';

@@ -1,5 +1,6 @@
 #include "models/ctr/values.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -16,15 +17,33 @@ std::optional<Number> parse_all(std::string_view text) {
   return error == std::errc{} && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
-std::optional<double> parse_unusual_number(std::string_view text) {
+// Whether this is a whole number with `mark` between its thousands, as 1,234 and -12,345,678 are.
+bool is_grouped_by(char mark, std::string_view number) {
+  number.remove_prefix(number.starts_with('-') || number.starts_with('+'));
+  if (number.size() < 5 || number.size() % 4 == 0 || number.starts_with('0')) return false;
+  for (size_t i = 0; i < number.size(); ++i) {
+    const bool fits = (number.size() - i) % 4 == 0 ? number[i] == mark : number[i] >= '0' && number[i] <= '9';
+    if (!fits) return false;
+  }
+  return true;
+}
+
+std::optional<double> parse_unusual_number(std::string_view text, DecimalMark mark) {
   std::string plain = folded(text.substr(text.starts_with('+')));
   for (const std::string_view missing : {"?", "na", "n/a", "null"}) {
     if (plain == missing) return NAN;
   }
-  if (const size_t comma = plain.find(','); comma != std::string::npos) {
-    if (could_separate_thousands(plain, comma)) return std::nullopt;
-    plain[comma] = '.';
+  if (mark == DecimalMark::point || mark == DecimalMark::comma) {
+    const auto [decimal, thousands] = mark == DecimalMark::point ? std::pair('.', ',') : std::pair(',', '.');
+    const std::string_view up_to_fraction = std::string_view(plain).substr(0, plain.find(decimal));
+    if (const size_t last = plain.rfind(thousands); last != std::string::npos) {
+      if (last > up_to_fraction.size() || !is_grouped_by(thousands, up_to_fraction)) return std::nullopt;
+      std::erase(plain, thousands);
+    }
+  } else if (is_grouped_by(',', plain) || (mark == DecimalMark::unknown && is_grouped_by('.', plain))) {
+    return std::nullopt;
   }
+  std::ranges::replace(plain, ',', '.');
   return parse_all<double>(plain);
 }
 
@@ -32,27 +51,18 @@ std::optional<double> parse_unusual_number(std::string_view text) {
 
 std::optional<uint64_t> parse_whole(std::string_view text) { return parse_all<uint64_t>(text); }
 
-std::optional<float> parse_number(std::string_view text) {
+std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
   if (text.empty()) return NAN;
-  std::optional<double> number = parse_all<double>(text);
-  if (!number) number = parse_unusual_number(text);
+  const bool is_plain =
+      mark == DecimalMark::likely_point || mark == DecimalMark::point || text.find('.') == std::string::npos;
+  std::optional<double> number = is_plain ? parse_all<double>(text) : std::nullopt;
+  if (!number) number = parse_unusual_number(text, mark);
   if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
-  return static_cast<float>(*number);
+  return number;
 }
 
-bool could_separate_thousands(std::string_view number, size_t mark) {
-  return number.size() - mark == 4 && !number.starts_with('0') && !number.starts_with("-0");
-}
-
-std::string label_word(std::string_view text) { return folded(text.substr(0, text.size() - text.ends_with('.'))); }
-
-std::optional<bool> parse_truth(std::string_view text) {
-  if (text == "0" || text == "1") return text == "1";
-  const std::string word = label_word(text);
-  const std::optional<float> number = parse_number(word);
-  if (number == 1 || word == "true" || word == "yes") return true;
-  if (number == 0 || number == -1 || word == "false" || word == "no") return false;
-  return std::nullopt;
+bool shows_decimal_mark(std::string_view text, char mark) {
+  return text.find(mark) != std::string::npos && parse_number(text, DecimalMark::unknown);
 }
 
 }  // namespace paddle_dp::models

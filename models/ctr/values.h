@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 // The values of a click log, from text that has been trimmed.
@@ -11,17 +10,22 @@ namespace paddle_dp::models {
 /// 0 to 2^64 - 1.
 std::optional<uint64_t> parse_whole(std::string_view text);
 
-/// NaN for a missing value: nothing, `?`, `NA`, `N/A`, `NaN` or `null`. A decimal comma is read unless it could
-/// separate thousands. No result for what is not a number or lies beyond float32.
-std::optional<float> parse_number(std::string_view text);
+/// What is known of the mark between a number's whole part and its fraction.
+enum class DecimalMark {
+  /// A point is one, and so is a comma that could not separate thousands.
+  likely_point,
+  /// A point or a comma is one only if it could not separate thousands.
+  unknown,
+  /// These were stated, and the other mark may then separate thousands.
+  point,
+  comma,
+};
 
-/// Whether the point or comma at `mark` could be one between thousands.
-bool could_separate_thousands(std::string_view number, size_t mark);
+/// NaN for a missing value: nothing, `?`, `NA`, `N/A`, `NaN` or `null`. No result for what is not a number, could be
+/// either of two numbers, or lies beyond the range of float32.
+std::optional<double> parse_number(std::string_view text, DecimalMark mark = DecimalMark::likely_point);
 
-/// A label as it is compared: in lower case and without a closing full stop.
-std::string label_word(std::string_view text);
-
-/// True for 1, true and yes; false for 0, -1, false and no.
-std::optional<bool> parse_truth(std::string_view text);
+/// Whether `text` is a number with a fraction after `mark`, which could not be separating thousands.
+bool shows_decimal_mark(std::string_view text, char mark);
 
 }  // namespace paddle_dp::models

@@ -27,7 +27,7 @@ TEST(Csv, ReadsLabelsNumbersAndIds) {
   ASSERT_EQ(samples.size(), 4);
   EXPECT_TRUE(samples[0].clicked);
   EXPECT_FALSE(samples[1].clicked);
-  EXPECT_EQ(samples[0].numbers, std::vector{2.5F});
+  EXPECT_EQ(samples[0].numbers, std::vector{2.5});
   EXPECT_TRUE(std::isnan(samples[1].numbers[0]));
   EXPECT_EQ(samples[0].ids[1], samples[3].ids[1]);
   EXPECT_NE(samples[3].ids[0].key, samples[3].ids[1].key);
@@ -62,7 +62,8 @@ TEST(Csv, WithoutAHeaderColumnsGoByNumberFromOneOrFromZero) {
   ASSERT_EQ(samples.size(), 3);
   EXPECT_TRUE(!samples[0].clicked && samples[1].clicked);
   EXPECT_EQ(listed(read_csv(text, {.label = "2", .numeric = {"0"}})), listed(samples));
-  EXPECT_EQ(listed(read_csv(text, {.numeric = {"1"}})), listed(samples));
+  EXPECT_THAT(csv_error(text, {.numeric = {"1"}}),
+              HasSubstr("--label. In the first rows, these have at most two values: 3"));
   EXPECT_TRUE(read_csv(text, {.label = "3", .positive = "<=50K"})[0].clicked);
   EXPECT_EQ(listed(samples_in("|a title\n39, Clerk, <=50K.\n50, Nurse, >50K.\n38, ?, <=50K.\n", schema)),
             listed(samples));
@@ -76,13 +77,63 @@ TEST(Csv, AWholeNumberIsOneIdWithOrWithoutItsPoint) {
   EXPECT_EQ(samples.at(0).ids, samples.at(1).ids);
 }
 
-TEST(Csv, SaysWhatItSkipsAndWhatCouldMeanThousands) {
+TEST(Csv, SaysWhatItSkips) {
   const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
   const auto reader =
       models::open_csv(log_of("Sales\nbought;price;city;item;note\n1;77.516;a;b;c\n"), schema, models::Labels::read);
   EXPECT_THAT(reader->notes(),
-              testing::ElementsAre(HasSubstr("line 1 is taken as a title"), HasSubstr("('note') is new to the model"),
-                                   HasSubstr("the point in '77.516'")));
+              testing::ElementsAre(HasSubstr("line 1 is taken as a title"), HasSubstr("('note') is new to the model")));
+}
+
+TEST(Csv, TheClickIsTheLabelThatTheOtherNegates) {
+  const std::vector<std::pair<std::string, std::string>> labels{{"click", "no_click"},
+                                                                {"Clicked", "Not clicked"},
+                                                                {"click", "NoClick"},
+                                                                {"click", "non-click"},
+                                                                {"clicked", "unclicked"},
+                                                                {"clicked", "no click"},
+                                                                {"view", "no_view"},
+                                                                {"Y", "N"},
+                                                                {"t", "f"},
+                                                                {"positive", "negative"},
+                                                                {">=5", "<5"}};
+  for (const auto& [yes, no] : labels) {
+    const auto rare = read_csv(fmt::format("{},a\n{},a\n{},a\n", yes, no, no), {.label = "1"});
+    EXPECT_TRUE(rare.size() == 3 && rare[0].clicked && !rare[1].clicked) << yes;
+    const auto common = read_csv(fmt::format("{},a\n{},a\n{},a\n", no, yes, yes), {.label = "1"});
+    EXPECT_TRUE(common.size() == 3 && !common[0].clicked && common[1].clicked) << yes;
+  }
+  for (const char* text : {"bought,a\nskipped,a\n", "good,a\nbad,a\n", "2,a\n1,a\n", ">5,a\n<9,a\n"})
+    EXPECT_THAT(csv_error(text, {.label = "1"}), HasSubstr("--positive")) << text;
+  EXPECT_TRUE(read_csv("bought,a\nskipped,a\n", {.label = "1", .positive = "Bought"}).at(0).clicked);
+  EXPECT_TRUE(read_csv("no_click,a\nclick,a\n", {.label = "1", .positive = "no_click"}).at(0).clicked);
+}
+
+TEST(Csv, AMarkThatCouldSeparateThousandsIsAskedFor) {
+  const auto price = [](const std::string& rows, const std::string& decimal = "") {
+    return read_csv("click;price\n" + rows, {.numeric = {"price"}, .decimal = decimal}).at(0).numbers.at(0);
+  };
+  EXPECT_THAT(error_of([&] { price("1;77.516\n0;980\n"); }), HasSubstr("'77.516' depends on which mark"));
+  EXPECT_THAT(csv_error("bought\tprice\n1\t2,5\n0\t1.234\n"), HasSubstr("--decimal comma"));
+  EXPECT_EQ(price("1;77.516\n0;0.5\n"), 77.516);
+  EXPECT_EQ(price("1;77.516\n", "point"), 77.516);
+  EXPECT_EQ(price("1;77.516\n", "comma"), 77516);
+  EXPECT_EQ(price("1;-1.234.567,5\n", "comma"), -1234567.5);
+  EXPECT_EQ(price("1;1,234.5\n", "point"), 1234.5);
+  EXPECT_THAT(error_of([&] { price("1;2.5\n", "comma"); }), HasSubstr("'2.5'"));
+}
+
+TEST(Csv, MeasurementsAreNotHashedUnasked) {
+  std::string text = "click,price\n";
+  for (int i = 0; i < 30; ++i) text += fmt::format("{},{}.5\n", i % 2, i);
+  EXPECT_THAT(csv_error(text, {}), HasSubstr("fractions in the column(s) 'price'; list each in --numeric"));
+  EXPECT_EQ(read_csv(text, {.categorical = {"price"}}).at(0).ids.size(), 1);
+}
+
+TEST(Csv, ASampleToPredictIsNotSkippedAsATitle) {
+  const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
+  EXPECT_THAT(error_of([&] { samples_in(",Rome,\n1,Oslo,hat\n", schema, models::Labels::unused); }),
+              HasSubstr("line 1: could be a title or a sample"));
 }
 
 TEST(Csv, CriteosLayoutNeedsNoFlags) {
@@ -106,6 +157,7 @@ TEST(Csv, WhatIsAmbiguousOrBrokenIsNamed) {
   EXPECT_THAT(csv_error(shop + "1,1,\"a,b\n1,1,\"a,b\n"), HasSubstr("line 5, column 3: a quote"));
   EXPECT_THAT(csv_error("bought,price,a,A\n1,1,1,1\n"), HasSubstr("two columns named 'a'"));
   EXPECT_THAT(csv_error(shop, {.label = "sold"}), HasSubstr("has no column 'sold'; it has 'bought' 'price'"));
+  EXPECT_THAT(csv_error("label,click\na,1\n", {}), HasSubstr("'label' and 'click' could be the label"));
   EXPECT_THAT(csv_error("1,a,1\n0,b,0\n", {}), HasSubstr("name it with --label"));
   EXPECT_THAT(csv_error("1,2\n0,1,a,b\n1,1,a,b\n0,1,a,c\n", {.label = "1"}), HasSubstr("line 1: has 2 column(s)"));
   EXPECT_THAT(csv_error(std::string("\xFF\xFE") + shop), HasSubstr("UTF-16"));

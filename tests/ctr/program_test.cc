@@ -76,6 +76,31 @@ TEST_F(TrainCtr, ScoresMaskedAndMatchingSamples) {
   EXPECT_EQ(metrics["multi_task_auc"], 1);
 }
 
+TEST_F(TrainCtr, ADateLearnsAsItsHoursDo) {
+  std::string text = "click,hour\n";
+  for (int i = 0; i < 480; ++i) text += fmt::format("{:d},20141021{:02}\n", i % 24 >= 12, i % 24);
+  folder.write("hours.csv", text);
+  for (const std::string logarithms : {"", " --log-numeric"})
+    EXPECT_EQ(train(1, "--data hours.csv --numeric hour --table-rows 8 --batch 32" + logarithms)["metrics"]["auc"], 1);
+}
+
+TEST_F(TrainCtr, ALogSortedByItsLabelPredictsTheTrueClickRate) {
+  std::string text = "click,item\n";
+  for (int i = 0; i < 8000; ++i) text += fmt::format("{},{}\n", i < 6000 ? "no_click" : "click", i % 5);
+  folder.write("sorted.csv", text);
+  const nlohmann::json metrics = train(2, "--data sorted.csv --table-rows 64 --shuffle-buffer 500")["metrics"];
+  EXPECT_EQ(metrics["actual_ctr"], 0.25);
+  EXPECT_NEAR(metrics["predicted_ctr"], 0.25, 0.06);
+}
+
+TEST_F(TrainCtr, TextInAnotherEncodingGivesTheSameModelOnceItIsNamed) {
+  folder.write("utf8.csv", "click,city\n1,Málaga\n0,Köln\n");
+  folder.write("latin.csv", "click,city\n1,M\xE1laga\n0,K\xF6ln\n");
+  EXPECT_THAT(launch(1, "--data latin.csv").output, HasSubstr("latin.csv: line 2: is not UTF-8"));
+  EXPECT_EQ(train(1, "--data latin.csv --encoding LATIN1 --table-rows 64")["weights_digest"],
+            train(1, "--data utf8.csv --table-rows 64")["weights_digest"]);
+}
+
 TEST_F(TrainCtr, ABadLineThatOneRankReadsEndsAllRanksWithItsMessage) {
   folder.write("day3.csv", read_file(folder / "day3.csv") + "1,cheap,0,1,1,1,1,1,1\n");
   const Outcome outcome = launch(3, days);

@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "models/ctr/click_stream.h"
-#include "models/ctr/statistics.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"
 
@@ -23,23 +22,24 @@ std::vector<models::TextSource> numbered_files(const std::vector<int>& lengths) 
 }
 
 models::ClickStream stream_of(const Communicator& world, const std::vector<models::TextSource>& files,
-                              const DataLoaderOptions& options) {
+                              const DataLoaderOptions& options,
+                              const models::ShuffleLimits& limits = {.pile_size = 50}) {
   const models::Schema schema = models::csv_schema(numbered_files({2}), {.numeric = {"number"}});
   return {world,
           models::ClickLog::survey(world, files, schema, models::Labels::read),
           {.table_rows = 1, .means = {0}, .deviations = {1}},
           options,
-          50};
+          limits};
 }
 
 using Parts = std::vector<std::vector<int64_t>>;
 
 // The sorted samples of each part of each step, over all ranks.
 Parts global_parts(int ranks, const std::vector<int>& lengths, const DataLoaderOptions& options, int64_t epoch = 0,
-                   int64_t first_step = 0) {
+                   int64_t first_step = 0, const models::ShuffleLimits& limits = {.pile_size = 50}) {
   Parts all;
   run_ranks(ranks, [&](const Communicator& world) {
-    BatchSource source = stream_of(world, numbered_files(lengths), options).epoch(epoch);
+    BatchSource source = stream_of(world, numbered_files(lengths), options, limits).epoch(epoch);
     skip_steps(source, first_step);
     for (std::vector<Batch> parts = source(); !parts.empty(); parts = source()) {
       for (const Batch& part : parts) {
@@ -93,50 +93,31 @@ TEST(ClickStream, ARankOpensOnlyItsShareOfManyFilesAndAResumedOneSkipsThoseThatA
     const models::ClickStream shuffled = stream_of(world, files, {.global_batch = 50});
     EXPECT_EQ(opened, 3);
     EXPECT_EQ(drain(shuffled.epoch(0)), 3);
+    EXPECT_EQ(drain(shuffled.epoch(1)), 0);
     BatchSource in_order = stream_of(world, files, {.global_batch = 50, .shuffle = false}).epoch(0);
     skip_steps(in_order, 11);
     EXPECT_EQ(drain(in_order), 1);
   });
 }
 
-TEST(Moments, AreExactOnAnyNumberOfRanks) {
-  for (const int ranks : {1, 3}) {
-    run_ranks(ranks, [](const Communicator& world) {
-      models::Moments moments(4);
-      const std::array<std::array<float, 4>, 4> rows{
-          {{-3, 1e7 + 1, 0.1, NAN}, {5, 1e7 - 1, 0.1, NAN}, {NAN, 1e7 + 1, 0.1, NAN}, {NAN, 1e7 - 1, 0.1, NAN}}};
-      for (int row = world.rank(); row < 4; row += world.size()) {
-        for (int number = 0; number < 4; ++number) moments.add(number, rows[row][number]);
-      }
-      const models::Moments::Result found = moments.finish(world);
-      EXPECT_THAT(found.means, testing::ElementsAre(1, 1e7, 0.1F, 0));
-      EXPECT_THAT(found.deviations, testing::ElementsAre(4, 1, 1, 1));
-    });
+TEST(ClickStream, GivesTheSameBatchesFromMemoryFromAScratchFileAndWithLittleRoom) {
+  const DataLoaderOptions options{.global_batch = 64, .seed = 1};
+  const Parts from_memory = global_parts(1, {1500, 501}, options, 1, 0, {.pile_size = 300});
+  for (const double room : {1e9, 4e4, 0.0}) {
+    const models::ShuffleLimits limits{.pile_size = 300, .memory_bytes = 0, .scratch_bytes = room};
+    EXPECT_EQ(global_parts(2, {1500, 501}, options, 1, 0, limits), from_memory);
+    EXPECT_EQ(global_parts(1, {1500, 501}, options, 1, 17, limits), Parts(from_memory.begin() + 17, from_memory.end()));
   }
 }
 
-TEST(Collisions, AreCountedOrEstimated) {
-  const auto among = [](int ids, int64_t rows) {
-    models::Collisions::Result result;
-    run_ranks(2, [&](const Communicator& world) {
-      models::Collisions collisions(rows);
-      Generator rng(1);
-      for (int i = 0; i < ids; ++i) {
-        const uint64_t key = rng.bits();
-        if (i % 3 != world.rank()) collisions.add(key);  // A third of them are seen twice.
-      }
-      const auto found = collisions.finish(world);
-      if (world.rank() == 0) result = found;
-    });
-    return result;
-  };
-  EXPECT_EQ(among(1000, 1 << 30).distinct_ids, 1000);
-  EXPECT_EQ(among(1000, 1 << 30).share, 0);
-  EXPECT_EQ(among(1000, 1).share, 1);
-  const auto many = among(150'000, 300'000);
-  EXPECT_FALSE(many.exact);
-  EXPECT_NEAR(many.distinct_ids, 150'000, 3000);
-  EXPECT_NEAR(many.share, 1 - std::exp(-0.5), 0.01);
+TEST(ClickStream, EveryBatchIsASampleOfTheWholeLog) {
+  for (const std::vector<int>& lengths : {std::vector{4000}, std::vector(100, 40)}) {
+    for (const std::vector<int64_t>& batch : global_parts(1, lengths, {.global_batch = 100})) {
+      // Neither the place in the log, nor the place in a pattern as long as a round of the deal, decides the batch.
+      EXPECT_NEAR(std::ranges::count_if(batch, [](int64_t id) { return id < 2000; }), 50, 20);
+      EXPECT_NEAR(std::ranges::count_if(batch, [](int64_t id) { return id % 80 < 40; }), 50, 20);
+    }
+  }
 }
 
 }  // namespace

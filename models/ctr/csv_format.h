@@ -1,0 +1,31 @@
+#pragma once
+
+#include "models/ctr/csv_layout.h"
+#include "models/ctr/csv_rows.h"
+#include "models/ctr/sample_reader.h"
+
+namespace paddle_dp::models {
+
+/// Reads CSV or TSV. A file with a header is matched to the schema by names, and one without by places.
+class CsvReader : public SampleReader {
+ public:
+  CsvReader(const TextSource& source, const Schema& schema, Labels labels);
+
+  bool next() final { return rows_->next(); }
+  /// The current sample's label, as it is written.
+  std::string_view label();
+
+ private:
+  void skip_titles(const CsvLayout& layout, Labels labels);
+  void match_names(const CsvLayout::Row& header);
+  void match_places(size_t width);
+  bool has_doubtful_points(const CsvLayout& layout) const;
+  const std::vector<std::string_view>& cells();
+  void parse_values(Sample& sample) override;
+  int64_t line_number() const final { return rows_->line_number(); }
+
+  std::unique_ptr<CsvRows> rows_;
+  std::vector<const Column*> columns_;  // Of each cell; null for one that the schema lacks.
+};
+
+}  // namespace paddle_dp::models
