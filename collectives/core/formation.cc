@@ -90,9 +90,9 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   std::unique_ptr<Leaders> leaders;
   if (star) {
     constexpr Seconds longest_silence{10};
-    star->connect(contacts.first.star, fmt::format("{:016x}", contacts.first.secret),
-                  std::min(timeout / 2, longest_silence), deadline);
-    leaders = std::make_unique<Leaders>(*monitor_, *job_.engine, *star, deadline);
+    const std::string ticket = fmt::format("{:016x}{}", contacts.first.secret, job_.token);
+    star->connect(contacts.first.star, ticket, std::min(timeout / 2, longest_silence), deadline);
+    leaders = std::make_unique<Leaders>(*monitor_, *job_.engine, *star, ticket, deadline);
   }
   if (channel) host_ = std::make_unique<ShmBackend>(channel, *monitor_, job_.crowding);
   if (topology.host_count() > 1)

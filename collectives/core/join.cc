@@ -3,7 +3,7 @@
 
 #include "collectives/core/formation.h"
 #include "collectives/rendezvous/job.h"
-#include "collectives/rendezvous/network.h"
+#include "collectives/rendezvous/proof.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 
@@ -59,8 +59,9 @@ struct ShownAsJoining {
 Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi, const CommunicatorOptions& options) {
   const ShownAsJoining joining;
   const std::string engine_name = engine_name_for(identity.starter);
-  if (!mpi && identity.discovery == Discovery::broadcast) mpi = open_mpi_world(identity, settings().interface);
-  const std::shared_ptr<Job> job = Job::join(identity, [&](const std::string& text) { return mpi->broadcast(text); });
+  if (!mpi && identity.discovery == Discovery::mpi) mpi = open_mpi_world(identity, settings().interface);
+  const auto relay = [&](const std::string& question, const auto& answer) { return mpi->ask_first(question, answer); };
+  const std::shared_ptr<Job> job = Job::join(identity, relay);
   JobContext context{.options = options, .token = job->token(), .bind_address = job->bind_address()};
   if (job->host_count() > 1) context.engine = open_engine(engine_name, identity, *job, mpi);
 
@@ -93,7 +94,7 @@ Communicator Communicator::from_mpi(int mpi_communicator, const CommunicatorOpti
   return join_world({.rank = mpi->rank(),
                      .size = mpi->size(),
                      .starter = Starter::mpirun,
-                     .discovery = mpi->is_on_one_host() ? Discovery::this_host : Discovery::broadcast,
+                     .discovery = mpi->is_on_one_host() ? Discovery::this_host : Discovery::mpi,
                      .job_name = mpi->broadcast(rendezvous::random_token())},
                     mpi, options);
 }

@@ -73,6 +73,9 @@ class MpiEngine : public Engine {
   virtual bool is_on_one_host() const = 0;
   /// Collective: rank 0's `text`.
   virtual std::string broadcast(std::string text) const = 0;
+  /// Collective: what rank 0's `answer` gives for this rank's `question`. Questions have one length, and answers too.
+  virtual std::string ask_first(const std::string& question,
+                                const std::function<std::string(const std::string&)>& answer) const = 0;
 };
 
 /// These load the engines' modules.

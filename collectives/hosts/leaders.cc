@@ -5,6 +5,7 @@
 
 #include <paddle_dp/stats.h>
 
+#include "collectives/hosts/admission.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -19,7 +20,7 @@ StatValue<int64_t>& network_bytes_sent = *new StatValue<int64_t>("network_bytes_
 
 }  // namespace
 
-Leaders::Leaders(Monitor& monitor, Engine& engine, Star& star, Clock::time_point deadline)
+Leaders::Leaders(Monitor& monitor, Engine& engine, Star& star, const std::string& ticket, Clock::time_point deadline)
     : monitor_(monitor),
       host_(monitor.topology().host()),
       hosts_(monitor.topology().host_count()),
@@ -30,6 +31,8 @@ Leaders::Leaders(Monitor& monitor, Engine& engine, Star& star, Clock::time_point
     addresses[after(distance)] = links_->address_for(after(distance));
   try {
     links_->connect(star.all_to_all(addresses, deadline));
+    watch_ = std::make_unique<Watch>(monitor_, star.take_sockets(), [this] { links_->wake(); });
+    authenticate_links(*links_, host_, hosts_, ticket, deadline);
   } catch (const LinkError& error) {
     const Topology& topology = monitor_.topology();
     const int peer = topology.leader_of(error.host);
@@ -37,7 +40,6 @@ Leaders::Leaders(Monitor& monitor, Engine& engine, Star& star, Clock::time_point
                                          topology.describe(peer), error.what()),
                              topology.rank, peer);
   }
-  watch_ = std::make_unique<Watch>(monitor_, star.take_sockets(), [this] { links_->wake(); });
 }
 
 void Leaders::on_progress() { checked_ = (wait_ = {}).since; }

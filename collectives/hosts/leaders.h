@@ -21,8 +21,8 @@ class Leaders final : private LinkObserver {
   /// The slices that belong to each host.
   using Holdings = std::vector<std::vector<Slice>>;
 
-  /// Collective: connects the engine through `star`, and starts the watch on it.
-  Leaders(Monitor& monitor, Engine& engine, Star& star, Clock::time_point deadline);
+  /// Collective: connects the engine through `star`, and starts the watch on it. All leaders know `ticket`.
+  Leaders(Monitor& monitor, Engine& engine, Star& star, const std::string& ticket, Clock::time_point deadline);
 
   void begin(const Fingerprint& call) { unchecked_call_ = &call; }
   void barrier();

@@ -1,6 +1,6 @@
 #include "collectives/hosts/star.h"
 
-#include <arpa/inet.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
@@ -9,12 +9,13 @@
 #include <nlohmann/json.hpp>
 #include <paddle_dp/communicator.h>
 
+#include "collectives/hosts/admission.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
 namespace {
 
-FileDescriptor tcp_socket() { return FileDescriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+FileDescriptor tcp_socket(int family) { return FileDescriptor(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
 void set_option(const FileDescriptor& socket, int level, int option, int value) {
   if (setsockopt(socket.get(), level, option, &value, sizeof value) != 0) fail_with_errno("cannot set up a socket");
@@ -39,36 +40,30 @@ std::vector<std::string> unpack_texts(const std::string& packed) { return nlohma
 
 Star::Star(Topology topology, const std::string& bind_address) : topology_(std::move(topology)) {
   if (topology_.rank != 0) return;
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {inet_addr(bind_address.c_str())}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t length = sizeof address;
-  listener_ = tcp_socket();
-  if (bind(listener_.get(), generic, length) != 0 || listen(listener_.get(), SOMAXCONN) != 0 ||
-      getsockname(listener_.get(), generic, &length) != 0) {
+  address_ = StarAddress::of({bind_address, 0});
+  listener_ = tcp_socket(address_.family());
+  if (bind(listener_.get(), address_.get(), address_.length) != 0 || listen(listener_.get(), SOMAXCONN) != 0 ||
+      getsockname(listener_.get(), address_.get(), &address_.length) != 0) {
     fail_with_errno("cannot listen at {} for the other hosts", bind_address);
   }
-  address_ = {address.sin_addr.s_addr, address.sin_port};
 }
 
 void Star::connect(StarAddress hub, const std::string& ticket, Seconds link_timeout, Clock::time_point deadline) {
   if (topology_.rank == 0) {
-    sockets_ = admit_members(
-        std::exchange(listener_, {}), topology_.host_count(), ticket, [](const FileDescriptor&) { return true; },
-        deadline);
+    sockets_ = admit_hosts(std::exchange(listener_, {}), topology_.host_count(), ticket, deadline);
     for (int host = 1; host < topology_.host_count(); ++host) {
       if (!sockets_[host]) fail_with(host, "did not connect in time");
       notice_silence(sockets_[host], link_timeout);
     }
     return;
   }
-  const sockaddr_in address{.sin_family = AF_INET, .sin_port = hub.port, .sin_addr = {hub.host}};
-  const FileDescriptor& socket = sockets_.emplace_back(tcp_socket());
+  const FileDescriptor& socket = sockets_.emplace_back(tcp_socket(hub.family()));
   notice_silence(socket, link_timeout);
-  if (TEMP_FAILURE_RETRY(::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)) != 0 ||
-      !introduce(socket, ticket, topology_.host(), deadline)) {
+  if (TEMP_FAILURE_RETRY(::connect(socket.get(), hub.get(), hub.length)) != 0 ||
+      !introduce_host(socket, ticket, topology_.host(), deadline)) {
     const std::string cause = std::generic_category().message(errno);
-    fail_with(0, fmt::format("cannot be reached at {}:{}: {}; PADDLE_DP_INTERFACE chooses the network",
-                             inet_ntoa(address.sin_addr), ntohs(hub.port), cause));
+    fail_with(0, fmt::format("cannot be reached at {}: {}; PADDLE_DP_INTERFACE chooses the network",
+                             hub.endpoint().text(), cause));
   }
 }
 

@@ -1,20 +1,16 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "collectives/core/message.h"
 #include "collectives/core/topology.h"
+#include "collectives/rendezvous/network.h"
 #include "runtime/base/settings.h"
 
 namespace paddle_dp {
 
-/// An IPv4 address and a port, in network order.
-struct StarAddress {
-  uint32_t host = 0;
-  uint16_t port = 0;
-};
+using StarAddress = rendezvous::SocketAddress;
 
 /// TCP connections from every other host's leader to rank 0, apart from the engine's. They carry the engine's addresses
 /// during set-up, and then the messages of the `Watch`.
@@ -26,8 +22,8 @@ class Star {
   /// Rank 0's, for the others' `connect`.
   StarAddress address() const { return address_; }
 
-  /// Collective among the leaders. From then on the kernel ends a connection whose other end has not answered for
-  /// `link_timeout`; it answers for a process that is busy or stopped.
+  /// Collective among the leaders, who all know `ticket`. From then on the kernel ends a connection whose other end has
+  /// not answered for `link_timeout`; it answers for a process that is busy or stopped.
   void connect(StarAddress hub, const std::string& ticket, Seconds link_timeout, Clock::time_point deadline);
 
   /// Collective among the leaders: `texts[h]` goes to host `h`, and element `h` of the result has come from it.

@@ -72,6 +72,23 @@ class OpenMpiEngine final : public MpiEngine {
     return text;
   }
 
+  std::string ask_first(const std::string& question,
+                        const std::function<std::string(const std::string&)>& answer) const override {
+    auto length = static_cast<int>(question.size());
+    std::string questions(rank_ == 0 ? question.size() * size_ : 0, '\0');
+    require_success(MPI_Gather(question.data(), length, MPI_CHAR, questions.data(), length, MPI_CHAR, 0, communicator_),
+                    "MPI_Gather");
+    std::string answers;
+    for (size_t start = 0; start < questions.size(); start += length)
+      answers += answer(questions.substr(start, length));
+    length = static_cast<int>(answers.size() / size_);
+    require_success(MPI_Bcast(&length, 1, MPI_INT, 0, communicator_), "MPI_Bcast");
+    std::string own(length, '\0');
+    require_success(MPI_Scatter(answers.data(), length, MPI_CHAR, own.data(), length, MPI_CHAR, 0, communicator_),
+                    "MPI_Scatter");
+    return own;
+  }
+
  private:
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;

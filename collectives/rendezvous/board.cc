@@ -12,9 +12,6 @@ namespace paddle_dp::rendezvous {
 
 void Board::receive(Caller& caller) {
   const wire::Request& request = caller.request();
-  if (!same_token(request.token(), token_)) {
-    return caller.refuse("the rendezvous there belongs to another job, or PADDLE_DP_JOB_TOKEN differs from its own");
-  }
   if (request.has_join() && request.join().size() != size_) {
     return caller.refuse(fmt::format("this rank expects {} ranks, but the job has {}", request.join().size(), size_));
   }
@@ -151,7 +148,7 @@ Deadline Board::expire(Deadline now) {
 std::vector<Caller*> Board::close() {
   std::vector<Caller*> callers;
   for (const auto& [deadline, caller] : deadlines_) callers.push_back(caller);
-  *this = Board(size_, token_);
+  *this = Board(size_);
   return callers;
 }
 

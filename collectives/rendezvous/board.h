@@ -25,7 +25,7 @@ class Caller {
 /// What the server knows: who has joined, what was stored, and who waits for what. For one thread at a time.
 class Board {
  public:
-  Board(int size, std::string token) : size_(size), token_(std::move(token)) {}
+  explicit Board(int size) : size_(size) {}
 
   void receive(Caller& caller);
   void rank_ended(int rank);
@@ -58,7 +58,6 @@ class Board {
   void refuse_joiners(const std::string& reason);
 
   int size_;
-  std::string token_;
   std::set<int> ended_;
   std::map<int, Caller*> joining_;
   /// Why an earlier attempt to meet failed. Ranks that come later are told the same.

@@ -8,7 +8,10 @@
 #include <grpcpp/grpcpp.h>
 
 #include "collectives/rendezvous/local_notice.h"
+#include "collectives/rendezvous/pmi.h"
+#include "collectives/rendezvous/proof.h"
 #include "collectives/rendezvous/rendezvous.grpc.pb.h"
+#include "collectives/rendezvous/secret.h"
 #include "collectives/rendezvous/server.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
@@ -20,6 +23,8 @@ namespace {
 // How much longer than its timeout a call waits for the server to say who is missing.
 constexpr Seconds verdict_grace{5};
 constexpr Seconds longest_pause{0.3};
+// After this much silence at a fixed address the name is looked up again, since it may have moved to another host.
+constexpr Seconds patience_with_an_address{10};
 
 // A port holds one server, so a second join while the first is alive shares it.
 std::shared_ptr<Server> server_at_fixed_port(const Identity& identity) {
@@ -38,21 +43,47 @@ std::shared_ptr<Server> server_at_fixed_port(const Identity& identity) {
 struct Job::Link {
   std::shared_ptr<Server> server;
   std::unique_ptr<wire::Rendezvous::Stub> stub;
+  /// Where the server was found, and what it asks.
+  std::string address;
+  std::string challenge;
 
   /// Starts a server with a new token on a free port, and returns what the other ranks must be told.
-  std::string host(int size, const std::string& bound, const std::string& announced) {
+  Invitation host(int size, bool on_one_host) {
     const std::string token = random_token();
-    server = std::make_shared<Server>(size, token, Endpoint{bound, 0});
-    return fmt::format("{}:{} {}", announced, server->port(), token);
+    server = std::make_shared<Server>(size, token, Endpoint{on_one_host ? loopback_address : any_address, 0});
+    return {Endpoint{on_one_host ? loopback_address : outside_address(), server->port()}.text(), token};
+  }
+
+  /// Connects anew, and fetches the server's challenge.
+  grpc::Status connect(const Endpoint& where, Seconds timeout) {
+    address = resolve(where.host);
+    if (address.empty()) return {grpc::StatusCode::NOT_FOUND, fmt::format("the name '{}' is unknown here", where.host)};
+    stub = wire::Rendezvous::NewStub(open_channel({address, where.port}));
+    return ask("", challenge, timeout);
   }
 
   grpc::Status call(const Identity& identity, wire::Request& request, wire::Reply& reply, Seconds timeout) const {
-    request.set_token(identity.token);
     request.set_rank(identity.rank);
     request.set_timeout_seconds(timeout.count());
+    Conversation conversation(identity.token, challenge);
+    std::string sealed;
+    grpc::Status status = ask(conversation.seal(request.SerializeAsString()), sealed, timeout + verdict_grace);
+    if (!status.ok()) return status;
+    const std::optional<std::string> answer = conversation.unseal(sealed);
+    if (answer && reply.ParseFromString(*answer)) return grpc::Status::OK;
+    return {grpc::StatusCode::ABORTED, "whoever listens there does not know this job's secret"};
+  }
+
+ private:
+  grpc::Status ask(const std::string& question, std::string& answer, Seconds timeout) const {
     grpc::ClientContext context;
-    context.set_deadline(deadline_after(timeout + verdict_grace));
-    return stub->Call(&context, request, &reply);
+    context.set_deadline(deadline_after(timeout));
+    wire::Envelope sent;
+    wire::Envelope received;
+    sent.set_content(question);
+    grpc::Status status = stub->Ask(&context, sent, &received);
+    answer = received.content();
+    return status;
   }
 };
 
@@ -68,12 +99,6 @@ void require_answer(const grpc::Status& status, const Identity& identity) {
               status.error_message());
 }
 
-void accept_invitation(const std::string& invitation, Identity& identity) {
-  const size_t space = invitation.find(' ');
-  identity.address = invitation.substr(0, space);
-  identity.token = invitation.substr(space + 1);
-}
-
 }  // namespace
 
 Job::Job(Identity identity) : identity_(std::move(identity)), link_(std::make_unique<Link>()) {
@@ -83,53 +108,68 @@ Job::Job(Identity identity) : identity_(std::move(identity)), link_(std::make_un
 
 Job::~Job() = default;
 
-std::shared_ptr<Job> Job::join(Identity identity, const Broadcast& broadcast, Seconds timeout) {
+std::shared_ptr<Job> Job::join(Identity identity, const Relay& mpi, Seconds timeout) {
   std::shared_ptr<Job> job(new Job(std::move(identity)));
   Identity& self = job->identity_;
   Link& link = *job->link_;
   std::optional<LocalNotice> notice;
-  if (self.discovery == Discovery::fixed_address && self.rank == 0) {
-    link.server = server_at_fixed_port(self);
+  if (self.discovery == Discovery::fixed_address) {
+    // One secret serves all of a user's jobs, so the name keeps them apart.
+    const std::string secret = self.token.empty() ? home_secret(current_environment()) : self.token;
+    self.token = keyed_hash(secret, {"job", self.job_name});
+    if (self.rank == 0) link.server = server_at_fixed_port(self);
+  } else if (self.discovery == Discovery::this_host && self.rank == 0) {
+    job->accept(link.host(self.size, /*on_one_host=*/true));
+    const auto text = [&self] { return self.address + ' ' + self.token; };
+    notice.emplace(LocalNotice::name_part(self.job_name), text, self.size - 1);
   } else if (self.discovery == Discovery::this_host) {
-    const std::string name = LocalNotice::name_part(self.job_name);
-    const std::string invitation = self.rank == 0 ? link.host(self.size, loopback_address, loopback_address)
-                                                  : LocalNotice::read(name, deadline_after(timeout));
-    require<Error>(!invitation.empty(), "rank {}: rank 0 of {} did not join within {:.3g} s", self.rank, self.size,
+    const auto words =
+        split_list(LocalNotice::read(LocalNotice::name_part(self.job_name), deadline_after(timeout)), " ");
+    require<Error>(words.size() == 2, "rank {}: rank 0 of {} did not join within {:.3g} s", self.rank, self.size,
                    timeout.count());
-    if (self.rank == 0)
-      notice.emplace(
-          name, [invitation] { return std::string(invitation); }, self.size - 1);
-    accept_invitation(invitation, self);
-  } else if (self.discovery == Discovery::broadcast) {
-    require<Error>(broadcast != nullptr, "rank {}: ranks on several hosts need MPI to find each other", self.rank);
-    accept_invitation(broadcast(self.rank == 0 ? link.host(self.size, any_address, outside_address()) : ""), self);
+    job->accept({words[0], words[1]});
+  } else if (self.discovery != Discovery::hosted) {
+    const Relay relay = self.discovery == Discovery::pmi ? pmi_relay(self, timeout) : mpi;
+    require<Error>(relay != nullptr, "rank {}: ranks on several hosts need MPI to find each other", self.rank);
+    job->accept(pass_invitation(self.rank == 0 ? link.host(self.size, self.is_on_one_host) : Invitation{}, relay));
   }
   job->meet(timeout);
   return job;
 }
 
+void Job::accept(const Invitation& invitation) {
+  identity_.address = invitation.address;
+  identity_.token = invitation.token;
+}
+
 void Job::meet(Seconds timeout) {
   const Endpoint server = Endpoint::parse(identity_.address);
   const std::string chosen = chosen_address();
-  const std::string own = chosen.empty() ? address_towards(server.host) : chosen;
   wire::Request request;
   wire::Join& join = *request.mutable_join();
   join.set_size(size());
   join.set_host_id(identity_.host_id);
   join.set_host_name(identity_.host_name);
-  if (!is_loopback(own)) join.set_address(own);
 
   // At a fixed address, rank 0's server may not be there yet, or may still be that of the previous join. Any other is
-  // known to be there, but gRPC 1.51 now and then takes a stray errno for a failed connect.
+  // known to be there, but gRPC 1.51 now and then takes a stray errno for a failed connect. A name may resolve late,
+  // or only now and then while name servers still remember that it was unknown.
+  const bool is_fixed = identity_.discovery == Discovery::fixed_address;
+  std::string own;
   wire::Reply reply;
   grpc::Status status;
+  bool has_told_of_name = false;
   const Deadline deadline = deadline_after(timeout);
   for (Seconds pause{0.005}, left = timeout; left.count() > 0; pause = std::min(2 * pause, longest_pause)) {
-    link_->stub = wire::Rendezvous::NewStub(open_channel(server));
-    status = link_->call(identity_, request, reply, left);
-    const bool absent =
-        status.error_code() == grpc::StatusCode::UNAVAILABLE || status.error_code() == grpc::StatusCode::CANCELLED;
-    if (!absent || (identity_.discovery != Discovery::fixed_address && pause >= longest_pause)) break;
+    status = link_->connect(server, is_fixed ? patience_with_an_address : left + verdict_grace);
+    own = chosen.empty() && status.ok() ? address_towards(link_->address) : chosen;
+    join.set_address(is_loopback(own) ? "" : own);
+    if (status.ok()) status = link_->call(identity_, request, reply, left);
+    const bool is_unknown = status.error_code() == grpc::StatusCode::NOT_FOUND;
+    if (!is_unknown && !(is_absence(status) && (is_fixed || pause < longest_pause))) break;
+    if (is_unknown && !std::exchange(has_told_of_name, true)) {
+      log_warning("{}; trying for up to {:.3g} s", status.error_message(), timeout.count());
+    }
     std::this_thread::sleep_for(pause);
     left = deadline - std::chrono::system_clock::now();
   }

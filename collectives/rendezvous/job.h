@@ -1,20 +1,17 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "collectives/rendezvous/identity.h"
+#include "collectives/rendezvous/invitation.h"
 #include "collectives/rendezvous/roster.h"
 #include "runtime/base/settings.h"
 
 namespace paddle_dp::rendezvous {
-
-/// Returns rank 0's argument on every rank, as `MPI_Bcast` would.
-using Broadcast = std::function<std::string(const std::string&)>;
 
 /// One rank's membership of a job whose ranks have all met. Thread-safe.
 ///
@@ -23,9 +20,8 @@ using Broadcast = std::function<std::string(const std::string&)>;
 /// `Job`.
 class Job {
  public:
-  /// Waits for all ranks. `broadcast` is needed, and called, only under `Discovery::broadcast`.
-  static std::shared_ptr<Job> join(Identity identity, const Broadcast& broadcast = {},
-                                   Seconds timeout = settings().join_timeout);
+  /// Waits for all ranks. `mpi` is needed, and called, only under `Discovery::mpi`.
+  static std::shared_ptr<Job> join(Identity identity, const Relay& mpi = {}, Seconds timeout = settings().join_timeout);
 
   ~Job();
 
@@ -44,7 +40,7 @@ class Job {
   /// Random, equal on all ranks, new with each join, and no secret: it tells the groups of a trace apart.
   uint64_t session() const { return session_; }
 
-  /// The IPv4 address that engines bind: loopback on one host, else that of `PADDLE_DP_INTERFACE` or of the route to
+  /// The address that engines bind: loopback on one host, else that of `PADDLE_DP_INTERFACE` or of the route to
   /// the master.
   const std::string& bind_address() const { return bind_address_; }
   /// The interface that has that address.
@@ -65,6 +61,7 @@ class Job {
   struct Link;
 
   explicit Job(Identity identity);
+  void accept(const Invitation& invitation);
   void meet(Seconds timeout);
   std::vector<std::string> exchange(const std::string& key, const std::string* value, std::span<const int> ranks,
                                     Seconds timeout) const;

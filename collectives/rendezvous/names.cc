@@ -10,9 +10,10 @@ namespace {
 
 void expand_host_pattern(const std::string& pattern, std::vector<std::string>& hosts) {
   const size_t open = pattern.find('[');
-  if (open == std::string::npos) {
+  const bool is_ipv6_address = open == 0 && pattern.ends_with(']') && pattern.find(':') != std::string::npos;
+  if (open == std::string::npos || is_ipv6_address) {
     require(hosts.size() < max_ranks, "the host list names more than {} hosts", max_ranks);
-    hosts.push_back(pattern);
+    hosts.push_back(is_ipv6_address ? pattern.substr(1, pattern.size() - 2) : pattern);
     return;
   }
   const size_t close = pattern.find(']', open);

@@ -4,13 +4,12 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <openssl/crypto.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <random>
 #include <vector>
 
 #include <fmt/format.h>
@@ -29,36 +28,102 @@ struct Interface {
   std::string address;
 };
 
-std::string dotted(const sockaddr* address) {
-  std::array<char, INET_ADDRSTRLEN> text{};
-  return inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, text.data(), text.size());
+std::string address_text(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> text{};
+  const socklen_t length = address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+  getnameinfo(address, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  return text.data();
 }
 
+bool is_ipv4(std::string_view address) { return address.find(':') == std::string_view::npos; }
+
+std::string without_brackets(std::string_view host) {
+  return std::string(host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host);
+}
+
+// A link-local IPv6 address means nothing without the name of an interface, which differs from host to host.
+bool is_usable(const sockaddr* address) {
+  if (address == nullptr) return false;
+  if (address->sa_family != AF_INET6) return address->sa_family == AF_INET;
+  return !IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
+}
+
+// One entry for each address, those of IPv4 first.
 std::vector<Interface> interfaces() {
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) fail_with_errno("cannot list the network interfaces");
   std::vector<Interface> found;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET && (entry->ifa_flags & IFF_UP) != 0) {
-      found.push_back({entry->ifa_name, dotted(entry->ifa_addr)});
+    if (is_usable(entry->ifa_addr) && (entry->ifa_flags & IFF_UP) != 0) {
+      found.push_back({entry->ifa_name, address_text(entry->ifa_addr)});
     }
   }
   freeifaddrs(list);
+  std::stable_partition(found.begin(), found.end(), [](const Interface& entry) { return is_ipv4(entry.address); });
   return found;
+}
+
+std::string source_address_for(const std::string& address) {
+  SocketAddress target = SocketAddress::of({address, 9});
+  SocketAddress source;
+  // Connecting a datagram socket only picks a route.
+  const FileDescriptor probe(socket(target.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const bool has_route = connect(probe.get(), target.get(), target.length) == 0 &&
+                         getsockname(probe.get(), source.get(), &source.length) == 0;
+  return has_route ? source.endpoint().host : "";
+}
+
+// As /proc/net/tcp and tcp6 write an endpoint: the address in 32-bit words of this machine's byte order, and the port.
+std::string kernel_notation(const Endpoint& endpoint) {
+  std::array<uint32_t, 4> words{};
+  const bool is_short = is_ipv4(endpoint.host);
+  inet_pton(is_short ? AF_INET : AF_INET6, endpoint.host.c_str(), words.data());
+  return fmt::format("{:08X}:{:04X}", fmt::join(words.begin(), words.begin() + (is_short ? 1 : 4), ""), endpoint.port);
+}
+
+// gRPC names a peer by a URI, in which it may escape the brackets, and may add a zone after "%25".
+Endpoint endpoint_of_peer(std::string_view peer) {
+  const size_t scheme_end = peer.find(':');
+  const size_t host_end = peer.rfind(':');
+  std::string_view host = peer.substr(scheme_end + 1, host_end - scheme_end - 1);
+  if (host.starts_with("%5B")) host.remove_prefix(3);
+  if (host.starts_with('[')) host.remove_prefix(1);
+  host = host.substr(0, host.find_first_of("%]"));
+  return {std::string(host), std::atoi(std::string(peer.substr(host_end + 1)).c_str())};
 }
 
 }  // namespace
 
-Endpoint Endpoint::parse(std::string_view text) {
-  const size_t colon = text.find(':');
-  require(colon != std::string_view::npos && colon > 0 && colon == text.rfind(':'),
-          "the address '{}' must be host:port, with a host name or an IPv4 address", text);
-  const int port = parse_count(text.substr(colon + 1), fmt::format("the port of '{}'", text));
-  require(port <= 65535, "the port of '{}' must be at most 65535", text);
-  return {std::string(text.substr(0, colon)), port};
+Endpoint Endpoint::parse(std::string_view text, std::optional<int> default_port) {
+  const size_t colon = text.rfind(':');
+  const bool has_port = colon != std::string_view::npos && (colon == text.find(':') || text[colon - 1] == ']');
+  Endpoint endpoint{without_brackets(has_port ? text.substr(0, colon) : text), default_port.value_or(0)};
+  require((has_port || default_port) && !endpoint.host.empty() &&
+              (is_ipv4(endpoint.host) || SocketAddress::of(endpoint).family() == AF_INET6),
+          "the address '{}' must be host:port, with an IPv6 address in brackets as in [fd00::1]:29500", text);
+  if (has_port) endpoint.port = parse_count(text.substr(colon + 1), fmt::format("the port of '{}'", text));
+  require(endpoint.port <= 65535, "the port of '{}' must be at most 65535", text);
+  return endpoint;
 }
 
-std::string Endpoint::text() const { return fmt::format("{}:{}", host, port); }
+std::string Endpoint::text() const {
+  return is_ipv4(host) ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", without_brackets(host), port);
+}
+
+SocketAddress SocketAddress::of(const Endpoint& endpoint) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  SocketAddress address;
+  if (getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found) != 0) return address;
+  address.length = std::min(address.length, found->ai_addrlen);
+  std::memcpy(&address.storage, found->ai_addr, address.length);
+  freeaddrinfo(found);
+  return address;
+}
+
+Endpoint SocketAddress::endpoint() const {
+  return {address_text(reinterpret_cast<const sockaddr*>(&storage)), ntohs(storage.sin6_port)};
+}
 
 std::string this_host_name() {
   std::array<char, 256> name{};
@@ -72,15 +137,27 @@ std::string this_host_id() {
   return boot + std::filesystem::read_symlink("/proc/thread-self/ns/net").string();
 }
 
-bool is_loopback(std::string_view host) { return host == "localhost" || host.starts_with("127."); }
+bool is_loopback(std::string_view host) {
+  if (host == "localhost") return true;
+  // A name such as 127.example.org is no address.
+  const std::string address = SocketAddress::of({without_brackets(host)}).endpoint().host;
+  return address == "::1" || address.starts_with("127.");
+}
 
 std::string resolve(const std::string& host) {
-  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), nullptr, &hints, &found) != 0) return "";
-  std::string address = dotted(found->ai_addr);
-  freeaddrinfo(found);
-  return address;
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* list = nullptr;
+  if (getaddrinfo(without_brackets(host).c_str(), nullptr, &hints, &list) != 0) return "";
+  std::vector<std::string> addresses;
+  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+    if (is_usable(entry->ai_addr)) addresses.push_back(address_text(entry->ai_addr));
+  }
+  freeaddrinfo(list);
+  std::stable_partition(addresses.begin(), addresses.end(), is_ipv4);
+  for (const std::string& address : addresses) {
+    if (!source_address_for(address).empty()) return address;
+  }
+  return addresses.empty() ? "" : addresses.front();
 }
 
 bool is_this_host(const std::string& host) {
@@ -89,16 +166,7 @@ bool is_this_host(const std::string& host) {
   return is_loopback(address) || !interface_with(address).empty();
 }
 
-std::string address_towards(const std::string& host) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(9)};
-  if (inet_pton(AF_INET, resolve(host).c_str(), &address.sin_addr) != 1) return "";
-  // Connecting a datagram socket only picks a route.
-  const FileDescriptor probe(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t length = sizeof address;
-  if (connect(probe.get(), generic, length) != 0 || getsockname(probe.get(), generic, &length) != 0) return "";
-  return dotted(generic);
-}
+std::string address_towards(const std::string& host) { return source_address_for(resolve(host)); }
 
 std::string chosen_address() {
   const std::string& wanted = settings().interface;
@@ -106,9 +174,9 @@ std::string chosen_address() {
   std::vector<std::string> names;
   for (const Interface& interface : interfaces()) {
     if (interface.name == wanted) return interface.address;
-    names.push_back(interface.name);
+    if (std::ranges::count(names, interface.name) == 0) names.push_back(interface.name);
   }
-  fail("PADDLE_DP_INTERFACE is '{}', but the interfaces of {} that are up with an IPv4 address are: {}", wanted,
+  fail("PADDLE_DP_INTERFACE is '{}', but the interfaces of {} that are up with an address are: {}", wanted,
        this_host_name(), fmt::join(names, ", "));
 }
 
@@ -130,35 +198,31 @@ std::string interface_with(const std::string& address) {
   return "";
 }
 
-bool is_another_users(std::string_view peer) {
-  const std::vector<std::string> parts = split_list(peer, ":");
-  in_addr address{};
-  if (parts.size() != 3 || inet_pton(AF_INET, parts[1].c_str(), &address) != 1) return false;
+Owner owner_of_peer(std::string_view peer, std::optional<int> own_port) {
+  const Endpoint endpoint = endpoint_of_peer(peer);
   // The kernel lists this host's sockets, and gRPC's IPv4 ones among those of IPv6.
-  const std::string wanted = fmt::format("{:08X}:{:04X}", address.s_addr, parse_count(parts[2], "a peer's port"));
+  const std::string wanted = kernel_notation(endpoint);
+  const std::string mapped =
+      is_ipv4(endpoint.host) ? kernel_notation({"::ffff:" + endpoint.host, endpoint.port}) : wanted;
+  const std::string other_end = own_port ? fmt::format(":{:04X}", *own_port) : "";
+  enum Field { local = 1, remote = 2, user = 7, inode = 9 };
   for (const char* path : {"/proc/net/tcp6", "/proc/net/tcp"}) {
     std::ifstream table(path);
     for (std::string line; std::getline(table, line);) {
       if (line.find(wanted) == std::string::npos) continue;
       const std::vector<std::string> fields = split_list(line, " ");
-      const bool established = fields.at(3) == "01";
-      if (established && fields.at(1).ends_with(wanted)) return fields.at(7) != std::to_string(geteuid());
+      if ((fields.at(local) != wanted && fields.at(local) != mapped) || !fields.at(remote).ends_with(other_end))
+        continue;
+      // A socket that its process has closed has no inode, and no longer shows its owner.
+      if (fields.at(inode) == "0") continue;
+      return fields.at(user) == std::to_string(geteuid()) ? Owner::this_user : Owner::another_user;
     }
   }
-  return false;
+  return Owner::unknown;
 }
 
 int port_for(std::string_view job_name) {
   return 20000 + static_cast<int>(XXH64(job_name.data(), job_name.size(), 0) % 9000);
-}
-
-std::string random_token() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
-
-bool same_token(std::string_view given, std::string_view expected) {
-  return given.size() == expected.size() && CRYPTO_memcmp(given.data(), expected.data(), given.size()) == 0;
 }
 
 }  // namespace paddle_dp::rendezvous

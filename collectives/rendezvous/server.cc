@@ -8,13 +8,16 @@
 #include <grpcpp/grpcpp.h>
 
 #include "collectives/rendezvous/board.h"
+#include "collectives/rendezvous/proof.h"
 #include "collectives/rendezvous/rendezvous.grpc.pb.h"
+#include "collectives/rendezvous/secret.h"
+#include "runtime/base/log.h"
 
 namespace paddle_dp::rendezvous {
 
 class Server::Loop {
  public:
-  Loop(int size, std::string token, Endpoint where) : board_(size, std::move(token)), where_(std::move(where)) {
+  Loop(int size, std::string token, Endpoint where) : gate_(std::move(token)), board_(size), where_(std::move(where)) {
     if (size > 256) prepare_for_many_connections();
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
@@ -51,27 +54,34 @@ class Server::Loop {
   // The queue owns it, and hands it out twice: when its request has come, and when its answer has gone.
   struct Call final : Caller {
     explicit Call(Loop& owner) : loop(owner) {}
-    const wire::Request& request() const override { return received; }
-    void answer(const wire::Reply& reply) override { finish(reply, grpc::Status::OK); }
+    const wire::Request& request() const override { return opened; }
+    void answer(const wire::Reply& reply) override {
+      if (conversation) finish(conversation->seal(reply.SerializeAsString()), grpc::Status::OK);
+    }
     void refuse(const std::string& reason) override { finish({}, {grpc::StatusCode::ABORTED, reason}); }
 
-    void finish(const wire::Reply& reply, const grpc::Status& status) {
+    void finish(const std::string& content, const grpc::Status& status) {
       answered = true;
       ++loop.undelivered_;
+      wire::Envelope reply;
+      reply.set_content(content);
       loop.traffic_ += static_cast<int64_t>(received.ByteSizeLong() + reply.ByteSizeLong());
       writer.Finish(reply, status, this);
     }
 
     Loop& loop;
     grpc::ServerContext context;
-    wire::Request received;
-    grpc::ServerAsyncResponseWriter<wire::Reply> writer{&context};
+    wire::Envelope received;
+    // These two are set before the board gets the call.
+    wire::Request opened;
+    std::optional<Conversation> conversation;
+    grpc::ServerAsyncResponseWriter<wire::Envelope> writer{&context};
     bool answered = false;
   };
 
   void await_call() {
     auto* call = new Call(*this);
-    service_.RequestCall(&call->context, &call->received, &call->writer, queue_.get(), queue_.get(), call);
+    service_.RequestAsk(&call->context, &call->received, &call->writer, queue_.get(), queue_.get(), call);
   }
 
   void serve() {
@@ -92,20 +102,43 @@ class Server::Loop {
     } else if (!closing_) {
       await_call();
       if (!ok) return;
-      Call& caller = *call.release();
-      const bool intrudes = checks_user_ && caller.received.has_join() && is_another_users(caller.context.peer());
-      intrudes ? caller.refuse("the job there belongs to another user") : board_.receive(caller);
+      call->received.content().empty() ? challenge(*call.release()) : examine(*call.release());
     }
+  }
+
+  void challenge(Call& call) {
+    if (checks_user_ && owner_of_peer(call.context.peer(), where_.port) == Owner::another_user) {
+      return call.refuse("the job there belongs to another user");
+    }
+    call.finish(gate_.challenge(), grpc::Status::OK);
+  }
+
+  // Only a request that proves the token reaches the board.
+  void examine(Call& call) {
+    const std::string& sealed = call.received.content();
+    if (!gate_.is_addressed_by(sealed)) return call.finish({}, {grpc::StatusCode::UNAVAILABLE, "it has been replaced"});
+    std::optional<Gate::Entry> entry = gate_.admit(sealed);
+    if (entry && call.opened.ParseFromString(entry->message)) {
+      call.conversation = std::move(entry->conversation);
+      return board_.receive(call);
+    }
+    if (!std::exchange(has_warned_, true)) {
+      log_warning("refused {}, whose secret or job differs; if it belongs to this job, {}", call.context.peer(),
+                  secret_advice);
+    }
+    call.refuse(fmt::format("it belongs to another job, or the secret differs: {}", secret_advice));
   }
 
   std::mutex mutex_;
   std::condition_variable all_delivered_;
-  Board board_;           // Guarded by mutex_.
-  int undelivered_ = 0;   // Guarded by mutex_.
-  bool closing_ = false;  // Guarded by mutex_.
+  Gate gate_;
+  Board board_;              // Guarded by mutex_.
+  bool has_warned_ = false;  // Guarded by mutex_.
+  int undelivered_ = 0;      // Guarded by mutex_.
+  bool closing_ = false;     // Guarded by mutex_.
   std::atomic<int64_t> traffic_ = 0;
   Endpoint where_;
-  // Ranks that know a fixed port were told no random token, and theirs may be one that any user can guess.
+  // Ranks that know a fixed port were told no random token, and the user may have chosen one that others can guess.
   const bool checks_user_ = where_.port != 0;
   wire::Rendezvous::AsyncService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;

@@ -11,7 +11,7 @@ namespace paddle_dp::rendezvous {
 /// The meeting place of one job of `size` ranks, served by one thread however many wait. Thread-safe.
 class Server {
  public:
-  /// Admits only callers that know `token`. Port 0 stands for a free one.
+  /// Admits only callers that prove that they know `token`. Port 0 stands for a free one.
   Server(int size, std::string token, Endpoint where = {loopback_address, 0});
   /// Delivers the answers that are under way, and refuses those who still wait.
   ~Server();

@@ -23,16 +23,19 @@ void prepare_for_many_connections() {
 }
 
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server) {
-  const std::string address = resolve(server.host);
-  require<Error>(!address.empty(), "the host name '{}' is unknown on {}", server.host, this_host_name());
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
   arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomChannel(fmt::format("ipv4:{}:{}", address, server.port), grpc::InsecureChannelCredentials(),
-                                   arguments);
+  const char* scheme = SocketAddress::of(server).family() == AF_INET6 ? "ipv6:" : "ipv4:";
+  return grpc::CreateCustomChannel(scheme + server.text(), grpc::InsecureChannelCredentials(), arguments);
+}
+
+bool is_absence(const grpc::Status& status) {
+  const grpc::StatusCode code = status.error_code();
+  return code == grpc::UNAVAILABLE || code == grpc::CANCELLED || code == grpc::DEADLINE_EXCEEDED;
 }
 
 std::unique_ptr<grpc::Server> start_server(grpc::ServerBuilder& builder, Endpoint& where) {

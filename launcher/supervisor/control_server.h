@@ -7,7 +7,7 @@
 
 namespace paddle_dp::launcher {
 
-/// Lets the other launchers reach a coordinator.
+/// Lets the other launchers reach a coordinator, once they have proved that they know its secret.
 class ControlServer {
  public:
   /// Port 0 stands for a free one. Throws if the port is taken.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <csignal>
 
+#include "collectives/rendezvous/proof.h"
 #include "launcher/plan/placement.h"
 #include "launcher/status/table.h"
+#include "launcher/supervisor/introduction.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -27,15 +29,13 @@ Coordinator::Coordinator(Options options, Cluster cluster, std::string secret)
       secret_(std::move(secret)),
       join_deadline_(from_now(Seconds(options_.join_timeout))) {}
 
-void Coordinator::require_credentials(const wire::Member& member) const {
-  require<Error>(rendezvous::same_token(member.secret(), secret_),
-                 "the secret differs: every launcher needs the same PADDLE_DP_JOB_TOKEN or --secret_file");
+void Coordinator::require_same_job(const wire::Member& member) const {
   require<Error>(member.job_id() == options_.job_id, "it runs the job '{}', not '{}'", options_.job_id,
                  member.job_id());
 }
 
 int Coordinator::admit(const wire::Member& member) {
-  require_credentials(member);
+  require_same_job(member);
   const std::lock_guard lock(mutex_);
   require<Error>(attempt_ == 0, "its job already has all its {} launchers", cluster_.launchers);
   if (const auto conflict = find_conflict(member, arrivals_, cluster_); conflict && !verdict_) {
@@ -77,9 +77,10 @@ void Coordinator::start_attempt() {
   post_mortem_ = {};
   first_failure_ = kill_time_ = std::nullopt;
   for (auto& [id, launcher] : launchers_) launcher.signals_sent = 0;
-  token_ = rendezvous::random_token();
-  rendezvous_ = std::make_unique<rendezvous::Server>(launchers_.begin()->second.placement.size(), token_,
-                                                     Endpoint{listening_address(cluster_), 0});
+  token_salt_ = rendezvous::random_token();
+  rendezvous_ =
+      std::make_unique<rendezvous::Server>(launchers_.begin()->second.placement.size(),
+                                           rank_token(secret_, token_salt_), Endpoint{listening_address(cluster_), 0});
 }
 
 wire::Orders Coordinator::report(int id, const wire::Report& report) {
@@ -105,7 +106,7 @@ wire::Orders Coordinator::report(int id, const wire::Report& report) {
   } else if (report.attempt() < attempt_) {
     *orders.mutable_placement() = launcher.placement;
     orders.mutable_placement()->set_rendezvous_port(rendezvous_->port());
-    orders.mutable_placement()->set_rendezvous_token(token_);
+    orders.mutable_placement()->set_token_salt(token_salt_);
     orders.set_restart_reason(restart_reason_);
   } else {
     while (launcher.signals_sent < signals_.size()) orders.add_signals(signals_[launcher.signals_sent++]);

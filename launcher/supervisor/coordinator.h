@@ -20,11 +20,13 @@ Seconds failure_grace(const Options& options);
 /// ends. It hosts their rendezvous. A job of one launcher has one too. Thread-safe.
 class Coordinator {
  public:
-  /// `secret` is what every launcher must know; it may be empty.
+  /// `secret` is what every launcher must know. It may be empty only where they meet on loopback.
   Coordinator(Options options, Cluster cluster, std::string secret);
 
-  /// Throws `Error` unless `member` knows the secret and the id of the job.
-  void require_credentials(const wire::Member& member) const;
+  const std::string& secret() const { return secret_; }
+
+  /// Throws `Error` unless `member` has the id of this job.
+  void require_same_job(const wire::Member& member) const;
 
   /// Returns the id of the new launcher, 0 for the first. Throws `Error` for one that does not belong to the job.
   int admit(const wire::Member& member);
@@ -91,7 +93,7 @@ class Coordinator {
 
   int attempt_ = 0;
   int busy_launchers_ = 0;
-  std::string token_;
+  std::string token_salt_;
   std::unique_ptr<rendezvous::Server> rendezvous_;
   std::vector<int> signals_;
   PostMortem post_mortem_;

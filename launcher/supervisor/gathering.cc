@@ -3,10 +3,23 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/format.h>
 
 namespace paddle_dp::launcher {
+namespace {
+
+// The most significant first, so they sort as the addresses do.
+using AddressBytes = std::array<uint8_t, sizeof(in6_addr)>;
+
+AddressBytes address_bytes(const std::string& address) {
+  AddressBytes bytes{};
+  inet_pton(address.find(':') == std::string::npos ? AF_INET : AF_INET6, address.c_str(), bytes.data());
+  return bytes;
+}
+
+}  // namespace
 
 std::optional<std::string> find_conflict(const wire::Member& newcomer, const Arrivals& arrivals,
                                          const Cluster& cluster) {
@@ -27,12 +40,12 @@ std::optional<std::string> find_conflict(const wire::Member& newcomer, const Arr
 std::vector<int> order_arrivals(const Arrivals& arrivals, bool sort_ip) {
   constexpr int vacant = -1;
   std::vector<int> order(arrivals.size(), vacant);
-  std::vector<std::tuple<bool, uint32_t, int>> unplaced;
+  std::vector<std::tuple<bool, AddressBytes, int>> unplaced;
   for (const auto& [id, member] : arrivals) {
     if (member.has_index() && !sort_ip) {
       order.at(member.index()) = id;
     } else {
-      unplaced.emplace_back(sort_ip || id != 0, ntohl(inet_addr(member.address().c_str())), id);
+      unplaced.emplace_back(sort_ip || id != 0, address_bytes(member.address()), id);
     }
   }
   std::ranges::sort(unplaced);

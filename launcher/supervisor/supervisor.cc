@@ -1,7 +1,5 @@
 #include "launcher/supervisor/supervisor.h"
 
-#include <netinet/in.h>
-
 #include <algorithm>
 #include <csignal>
 #include <fstream>
@@ -10,6 +8,7 @@
 #include "launcher/status/inquiry.h"
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
+#include "launcher/supervisor/introduction.h"
 #include "launcher/supervisor/local_ranks.h"
 #include "launcher/supervisor/log_files.h"
 #include "launcher/supervisor/program.h"
@@ -19,43 +18,11 @@
 namespace paddle_dp::launcher {
 namespace {
 
-// A socket bound to `port`, or to a free one for 0; empty if the port is taken.
-FileDescriptor reserve_port(int& port) {
-  FileDescriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int reuse = port != 0 ? 1 : 0;
-  setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t length = sizeof address;
-  if (bind(socket.get(), generic, length) != 0 || getsockname(socket.get(), generic, &length) != 0) return {};
-  port = ntohs(address.sin_port);
-  return socket;
-}
-
 std::string random_pod_name() {
   std::random_device random;
   std::string name(6, 'a');
   for (char& letter : name) letter = static_cast<char>('a' + random() % 26);
   return name;
-}
-
-std::string own_address(const Plan& plan) {
-  const Cluster& cluster = plan.cluster;
-  std::string chosen = rendezvous::chosen_address();
-  if (cluster.launchers == 1) return rendezvous::loopback_address;
-  if (!chosen.empty()) return chosen;
-  // One --host or POD_IP cannot be right for all the hosts that mpirun or srun hands it to.
-  if (!cluster.is_task && (!plan.options.host.empty() || !cluster.hosts.empty())) {
-    const std::string name =
-        plan.options.host.empty() ? cluster.hosts.at(cluster.index.value_or(0)) : plan.options.host;
-    std::string address = rendezvous::resolve(name);
-    require(!address.empty(), "this host's name '{}' is unknown", name);
-    if (!rendezvous::is_loopback(address) || rendezvous::is_loopback(name)) return address;
-  }
-  std::string address = rendezvous::address_towards(cluster.master.host);
-  require<Error>(!address.empty(), "{} has no route to the master {}, or does not know that name",
-                 rendezvous::this_host_name(), cluster.master.host);
-  return address;
 }
 
 class Supervisor {
@@ -64,8 +31,9 @@ class Supervisor {
   int run();
 
  private:
-  wire::Member introduce();
-  std::unique_ptr<Line> connect();
+  std::string await_own_address();
+  wire::Member introduce(const std::string& address);
+  std::unique_ptr<Line> connect(const wire::Member& member);
   void step();
   void obey(const wire::Orders& orders);
   void start(const wire::Orders& orders);
@@ -76,6 +44,7 @@ class Supervisor {
   const Plan& plan_;
   Signals& signals_;
   std::string program_;
+  std::string secret_;
   Attempt attempt_{.pod_name = random_pod_name()};
   /// Held until the ranks start, so that nobody else takes their ports while launchers gather.
   std::vector<FileDescriptor> reserved_ports_;
@@ -93,22 +62,43 @@ class Supervisor {
 };
 
 Supervisor::Supervisor(const Plan& plan, Signals& signals)
-    : plan_(plan), signals_(signals), program_(find_program(plan.command.front(), plan.environment)) {
+    : plan_(plan),
+      signals_(signals),
+      program_(find_program(plan.command.front(), plan.environment)),
+      secret_(find_secret(plan)) {
   create_log_folder(plan.options.log_dir);
-  uplink_.emplace(connect(), plan.cluster.launchers);
 }
 
-wire::Member Supervisor::introduce() {
+// Kubernetes publishes a pod's name only some time after the pod has started. Returns "" once there is a verdict.
+std::string Supervisor::await_own_address() {
+  for (bool has_told = false; !verdict_;) {
+    const auto [address, obstacle] = find_own_address(plan_);
+    if (!address.empty()) return address;
+    const double timeout = plan_.options.join_timeout;
+    if (Clock::now() - start_time_ >= Seconds(timeout)) {
+      end_with(make_verdict(1, fmt::format("after {} s, {}", timeout, obstacle)));
+    } else if (!std::exchange(has_told, true)) {
+      tell(fmt::format("{}; trying for up to {} s", obstacle, timeout));
+    }
+    pollfd signalled{signals_.descriptor(), POLLIN};
+    poll(&signalled, 1, 250);
+    for (const int signal : signals_.take()) {
+      if (stops_the_job(signal)) end_with(make_verdict(128 + signal, "stopped by " + signal_name(signal)));
+    }
+  }
+  return "";
+}
+
+wire::Member Supervisor::introduce(const std::string& address) {
   const Cluster& cluster = plan_.cluster;
   wire::Member member;
-  member.set_secret(read_secret(plan_.options, plan_.environment));
   member.set_job_id(plan_.options.job_id);
   member.set_terms(cluster.terms());
   if (cluster.index) member.set_index(*cluster.index);
   member.set_host_name(rendezvous::this_host_name());
-  member.set_address(own_address(plan_));
+  member.set_address(address);
   if (cluster.is_task) member.set_shared_host_id(rendezvous::this_host_id());
-  member.set_join_timeout_seconds(plan_.options.join_timeout);
+  member.set_join_timeout_seconds(plan_.options.join_timeout - Seconds(Clock::now() - start_time_).count());
   const auto port_or_free = [&](int port) {
     if (port == 0) reserved_ports_.push_back(reserve_port(port));
     return port;
@@ -121,29 +111,32 @@ wire::Member Supervisor::introduce() {
   return member;
 }
 
-std::unique_ptr<Line> Supervisor::connect() {
+std::unique_ptr<Line> Supervisor::connect(const wire::Member& member) {
   const Cluster& cluster = plan_.cluster;
-  const wire::Member member = introduce();
   int port = cluster.master.port;
-  const bool if_first = cluster.coordinates == Cluster::Coordinates::if_first;
-  if (cluster.coordinates == Cluster::Coordinates::no || (if_first && !reserve_port(port))) {
-    return remote_line(cluster.master, member);
+  // When the plan was made, the master's name may have been unknown even on the master.
+  const bool if_first = cluster.coordinates == Cluster::Coordinates::if_first ||
+                        (!cluster.index && !cluster.is_task && rendezvous::is_this_host(cluster.master.host));
+  if (if_first ? !reserve_port(port) : cluster.coordinates == Cluster::Coordinates::no) {
+    return remote_line(cluster.master, member, secret_);
   }
-  coordinator_.emplace(plan_.options, cluster, member.secret());
+  coordinator_.emplace(plan_.options, cluster, secret_);
   std::unique_ptr<Line> line = direct_line(*coordinator_, member);
   try {
     if (cluster.launchers > 1) server_.emplace(*coordinator_, Endpoint{listening_address(cluster), port});
   } catch (const Error&) {
     if (!if_first) throw;
-    return remote_line(cluster.master, member);
+    return remote_line(cluster.master, member, secret_);
   }
   return line;
 }
 
 int Supervisor::run() {
-  auto status = offer_status(plan_.options, [this] { return uplink_->job_status(); });
-  while (!verdict_ || (ranks_ && !ranks_->finished())) step();
-  status.reset();
+  if (const std::string address = await_own_address(); !address.empty()) {
+    uplink_.emplace(connect(introduce(address)), plan_.cluster.launchers);
+    const auto status = offer_status(plan_.options, [this] { return uplink_->job_status(); });
+    while (!verdict_ || (ranks_ && !ranks_->finished())) step();
+  }
   uplink_.reset();
   // A launcher that started this one through mpirun has the verdict too, and speaks for all.
   if (has_coordinators_verdict_ && !plan_.options.parent.empty()) return 0;
@@ -188,6 +181,7 @@ void Supervisor::start(const wire::Orders& orders) {
   const Options& options = plan_.options;
   started_attempt_ = orders.attempt();
   attempt_.placement = orders.placement();
+  attempt_.placement.set_rendezvous_token(rank_token(secret_, attempt_.placement.token_salt()));
   attempt_.restarts = options.earlier_attempts + started_attempt_ - 1;
   attempt_.interface = rendezvous::interface_with(attempt_.placement.address());
   if (!options.interface.empty()) attempt_.interface = options.interface;
@@ -240,18 +234,6 @@ void Supervisor::tell(const std::string& message) const {
 }  // namespace
 
 int supervise(const Plan& plan, Signals& signals) { return Supervisor(plan, signals).run(); }
-
-std::string read_secret(const Options& options, const Environment& environment) {
-  if (options.secret_file.empty()) return variable(environment, "PADDLE_DP_JOB_TOKEN");
-  std::ifstream file(options.secret_file, std::ios::binary);
-  if (!file) fail_with_errno<FileError>("{}: cannot read the secret", options.secret_file);
-  std::string bytes(4097, '\0');
-  bytes.resize(file.read(bytes.data(), std::ssize(bytes)).gcount());
-  require<FileError>(file.eof(), "{}: a secret is a file of at most 4096 bytes", options.secret_file);
-  const Words trimmed = split_list(bytes, "");
-  require<FileError>(!trimmed.empty(), "{}: holds no secret", options.secret_file);
-  return trimmed.front();
-}
 
 std::string restart_notice(const std::string& reason, int restart, const Options& options) {
   return fmt::format("{}\n  All ranks start again: restart {} of {}", reason, restart, options.max_restart);

@@ -17,7 +17,7 @@ struct Settings {
   Seconds join_timeout{300};
   /// `PADDLE_DP_RENDEZVOUS`: `host:port` of the job's rendezvous. The launcher sets it.
   std::string rendezvous;
-  /// `PADDLE_DP_JOB_TOKEN`: what a process must know to join the job. The launcher sets it. Never logged.
+  /// `PADDLE_DP_JOB_TOKEN`: the secret for joining the job, in place of `~/.paddle-dp/secret`. Never logged.
   std::string job_token;
   /// `PADDLE_DP_INTERFACE`: the network interface of every engine; by default the one that routes to the master.
   std::string interface;

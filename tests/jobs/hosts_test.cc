@@ -47,20 +47,6 @@ TEST_F(TwoHosts, AJobOnOneHostListensOnLoopbackOnly) {
   EXPECT_THAT(run_on(1, launch_command("--nproc 2", listeners)), Ended(0, only_loopback));
 }
 
-TEST_F(TwoHosts, AnotherUserOfTheMastersHostIsRefused) {
-  // The capability lets that user reach the build folder, wherever it is.
-  const Words as_nobody{"setpriv", "--reuid=65534", "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"};
-  const std::string flags = "--master h1:7000 --nnodes 2 --log_dir '' ";
-  start_on(1, launch_command(flags + "--rank 0", {"true"}));
-  EXPECT_THAT(run_on(1, as_nobody + launch_command(flags + "--rank 1", {"true"})),
-              Ended(1, HasSubstr("its job belongs to another user")));
-
-  Environment rank{{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"PADDLE_MASTER", "h1:7001"}};
-  start_on(1, joining_rank(), rank);
-  rank["RANK"] = "1";
-  EXPECT_THAT(run_on(1, as_nobody + joining_rank(), rank), Ended(1, HasSubstr("belongs to another user")));
-}
-
 TEST_F(TwoHosts, TheCommandPrintedForAMissingHostWorks) {
   const Outcome alone = launch_on(1, "--join_timeout 0.3", {"echo", "it's $5"}).wait();
   ASSERT_THAT(alone, Ended(1, HasSubstr("host h2 did not come. Run there:\n    paddle-launch ")));

@@ -40,6 +40,7 @@ void TwoHosts::TearDown() {
 }
 
 Process& TwoHosts::start_on(int host, const Words& command, Environment environment) {
+  environment.emplace("HOME", folder_.path());
   environment.emplace("OMPI_MCA_plm_rsh_agent", folder_ / "remote-shell");
   const std::string holder = split_list(read_file(folder_ / fmt::format("h{}.pid", host))).at(0);
   return processes_.emplace_back(Words{"nsenter", "-t", holder, "-n", "-u", "-m", "-w"} + command,

@@ -14,7 +14,7 @@ class TwoHosts : public testing::Test {
   void SetUp() override;
   void TearDown() override;
 
-  /// Starts `command` on host 1 or 2, in the folder.
+  /// Starts `command` on host 1 or 2, in the folder, which is also its home.
   Process& start_on(int host, const Words& command, Environment environment = {});
   Outcome run_on(int host, const Words& command, const Environment& environment = {});
 

@@ -38,7 +38,7 @@ TEST(Identity, SrunWithoutPmixMeetsOnTheFirstNode) {
   EXPECT_EQ(announced(step).starter, Starter::srun);
   EXPECT_THAT(announced(step).address, testing::StartsWith("gpu07:"));
   step["PMIX_RANK"] = "3";
-  EXPECT_EQ(announced(step).discovery, Discovery::broadcast);
+  EXPECT_EQ(announced(step).discovery, Discovery::mpi);
 }
 
 TEST(Identity, TorchrunInsideSrunCountsAndKeepsItsPort) {
@@ -51,6 +51,60 @@ TEST(Identity, TorchrunInsideSrunCountsAndKeepsItsPort) {
                                        {"TORCHELASTIC_USE_AGENT_STORE", "True"}});
   EXPECT_EQ(identity.rank, 5);
   EXPECT_EQ(identity.address, "head:29501");
+}
+
+TEST(Identity, MpiexecInsideSlurmCountsAndSrunWithPmiDoesNot) {
+  Environment ranks{{"SLURM_PROCID", "0"},
+                    {"SLURM_STEP_NUM_TASKS", "1"},
+                    {"SLURM_STEP_NODELIST", "a"},
+                    {"PMI_RANK", "2"},
+                    {"PMI_SIZE", "4"}};
+  EXPECT_THAT(identity_error(ranks), HasSubstr("PMI_SIZE is 4, but nothing says where rank 0 is"));
+  ranks["PMI_FD"] = "6";
+  EXPECT_EQ(announced(ranks).discovery, Discovery::pmi);
+  EXPECT_EQ(announced(ranks).rank, 2);
+  EXPECT_EQ(announced(ranks).size, 4);
+  ranks["SLURM_STEP_NUM_TASKS"] = "4";
+  EXPECT_EQ(announced(ranks).starter, Starter::srun) << "srun --mpi=pmi2";
+  ranks["MPI_LOCALNRANKS"] = "1";
+  EXPECT_EQ(announced(ranks).starter, Starter::mpiexec) << "one rank a node";
+}
+
+TEST(Identity, AKubeflowPodWithoutALauncherIsOneRank) {
+  Environment pod{
+      {"PET_NNODES", "2"}, {"PET_NODE_RANK", "1"}, {"PET_MASTER_ADDR", "fd00::1"}, {"PET_MASTER_PORT", "7"}};
+  EXPECT_EQ(announced(pod).rank, 1);
+  EXPECT_EQ(announced(pod).size, 2);
+  EXPECT_EQ(announced(pod).address, "[fd00::1]:7");
+  for (const char* ranks : {"4", "auto", "gpu"}) {
+    pod["PET_NPROC_PER_NODE"] = ranks;
+    EXPECT_THAT(identity_error(pod), HasSubstr("start it through paddle-launch"));
+  }
+  EXPECT_FALSE(identity_from({{"PET_NNODES", "1"}, {"PET_NPROC_PER_NODE", "auto"}}));
+}
+
+TEST(Identity, NoAnnouncementOfSeveralProcessesEndsInFewer) {
+  const std::vector<Environment> announcements{
+      {{"PET_NNODES", "2"}},
+      {{"PET_NNODES", "1:4"}},
+      {{"PET_NNODES", "1"}, {"PET_NPROC_PER_NODE", "2"}},
+      {{"PADDLE_NNODES", "2"}},
+      {{"PADDLE_TRAINER_ENDPOINTS", "a:1,b:1"}},
+      {{"PADDLE_IPS", "a,b"}},
+      {{"PMI_SIZE", "2"}},
+      {{"PMI_PORT", "a:1"}},
+      {{"PMIX_RANK", "0"}},
+      {{"PALS_RANKID", "1"}},
+      {{"MV2_COMM_WORLD_SIZE", "2"}},
+      {{"JSM_NAMESPACE_SIZE", "2"}},
+      {{"AWS_BATCH_JOB_NUM_NODES", "2"}},
+      {{"WORLD_SIZE", "1"}, {"RANK", "0"}, {"PMI_SIZE", "4"}, {"PMI_RANK", "2"}},
+      {{"WORLD_SIZE", "1"}, {"RANK", "0"}, {"SLURM_STEP_NUM_TASKS", "4"}, {"SLURM_PROCID", "2"}},
+      {{"WORLD_SIZE", "8"}, {"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NODELIST", "a"}},
+      {{"PET_NNODES", "2"}, {"OMPI_COMM_WORLD_SIZE", "1"}, {"OMPI_COMM_WORLD_RANK", "0"}}};
+  for (const Environment& environment : announcements) {
+    EXPECT_THROW(identity_from(environment), InvalidArgument) << testing::PrintToString(environment);
+  }
 }
 
 TEST(Identity, SlurmHostListsAreExpanded) {

@@ -210,7 +210,7 @@ TEST_F(Launcher, StrangersAreRefusedAndTheJobGoesOn) {
   EXPECT_THAT(launch(pair() + "--rank 1 --job_id other", {"true"}, secret), Ended(1, HasSubstr("not 'other'")));
   folder().write("secret", "sesame\r\n");
   EXPECT_THAT(launch(pair() + "--rank 1 --secret_file secret", {"true"}), Ended(0, ""));
-  EXPECT_THAT(master.wait(), Ended(0, ""));
+  EXPECT_THAT(master.wait(), Ended(0, HasSubstr("whose secret differs")));
 }
 
 TEST_F(Launcher, LaunchersThatDisagreeBothSaySo) {
