@@ -1,6 +1,10 @@
 #include "runtime/cuda/card.h"
 
+#include <mutex>
+#include <set>
+
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/core/device_driver.h"
 
 namespace paddle_dp::cuda {
@@ -47,6 +51,14 @@ void check(cudaError_t result, std::string_view call) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Or CUB would report it again, as its own.
   fail_in(call, fmt::format("{} ({}){}", cudaGetErrorString(result), cudaGetErrorName(result), advice_on(result)));
+}
+
+void log_plain_kernel(std::string_view primitive, std::string_view cause) {
+  static std::mutex mutex;
+  static auto& warned_of = *new std::set<std::string>;
+  const std::scoped_lock lock(mutex);
+  if (!warned_of.emplace(primitive).second) return log_verbose(1, "{} runs on a plain kernel: {}", primitive, cause);
+  log_warning("{} runs on a plain kernel, which is right but slow: {}. GLOG_v=1 shows each case", primitive, cause);
 }
 
 std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }

@@ -25,6 +25,10 @@ inline cudaStream_t use_stream(const Stream& stream) {
 [[noreturn]] void fail_in(std::string_view call, std::string_view cause);
 void check(cudaError_t result, std::string_view call);
 
+/// Says that `primitive` runs on a plain kernel of ours, because of `cause`. The first time for each primitive it is a
+/// warning, and after that it is shown by `GLOG_v=1`.
+void log_plain_kernel(std::string_view primitive, std::string_view cause);
+
 /// Owns a handle of one of NVIDIA's libraries. `out()` is for the call that creates it.
 template <class Handle, auto Destroy>
 class Owned {

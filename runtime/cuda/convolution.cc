@@ -5,7 +5,6 @@
 #include <cudnn.h>
 #include <fmt/core.h>
 
-#include "runtime/base/log.h"
 #include "runtime/core/allocator.h"
 #include "runtime/core/format.h"
 #include "runtime/cuda/card.h"
@@ -163,7 +162,10 @@ bool suits_cudnn(const Tensor& images) {
 
 // Returns false if cuDNN cannot do it.
 bool run_on_cudnn(const ConvolutionCall& call, const Stream& stream) {
-  if (!suits_cudnn(call.input) || !suits_cudnn(call.output)) return false;
+  if (!suits_cudnn(call.input) || !suits_cudnn(call.output)) {
+    log_plain_kernel(Convolution::name, fmt::format("cuDNN cannot take the type, size or alignment of {}", call.input));
+    return false;
+  }
   use_stream(stream);
   static auto& cache = *new PlanCache<std::vector<int64_t>, ConvolutionPlan>;
   static cudnnHandle_t handle = [] {
@@ -178,7 +180,8 @@ bool run_on_cudnn(const ConvolutionCall& call, const Stream& stream) {
   const std::scoped_lock lock(cache.mutex);
   ConvolutionPlan& plan = cache.find(call.key(), handle, call);
   if (!plan.run(call.input.address(), filter.address(), call.output.address(), stream)) {
-    log_verbose(1, "cuDNN has no deterministic algorithm for {} with the weight {}", call.input, call.weight);
+    log_plain_kernel(Convolution::name, fmt::format("cuDNN has no deterministic algorithm for {} with the weight {}",
+                                                    call.input, call.weight));
     return false;
   }
   if (call.pass == Pass::weight_gradient) launch(Map<fn::Identity>{{}, {filter}, call.weight}, stream);

@@ -1,7 +1,6 @@
 // Memory, copies, streams and events on an NVIDIA card.
 #include <chrono>
 #include <thread>
-#include <utility>
 
 #include <fmt/core.h>
 
@@ -121,9 +120,11 @@ class CudaDriver final : public DeviceDriver {
   }
 
  private:
+  // An aborted collective leaves partial sums that look like any other numbers, and later kernels spread them. So the
+  // error is never cleared: no thread may read a result from this card again.
   void throw_if_spoiled() {
     const std::scoped_lock lock(mutex_);
-    if (spoiled_by_) std::rethrow_exception(std::exchange(spoiled_by_, nullptr));
+    if (spoiled_by_) std::rethrow_exception(spoiled_by_);
   }
 
   PinnedCopier copier_;

@@ -1,5 +1,9 @@
 #include "runtime/cuda/faults.h"
 
+#include <map>
+#include <mutex>
+#include <thread>
+
 #include "runtime/base/check.h"
 #include "runtime/cuda/card.h"
 #include "runtime/kernels/rows.h"
@@ -20,25 +24,40 @@ struct MappedReport {
   void* on_card = nullptr;
 };
 
-const MappedReport& mapped_report() {
-  static const MappedReport report;
-  return report;
+// Each thread that launches kernels has a report, so that a wait on another thread, such as the loader's, cannot take
+// its fault away.
+struct ReportsOfThreads {
+  std::mutex mutex;
+  std::map<std::thread::id, MappedReport> by_thread;
+};
+
+ReportsOfThreads& reports_of_threads() {
+  static auto& reports = *new ReportsOfThreads;  // Destructors of static objects may still wait for the card.
+  return reports;
 }
 
 }  // namespace
 
-FaultReport* fault_report() { return static_cast<FaultReport*>(mapped_report().on_card); }
+FaultReport* fault_report() {
+  ReportsOfThreads& reports = reports_of_threads();
+  const std::scoped_lock lock(reports.mutex);
+  return static_cast<FaultReport*>(reports.by_thread[std::this_thread::get_id()].on_card);
+}
 
 void throw_filed_fault() {
-  FaultReport& report = *static_cast<FaultReport*>(mapped_report().on_host);
-  const FaultKind kind = report.kind;
-  if (kind == FaultKind::none) return;
-  const int64_t value = report.value;
-  const int64_t limit = report.limit;
-  report.kind = FaultKind::none;
-  if (kind == FaultKind::outside_table) fail_outside_table(value, limit);
-  if (kind == FaultKind::outside_classes) fail_outside_classes(value, limit);
-  fail("offsets must ascend from 0 to the number of ids, {}; the offset {} does not", limit, value);
+  ReportsOfThreads& reports = reports_of_threads();
+  const std::scoped_lock lock(reports.mutex);
+  for (const auto& [thread, mapped] : reports.by_thread) {
+    FaultReport& report = *static_cast<FaultReport*>(mapped.on_host);
+    const FaultKind kind = report.kind;
+    if (kind == FaultKind::none) continue;
+    const int64_t value = report.value;
+    const int64_t limit = report.limit;
+    if (thread == std::this_thread::get_id()) report.kind = FaultKind::none;
+    if (kind == FaultKind::outside_table) fail_outside_table(value, limit);
+    if (kind == FaultKind::outside_classes) fail_outside_classes(value, limit);
+    fail("offsets must ascend from 0 to the number of ids, {}; the offset {} does not", limit, value);
+  }
 }
 
 }  // namespace paddle_dp::cuda

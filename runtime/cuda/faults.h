@@ -33,10 +33,11 @@ struct FaultReport {
   }
 };
 
-/// The report's address on the card.
+/// The address on the card of the calling thread's report.
 FaultReport* fault_report();
 
-/// Throws what has been filed, as the CPU's kernel would have, and clears the report.
+/// Throws what has been filed, as the CPU's kernel would have. Every thread gets the error until the thread that
+/// launched the kernel has had it, which clears the report.
 void throw_filed_fault();
 
 }  // namespace paddle_dp::cuda

@@ -6,12 +6,12 @@
 #include <cublasLt.h>
 #include <fmt/core.h>
 
-#include "runtime/base/log.h"
 #include "runtime/core/allocator.h"
 #include "runtime/core/format.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/kernels/direct.h"
 #include "runtime/cuda/plans.h"
+#include "runtime/kernels/map.h"
 
 namespace paddle_dp::cuda {
 
@@ -65,15 +65,13 @@ struct MatmulProblem {
       : matrices{BlasMatrices(op.right), BlasMatrices(op.left), BlasMatrices(op.output)},
         batch(static_cast<int32_t>(op.output.size(0))),
         bias_alignment(op.bias ? alignment_of(op.bias.address()) : 0),
-        dtype(op.output.dtype()),
-        relu(op.relu) {}
+        dtype(op.output.dtype()) {}
   auto operator<=>(const MatmulProblem&) const = default;
 
   std::array<BlasMatrices, 3> matrices;  // A, B and D.
   int32_t batch;
   uint32_t bias_alignment;  // 0 without a bias.
   DType dtype;
-  bool relu;
 };
 
 class MatmulPlan {
@@ -84,9 +82,7 @@ class MatmulPlan {
                    doubles ? CUDA_R_64F : CUDA_R_32F);
     describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.matrices[0].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, problem.matrices[1].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    const cublasLtEpilogue_t with_bias = op.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-    const cublasLtEpilogue_t without_bias = op.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-    describe<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, op.bias ? with_bias : without_bias);
+    describe<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, op.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
     point_to_bias(op);  // The heuristic looks at its alignment.
     for (int i = 0; i < 3; ++i) {
       const BlasMatrices& matrices = problem.matrices[i];
@@ -98,10 +94,9 @@ class MatmulPlan {
                      &matrices.batch_stride, sizeof matrices.batch_stride);
     }
     choose_algorithm(problem);
-    if (!supported_) log_verbose(1, "cuBLASLt has no algorithm for {} x {}", op.left, op.right);
   }
 
-  // Returns false, having done nothing, if the library cannot do it.
+  // Leaves out the ReLU. Returns false, having done nothing, if the library cannot do it.
   bool run(const Matmul& op, const Stream& stream) {
     if (!supported_) return false;
     static constexpr std::array<float, 2> floats{1, 0};
@@ -167,15 +162,21 @@ bool suits_blas(const Matmul& op) {
   return (std::min({m, n, k}) > 1 || m * n * k > 4096) && op.output.size(0) <= INT32_MAX;
 }
 
-void matmul(const Matmul& op, const Stream& stream) {
+// Leaves out the ReLU. Returns false if cuBLASLt cannot do it.
+bool run_on_cublas(const Matmul& op, const Stream& stream) {
   static auto& cache = *new PlanCache<MatmulProblem, MatmulPlan>;  // CUDA is gone before static objects are.
-  if (suits_blas(op)) {
-    use_stream(stream);
-    const MatmulProblem problem(op);
-    const std::scoped_lock lock(cache.mutex);
-    if (cache.find(problem, problem, op).run(op, stream)) return;
-  }
-  run_directly(op, stream);
+  use_stream(stream);
+  const MatmulProblem problem(op);
+  const std::scoped_lock lock(cache.mutex);
+  if (cache.find(problem, problem, op).run(op, stream)) return true;
+  log_plain_kernel(Matmul::name, fmt::format("cuBLASLt has no algorithm for {} x {}", op.left, op.right));
+  return false;
+}
+
+void matmul(const Matmul& op, const Stream& stream) {
+  if (!suits_blas(op) || !run_on_cublas(op, stream)) return run_directly(op, stream);
+  // cuBLASLt's own ReLU is max(x, 0), which may turn a NaN into 0 and so give a broken model a finite loss.
+  if (op.relu) launch(Map<fn::Relu>{{}, {op.output}, op.output}, stream);
 }
 
 const KernelRegistration matmul_kernel{DeviceKind::gpu, matmul};

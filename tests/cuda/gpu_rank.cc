@@ -1,5 +1,6 @@
 // A rank that does something wrong on purpose: gpu_rank SCENARIO. It prints the error that it gets, or "no error".
 #include <csignal>
+#include <future>
 #include <map>
 
 #include <fmt/core.h>
@@ -40,6 +41,14 @@ void die_during_the_call(const Communicator& world) {
   std::raise(SIGKILL);
 }
 
+// Another thread is the first to wait, as the loader's may be, and drops the error.
+void read_after_an_abort(const Communicator& world) {
+  if (world.rank() == 1) return die_during_the_call(world);
+  const Tensor values = ones_on(world);
+  std::async(std::launch::async, [&] { all_reduce(world, values), values.to(cpu); }).wait();
+  fmt::print("the sum is {}\n", values.to_vector<float>()[0]);
+}
+
 void stall_on_the_card(const Communicator& world) {
   if (world.rank() == 1) keep_card_busy(world);
   sum_and_read(world);
@@ -61,6 +70,14 @@ void free_a_block_early(const Communicator& world) {
   ones_on(world);
 }
 
+// Only a sanitizer, or the guard page of the simulated card, notices this.
+void write_past_the_end(const Communicator& world) {
+  const Tensor block = Tensor::empty({1024}, float32, world.device());
+  fmt::print(stderr, "writing past the end\n");
+  launch(Map<fn::Constant>{{1}, {}, Tensor::wrap(block.address(), {1025}, float32, world.device())});
+  Stream::compute(world.device()).synchronize();
+}
+
 void read_the_card(const Communicator& world) { fmt::print("{}\n", *ones_on(world).data<float>()); }
 
 }  // namespace
@@ -70,10 +87,12 @@ int main(int argc, char** argv) try {
   using namespace paddle_dp;
   const std::map<std::string, void (*)(const Communicator&)> scenarios{{"die-before-the-call", die_before_the_call},
                                                                        {"die-during-the-call", die_during_the_call},
+                                                                       {"read-after-an-abort", read_after_an_abort},
                                                                        {"stall-on-the-card", stall_on_the_card},
                                                                        {"disagree", disagree},
                                                                        {"forget-a-wait", forget_a_wait},
                                                                        {"free-a-block-early", free_a_block_early},
+                                                                       {"write-past-the-end", write_past_the_end},
                                                                        {"read-the-card", read_the_card}};
   scenarios.at(argc == 2 ? argv[1] : "")(Communicator::from_environment({.device = choose_device(DeviceKind::gpu)}));
   fmt::print("no error\n");

@@ -1,4 +1,5 @@
 // One process on one card: a real one or, with the doubles preloaded, the simulated one.
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <thread>
@@ -8,6 +9,7 @@
 
 #include "runtime/core/allocator.h"
 #include "runtime/kernels/map.h"
+#include "runtime/kernels/matmul.h"
 #include "runtime/kernels/reduce.h"
 #include "runtime/kernels/rows.h"
 #include "runtime/kernels/samples/samples.h"
@@ -53,6 +55,15 @@ TEST_F(Gpu, ASumRepeatsExactly) {
   EXPECT_THAT(results, Each(results[0]));
 }
 
+TEST_F(Gpu, TheReluOfAProductKeepsANan) {
+  for (const DType dtype : {float32, float16}) {
+    const Tensor output = Tensor::zeros({1, 16, 16}, dtype, card);
+    const Tensor bias = Tensor::zeros({16}, dtype, card);
+    launch(Matmul{Tensor::full({1, 16, 16}, NAN, dtype, card), output.clone(), bias, output, true});
+    EXPECT_THAT(output.to_vector<float>(), Each(testing::IsNan()));
+  }
+}
+
 TEST_F(Gpu, ABadIndexIsTheErrorOfTheCpuAtTheNextWaitAndOnlyThen) {
   launch(GatherRows{zeros({4, 3}), numbers({1, 4}), zeros({2, 3})});
   EXPECT_EQ(error_at_next_wait(), error_of([] { fail_outside_table(4, 4); }));
@@ -75,6 +86,14 @@ TEST_F(Gpu, ABadIndexIsTheErrorOfTheCpuAtTheNextWaitAndOnlyThen) {
               merge_rows({numbers({0, 8}), zeros({2, 3}), 8});
             }),
             error_of([] { fail_outside_table(8, 8); }));
+}
+
+TEST_F(Gpu, AWaitOnAnotherThreadDoesNotTakeABadIndexAway) {
+  const std::string expected = error_of([] { fail_outside_table(4, 4); });
+  launch(GatherRows{zeros({4, 3}), numbers({4}), zeros({1, 3})});
+  std::thread([&] { EXPECT_EQ(error_at_next_wait(), expected); }).join();
+  EXPECT_EQ(error_at_next_wait(), expected);
+  EXPECT_EQ(error_at_next_wait(), "no error");
 }
 
 TEST_F(Gpu, AnUploadLetsItsSourceBeReusedAtOnce) {

@@ -108,6 +108,10 @@ TEST_F(GpuJob, ADeadRankIsNamedAndNoResultIsRead) {
   EXPECT_THAT(launch_scenario("die-during-the-call"), each_survivor_says("rank 1 has died"));
 }
 
+TEST_F(GpuJob, AnAbortedCollectiveFailsEveryLaterRead) {
+  EXPECT_THAT(launch_scenario("read-after-an-abort"), each_survivor_says("rank 1 has died"));
+}
+
 TEST_F(GpuJob, AStuckCardEndsAtTheDeadline) {
   EXPECT_THAT(launch_scenario("stall-on-the-card", "PADDLE_DP_TIMEOUT=3"), each_survivor_says("stuck"));
 }
@@ -137,9 +141,13 @@ TEST_F(GpuJob, AFailureOfALibraryNamesTheCallTheRankAndTheCard) {
   EXPECT_THAT(fails("cudnnConvolution:5000"), says("cudnnConvolutionForward", "and its details"));
 }
 
-TEST_F(GpuJob, WhatALibraryDoesNotSupportRunsOnOurOwnKernels) {
-  for (const std::string refusal : {"cublasLtMatmul:15", "cudnnConvolution:3000"}) {
-    EXPECT_THAT(alone("CARD_DOUBLE_FAILS=" + refusal, check + Words{"training"}), Ended(0, HasSubstr("PASSED on gpu")));
+TEST_F(GpuJob, WhatALibraryDoesNotSupportRunsOnOurOwnKernelsWithOneWarning) {
+  for (const auto& [refusal, primitive] :
+       {std::pair("cublasLtMatmul:15", "matmul"), std::pair("cudnnConvolution:3000", "convolution")}) {
+    const Outcome outcome = alone(fmt::format("CARD_DOUBLE_FAILS={}", refusal), check + Words{"training"});
+    const std::string warning = " runs on a plain kernel";
+    EXPECT_THAT(outcome, Ended(0, AllOf(HasSubstr("PASSED on gpu"), HasSubstr(primitive + warning))));
+    EXPECT_EQ(outcome.output.find(warning), outcome.output.rfind(warning));
   }
 }
 
