@@ -15,12 +15,15 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT CUDNN_INCLUDE_DIR)
   return()
 endif()
 
-# 75 includes PTX, which the driver of any later card compiles at first use.
+# Machine code for every card from sm_75 to sm_90, and PTX, which the driver of a later card compiles at first use.
+set(common_cards 75-real 80-real 90)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   if(EXISTS /dev/nvidiactl)
     set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "The cards to compile for")
-  else()
+  elseif(PADDLE_DP_TESTS) # No card will run this build, and each architecture takes as long to compile as the first.
     set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "The cards to compile for")
+  else()
+    set(CMAKE_CUDA_ARCHITECTURES "${common_cards}" CACHE STRING "The cards to compile for")
   endif()
 endif()
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "nvcc")
@@ -49,9 +52,18 @@ file(GLOB small_kernels CONFIGURE_DEPENDS kernels/*.cu)
 list(FILTER small_kernels EXCLUDE REGEX "/(map|group_rows).cu$")
 paddle_dp_join_sources(small_kernels.cu ${small_kernels})
 paddle_dp_module(cuda kernels/map.cu kernels/group_rows.cu)
-target_sources(paddle_dp_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/small_kernels.cu)
-target_compile_options(paddle_dp_cuda PRIVATE --expt-relaxed-constexpr)
-target_link_libraries(paddle_dp_cuda PRIVATE paddle_dp_cuda_host CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+
+# scripts/bundle packs this build of the module, since it cannot know which card the other host has.
+add_library(paddle_dp_cuda_portable MODULE EXCLUDE_FROM_ALL)
+paddle_dp_sources(paddle_dp_cuda_portable kernels/map.cu kernels/group_rows.cu)
+set_target_properties(paddle_dp_cuda_portable PROPERTIES CUDA_ARCHITECTURES "${common_cards}"
+  PREFIX "" OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/portable)
+
+foreach(module paddle_dp_cuda paddle_dp_cuda_portable)
+  target_sources(${module} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/small_kernels.cu)
+  target_compile_options(${module} PRIVATE --expt-relaxed-constexpr)
+  target_link_libraries(${module} PRIVATE paddle_dp_cuda_host CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
+endforeach()
 add_custom_target(paddle_dp_gpu)
 add_dependencies(paddle_dp_gpu paddle_dp_cuda)
 

@@ -45,9 +45,9 @@ def time_in_turn(commands: dict[str, tuple[list[str], int | None]], rounds: int)
 def compare(recipe: str, args: argparse.Namespace, peers: dict[str, int]) -> dict[str, Timings]:
     """`peers` names the numbers of ranks that PyTorch is run on. Our timings are under "ours"."""
     (program, *flags), steps = RUNS[recipe]
-    common = ["--steps", str(steps), "--device", args.device, "--amp", args.amp]
-    if args.text and recipe in ("word2vec", "gpt", "lstm"):
-        common += ["--data", str(args.text.resolve())]
+    common = ["--steps", str(args.steps or steps), "--device", args.device, "--amp", args.amp]
+    if data := args.text if recipe in ("word2vec", "gpt", "lstm") else args.images:
+        common += ["--data", str(data.resolve())]
     commands: dict[str, tuple[list[str], int | None]] = {
         "ours": ([*launch(args.bin.resolve(), args.ranks, program), *flags, *common], None)
     }
@@ -67,6 +67,8 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--amp", choices=["off", "fp16", "bf16"], default="off")
     parser.add_argument("--text", type=Path, help="for the text recipes, in place of GCIDE")
+    parser.add_argument("--images", type=Path, help="a folder of gzipped IDX files, in place of Fashion-MNIST")
+    parser.add_argument("--steps", type=int, help="in each run; by default enough for a steady median")
     args = parser.parse_args()
     if unknown := set(args.recipes) - set(RUNS):
         parser.error(f"no such recipe: {', '.join(unknown)}")

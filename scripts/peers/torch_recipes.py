@@ -1,5 +1,6 @@
 """The recipes of the train-* programs in PyTorch, with the same parameter names."""
 
+import array
 import gzip
 import itertools
 import re
@@ -8,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -33,16 +33,16 @@ def named(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
-def read_images(part: str) -> Batch:
+def read_images(part: str, folder: Path = FASHION_MNIST) -> Batch:
     def elements(name: str, header_bytes: int) -> Tensor:
-        data = gzip.decompress((FASHION_MNIST / f"{part}-{name}-ubyte.gz").read_bytes())
+        data = gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes())
         return torch.frombuffer(bytearray(data), dtype=torch.uint8, offset=header_bytes)
 
     return elements("images-idx3", 16).reshape(-1, 1, 28, 28), elements("labels-idx1", 8).long()
 
 
-def image_batches(shuffle: bool = True) -> Iterator[Batch]:
-    images, labels = read_images("train")
+def image_batches(folder: Path = FASHION_MNIST, shuffle: bool = True) -> Iterator[Batch]:
+    images, labels = read_images("train", folder)
     while True:
         for rows in (torch.randperm if shuffle else torch.arange)(len(images)).split(128):
             yield images[rows] / 255, labels[rows]
@@ -60,7 +60,7 @@ def next_token_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(logits.reshape(-1, logits.shape[-1]), labels.reshape(-1))
 
 
-def mlp(_text: Path) -> Recipe:
+def mlp(images: Path) -> Recipe:
     model = named(
         flat=nn.Flatten(),
         fc1=nn.Linear(784, 512),
@@ -69,10 +69,10 @@ def mlp(_text: Path) -> Recipe:
         relu2=nn.ReLU(True),
         fc3=nn.Linear(256, 10),
     )
-    return Recipe(model, lambda: torch.optim.Adam(model.parameters(), fused=True), image_batches())
+    return Recipe(model, lambda: torch.optim.Adam(model.parameters(), fused=True), image_batches(images))
 
 
-def cnn(_text: Path) -> Recipe:
+def cnn(images: Path) -> Recipe:
     model = named(
         conv1=nn.Conv2d(1, 32, 3, padding=1),
         relu1=nn.ReLU(True),
@@ -85,7 +85,7 @@ def cnn(_text: Path) -> Recipe:
         relu3=nn.ReLU(True),
         fc2=nn.Linear(128, 10),
     ).to(memory_format=torch.channels_last)
-    return Recipe(model, lambda: torch.optim.Adam(model.parameters(), fused=True), image_batches())
+    return Recipe(model, lambda: torch.optim.Adam(model.parameters(), fused=True), image_batches(images))
 
 
 class BasicBlock(nn.Module):
@@ -100,7 +100,7 @@ class BasicBlock(nn.Module):
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())) + self.downsample(x)).relu_()
 
 
-def resnet(_text: Path) -> Recipe:
+def resnet(images: Path) -> Recipe:
     model = named(
         conv1=nn.Conv2d(1, 16, 3, padding=1, bias=False),
         bn1=nn.BatchNorm2d(16),
@@ -113,7 +113,9 @@ def resnet(_text: Path) -> Recipe:
         fc=nn.Linear(64, 10),
     ).to(memory_format=torch.channels_last)
     return Recipe(
-        model, lambda: torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, fused=True), image_batches()
+        model,
+        lambda: torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, fused=True),
+        image_batches(images),
     )
 
 
@@ -193,7 +195,7 @@ def read_word_ids(text: Path) -> Tensor:
                 yield from re.findall(rb"[a-z]+", block.lower())
 
     numbers = {word: i for i, (word, count) in enumerate(Counter(words()).most_common()) if count >= 5}
-    return torch.from_numpy(np.fromiter((numbers[word] for word in words() if word in numbers), np.int32))
+    return torch.frombuffer(array.array("i", (numbers[word] for word in words() if word in numbers)), dtype=torch.int32)
 
 
 def word2vec(text: Path) -> Recipe:
@@ -217,4 +219,5 @@ def word2vec(text: Path) -> Recipe:
     return Recipe(model, lambda: torch.optim.Adagrad(model.parameters(), 0.1), batches(), loss, sparse=True)
 
 
+# Each takes its data: a folder of IDX files, or a text.
 RECIPES: dict[str, Callable[[Path], Recipe]] = {make.__name__: make for make in (mlp, cnn, word2vec, gpt, lstm, resnet)}

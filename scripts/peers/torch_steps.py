@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 from torch import distributed, nn
-from torch_recipes import GCIDE, RECIPES, Recipe
+from torch_recipes import FASHION_MNIST, GCIDE, RECIPES, Recipe
 
 
 def step_seconds(recipe: Recipe, steps: int, device: str, amp: str) -> list[float]:
@@ -54,15 +54,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", choices=RECIPES)
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--data", type=Path, default=GCIDE, help="the text of the text recipes")
+    parser.add_argument("--data", type=Path, help="a folder of images or a text; Fashion-MNIST or GCIDE by default")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--amp", choices=["off", "fp16", "bf16"], default="off")
     parser.add_argument("--report", type=Path, required=True)
     args = parser.parse_args()
     torch.manual_seed(0)
-    times = step_seconds(
-        RECIPES[args.recipe](args.data), args.steps, "cuda" if args.device == "gpu" else "cpu", args.amp
-    )
+    data = args.data or (FASHION_MNIST if args.recipe in ("mlp", "cnn", "resnet") else GCIDE)
+    times = step_seconds(RECIPES[args.recipe](data), args.steps, "cuda" if args.device == "gpu" else "cpu", args.amp)
     if os.environ.get("RANK", "0") == "0":
         peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
         report = {"step_ms_median": 1e3 * statistics.median(times), "peak_rss_mib": [peak_kib / 1024]}

@@ -8,11 +8,11 @@ import torch
 from gensim.models import KeyedVectors
 from our_programs import train
 from safetensors.torch import load_file
-from torch_recipes import GCIDE, RECIPES, image_batches, read_images
+from torch_recipes import FASHION_MNIST, RECIPES, image_batches, read_images
 
 
 def torch_losses(name, weights):
-    recipe = RECIPES[name](GCIDE)
+    recipe = RECIPES[name](FASHION_MNIST)
     recipe.model.load_state_dict(load_file(weights))
     optimizer, losses = recipe.optimizer(), []
     for images, labels in itertools.islice(image_batches(shuffle=False), 20):
@@ -43,7 +43,7 @@ def check_losses(name, weights):
 
 def check_saved_weights(name, weights):
     ours = train(2, "train-mnist", "--model", name, "--steps", 100, "--save", weights)["metrics"]["accuracy"]
-    model = RECIPES[name](GCIDE).model
+    model = RECIPES[name](FASHION_MNIST).model
     model.load_state_dict(load_file(weights))
     images, labels = read_images("t10k")
     with torch.no_grad():

@@ -1,8 +1,12 @@
-"""Trains each full model for a few steps on made-up data, and fails unless the card gives the CPU's losses."""
+"""Trains each full model for a few steps on made-up data, and fails unless the card gives the CPU's losses.
+
+Any arguments go before each program that uses the card.
+"""
 
 import json
 import math
 import random
+import string
 import struct
 import subprocess
 import sys
@@ -20,7 +24,7 @@ MODELS = {
 
 def write_data(folder: Path) -> None:
     rng = random.Random(1)
-    (folder / "text").write_bytes(rng.randbytes(400))
+    (folder / "text").write_text("".join(rng.choices(string.ascii_letters + " \n", k=400)))
     for part in ("train", "t10k"):
         for name, shape, limit in (("images-idx3", [8, 12, 12], 256), ("labels-idx1", [8], 3)):
             header = struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape)
@@ -31,7 +35,8 @@ def write_data(folder: Path) -> None:
 
 def losses(command: list[str], device: str, folder: Path) -> list[float]:
     flags = ["--steps", "3", "--batch", "4", "--device", device, "--report", "report"]
-    subprocess.run(command + flags, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    if subprocess.run(command + flags, cwd=folder, check=False, stdout=subprocess.DEVNULL).returncode != 0:
+        sys.exit(f"{' '.join(command + flags)} failed")
     return [float(loss) for loss in json.loads((folder / "report").read_text())["losses"]]
 
 
@@ -40,10 +45,10 @@ def main() -> None:
         folder = Path(name)
         write_data(folder)
         for model, command in MODELS.items():
-            pairs = zip(losses(command, "gpu", folder), losses(command, "cpu", folder), strict=True)
-            gap = max(abs(card - host) for card, host in pairs)
-            print(f"{model}: the losses are within {gap:.1e} of the CPU's")
-            if gap > 2e-3:  # Leaves room for tensor cores' rounding.
+            pairs = zip(losses(sys.argv[1:] + command, "gpu", folder), losses(command, "cpu", folder), strict=True)
+            gaps = [abs(card - host) for card, host in pairs]
+            print(f"{model}: the losses differ from the CPU's by", *(f"{gap:.1e}" for gap in gaps))
+            if not all(gap <= 2e-3 for gap in gaps):  # Leaves room for tensor cores' rounding, and fails on a NaN.
                 sys.exit(1)
 
 

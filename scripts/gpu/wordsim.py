@@ -1,0 +1,29 @@
+"""Scores word vectors on WordSim-353."""
+
+import math
+import statistics
+import sys
+from pathlib import Path
+
+
+def ranks_of(values: list[float]) -> list[float]:
+    """Equal values share their mean rank."""
+    return [sum(other < value for other in values) + values.count(value) / 2 for value in values]
+
+
+def spearman_on(pairs: Path, vectors_file: Path) -> float:
+    """How well cosines order the pairs, of which each line has two words and a score."""
+    rows = [line.lower().replace(",", " ").split() for line in pairs.read_text(encoding="utf-8-sig").splitlines()]
+    scored = [row for row in rows if len(row) == 3 and row[2].replace(".", "", 1).isdigit()]
+    wanted = {word for row in scored for word in row[:2]}
+    vectors = {}
+    with vectors_file.open(encoding="utf-8") as lines:
+        next(lines)
+        for word, numbers in (line.split(" ", 1) for line in lines):
+            if word in wanted:
+                vectors[word] = [float(number) for number in numbers.split()]
+    known = [(vectors[a], vectors[b], float(score)) for a, b, score in scored if a in vectors and b in vectors]
+    if len(known) < 2:
+        sys.exit(f"{pairs}: fewer than two lines hold two known words and a score")
+    cosines = [sum(x * y for x, y in zip(a, b, strict=True)) / math.hypot(*a) / math.hypot(*b) for a, b, _ in known]
+    return statistics.correlation(ranks_of(cosines), ranks_of([score for _, _, score in known]))
