@@ -1,5 +1,6 @@
 #include "collectives/nccl/guarded_comm.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "runtime/base/check.h"
@@ -100,6 +101,9 @@ Failure GuardedComm::failure_in(const char* function, ncclResult_t result) const
   if (result == ncclInvalidUsage) advice = "If two ranks have one card, start them with paddle-launch --share_cards";
   if (result == ncclSystemError)
     advice = "Check PADDLE_DP_INTERFACE and the size of /dev/shm; NCCL_DEBUG=INFO shows more";
+  if (result == ncclUnhandledCudaError && std::getenv("SLURM_GPUS_PER_TASK") != nullptr) {
+    advice = "Slurm's --gpus-per-task hides the other ranks' cards from NCCL: ask for --gpus-per-node instead";
+  }
   return {topology.rank,
           fmt::format("{} on {}: {} failed: {}: {}. {}", topology.describe(topology.rank), to_string(device_), function,
                       ncclGetErrorString(result), ncclGetLastError(comm_), advice)};

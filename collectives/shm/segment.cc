@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 
 #include <map>
 #include <mutex>
 
 #include "collectives/core/message.h"
+#include "runtime/base/cgroup.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -28,11 +28,9 @@ MappedSegments& mapped_segments() {
 }  // namespace
 
 std::shared_ptr<Segment> Segment::create(int64_t bytes) {
-  struct sysinfo host {};
-  sysinfo(&host);
-  const auto capacity = static_cast<int64_t>((host.totalram + host.totalswap) * host.mem_unit);
-  require<DeviceError>(bytes <= capacity, "out of memory on cpu: {} bytes were asked for, and the host has {}", bytes,
-                       capacity);
+  const int64_t capacity = memory_capacity();
+  require<DeviceError>(bytes <= capacity, "out of memory on cpu: {} bytes were asked for, and the host {} {}", bytes,
+                       cgroup_limits().memory_bytes ? "and this job's cgroup allow" : "has", capacity);
   FileDescriptor file(memfd_create("paddle_dp", MFD_CLOEXEC));
   if (!file || ftruncate(file.get(), bytes) != 0) fail_with_errno("cannot create {} bytes of shared memory", bytes);
   return open(std::move(file), random_id());

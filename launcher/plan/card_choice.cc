@@ -19,7 +19,8 @@ DeviceKind card_kind(const Options& options, const Environment& environment, con
   };
   if (!options.xpus.empty() || options.nproc_per_node == "xpu" || named(DeviceKind::xpu)) return DeviceKind::xpu;
   const bool gpus = options.nproc_per_node == "gpu" || named(DeviceKind::gpu) || !hardware.gpus.cards.empty();
-  return gpus || hardware.xpus.cards.empty() ? DeviceKind::gpu : DeviceKind::xpu;
+  const bool xpus = !hardware.xpus.cards.empty() || hardware.xpus.is_broken;
+  return gpus || !xpus ? DeviceKind::gpu : DeviceKind::xpu;
 }
 
 bool is_uuid(const std::string& label) { return label.starts_with("GPU-") || label.starts_with("MIG-"); }
@@ -38,8 +39,7 @@ struct VisibleCards {
     }
     source = fmt::format("{} is '{}'", name, value);
     for (const std::string& label : split_list(value)) {
-      // The usual ways to hide every card.
-      if (label.starts_with('-') || label == "NoDevFiles" || label == "none" || label == "void") break;
+      if (ends_card_list(label)) break;
       if (!is_uuid(label)) parse_count(label, "an entry of " + name);
       require(std::ranges::count(labels, label) == 0, "card {} is repeated: {}", label, source);
       labels.push_back(label);
@@ -82,6 +82,12 @@ CardChoice choose_cards(const Options& options, const Environment& environment, 
   const DeviceKind kind = card_kind(options, environment, hardware);
   const VisibleCards visible(kind, environment, hardware.driver(kind));
   CardChoice choice{.kind = kind, .asked_for = !wanted.empty() || visible.limited};
+  // A plan may be previewed on a host without the cards, such as a cluster's login node.
+  const bool unchecked = options.dry_run && !wanted.empty() && !visible.limited && !visible.driver.absence.empty();
+  // Where the variable names cards, the ranks are given those, and report the failure themselves.
+  require<DeviceError>(!visible.driver.is_broken || visible.limited || unchecked,
+                       "this host's {} driver does not work: {}. To train on the CPU, give paddle-launch --devices cpu",
+                       kind == DeviceKind::gpu ? "NVIDIA" : "XPU", visible.driver.absence);
 
   if (wanted.empty() || wanted == Words{"all"}) {
     for (int position = 0; position < std::ssize(visible.labels); ++position) {
@@ -91,8 +97,6 @@ CardChoice choose_cards(const Options& options, const Environment& environment, 
     require(!needed || !choice.cards.empty(), "no card is visible: {}", visible.source);
     return choice.cards.empty() ? CardChoice{} : choice;
   }
-  // A plan may be previewed on a host without the cards, such as a cluster's login node.
-  const bool unchecked = options.dry_run && !visible.limited && !visible.driver.absence.empty();
   for (const std::string& label : wanted) {
     const ChosenCard card =
         unchecked ? ChosenCard{parse_count(label, "a card's number"), label} : visible.at(visible.position_of(label));

@@ -23,7 +23,8 @@ struct CardChoice {
   bool asked_for = false;
 };
 
-/// The cards that the job may use on this host. Throws `InvalidArgument` for an unknown, repeated or invisible one.
+/// The cards that the job may use on this host. Throws `InvalidArgument` for an unknown, repeated or invisible one, and
+/// `DeviceError` for a driver that is installed but fails.
 CardChoice choose_cards(const Options& options, const Environment& environment, const Hardware& hardware);
 
 }  // namespace paddle_dp::launcher

@@ -7,6 +7,7 @@
 
 #include "collectives/rendezvous/identity.h"
 #include "collectives/rendezvous/names.h"
+#include "launcher/plan/slurm_job.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
@@ -15,12 +16,6 @@ namespace {
 constexpr int paddle_start_port = 6070;
 constexpr int torch_master_port = 29500;
 
-// The shell of `salloc` or `srun --pty` is a step too, but of one task, from which the whole allocation is used.
-bool in_slurm_step(const Environment& environment) {
-  const bool interactive = variable(environment, "SLURM_STEP_ID") == "4294967290";
-  return !interactive && count_variable(environment, "SLURM_STEP_NUM_TASKS").has_value();
-}
-
 std::optional<Endpoint> requested_master(const Options& options) {
   if (options.master.empty()) return std::nullopt;
   require(!options.master.starts_with("etcd://"),
@@ -28,19 +23,9 @@ std::optional<Endpoint> requested_master(const Options& options) {
           "--max_restart works without etcd",
           options.master);
   const std::string text = options.master.substr(options.master.starts_with("http://") ? 7 : 0);
-  Endpoint master = text.find(':') == std::string::npos ? Endpoint{text, torch_master_port} : Endpoint::parse(text);
+  Endpoint master = Endpoint::parse(text, torch_master_port);
   if (options.master_port != 0) master.port = options.master_port;
   return master;
-}
-
-// The entry for `node` in a list such as "2(x3),1".
-int slurm_tasks_on(int node, const std::string& list) {
-  for (const std::string& run : split_list(list)) {
-    const Words numbers = split_list(run, "(x)");
-    node -= numbers.size() > 1 ? parse_count(numbers[1], "SLURM_STEP_TASKS_PER_NODE") : 1;
-    if (node < 0) return parse_count(numbers.at(0), "SLURM_STEP_TASKS_PER_NODE");
-  }
-  return 1;
 }
 
 Cluster mpirun_task(const Options& options, const Environment& environment) {
@@ -49,7 +34,8 @@ Cluster mpirun_task(const Options& options, const Environment& environment) {
                   .is_task = true,
                   .local_task = count_variable(environment, "OMPI_COMM_WORLD_LOCAL_RANK").value_or(0),
                   .local_tasks = count_variable(environment, "OMPI_COMM_WORLD_LOCAL_SIZE").value_or(1),
-                  .is_bound = environment.contains("OMPI_MCA_orte_bound_at_launch")};
+                  .is_bound = environment.contains("OMPI_MCA_orte_bound_at_launch"),
+                  .is_under_mpi = true};
   if (!options.parent.empty()) {
     cluster.master = Endpoint::parse(options.parent);
   } else if (const std::optional<Endpoint> master = requested_master(options)) {
@@ -79,6 +65,52 @@ Cluster slurm_task(const Options& options, const Environment& environment) {
       Endpoint{nodes.size() > 1 ? nodes.front() : rendezvous::loopback_address, rendezvous::port_for(step)});
   if (cluster.index != 0) cluster.coordinates = Cluster::Coordinates::no;
   return cluster;
+}
+
+// How MPICH, and schedulers for PyTorch and Paddle, number the processes that they start.
+struct TaskVariables {
+  const char* index;
+  const char* count;
+  const char* local_index;
+  const char* local_count;
+};
+
+constexpr TaskVariables mpiexec_variables{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+constexpr TaskVariables torch_variables{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
+constexpr TaskVariables paddle_variables{"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_RANK",
+                                         "PADDLE_LOCAL_SIZE"};
+
+// Each of the numbered processes is a launcher of one job. Nothing if there is only one, or no place to meet.
+std::optional<Cluster> numbered_task(const Options& options, const Environment& environment, TaskVariables names) {
+  const int count = count_variable(environment, names.count).value_or(1);
+  if (count <= 1 || variable(environment, names.index).empty()) return std::nullopt;
+  Options meeting = options;
+  if (meeting.master.empty()) {
+    meeting.master = variable(environment, "MASTER_ADDR");
+    if (meeting.master_port == 0) meeting.master_port = count_variable(environment, "MASTER_PORT").value_or(0);
+  }
+  const std::optional<Endpoint> master = requested_master(meeting);
+  if (!master) return std::nullopt;
+  const int index = count_variable(environment, names.index).value_or(0);
+  require(index < count && count <= rendezvous::max_ranks, "{} is {}, but {} is {}", names.index, index, names.count,
+          count);
+  const bool one_host = rendezvous::is_loopback(master->host);
+  return Cluster{.launchers = count,
+                 .index = index,
+                 .master = *master,
+                 .coordinates = index == 0 ? Cluster::Coordinates::yes : Cluster::Coordinates::no,
+                 .is_task = true,
+                 .local_task = count_variable(environment, names.local_index).value_or(one_host ? index : 0),
+                 .local_tasks = count_variable(environment, names.local_count).value_or(one_host ? count : 1),
+                 .is_under_mpi = names.count == mpiexec_variables.count};
+}
+
+// In a batch script such variables are the user's own, meant for the ranks. Under torchrun or another paddle-launch,
+// the master's port is taken.
+std::optional<Cluster> scheduled_task(const Options& options, const Environment& environment) {
+  if (environment.contains("SLURM_JOB_NODELIST") || environment.contains("TORCHELASTIC_RUN_ID")) return std::nullopt;
+  std::optional<Cluster> cluster = numbered_task(options, environment, torch_variables);
+  return cluster ? cluster : numbered_task(options, environment, paddle_variables);
 }
 
 int place_in_list(const Words& hosts, const Options& options, const HostTest& is_this_host) {
@@ -165,13 +197,16 @@ std::optional<int> requested_nodes(const Options& options) {
 Route choose_route(const Options& options, const Environment& environment) {
   require(options.sbatch_args.empty() || !options.submit.empty(), "--sbatch_args needs --submit slurm");
   require(options.requeue_before == 0 || !options.submit.empty(), "--requeue_before needs --submit slurm");
+  require(!options.max_requeue || options.requeue_before > 0, "--max_requeue needs --requeue_before");
   require(options.mpirun_args.empty() || !options.hostfile.empty(), "--mpirun_args needs --hostfile");
   require(options.submit.empty() || options.hostfile.empty(), "--submit and --hostfile exclude each other");
   if (!options.submit.empty()) return Route::sbatch;
   if (!options.hostfile.empty()) return Route::mpirun;
   require(options.setup.empty(), "--setup needs --hostfile or --submit");
-  const bool placed = options.standalone || !options.ips.empty() || !options.master.empty() ||
-                      environment.contains("OMPI_COMM_WORLD_SIZE") || in_slurm_step(environment);
+  // --master alone lays no job out: it only says where the tasks meet.
+  const bool placed =
+      options.standalone || !options.ips.empty() || (!options.master.empty() && !options.nnodes.empty()) ||
+      environment.contains("OMPI_COMM_WORLD_SIZE") || is_under_mpiexec(environment) || in_slurm_step(environment);
   if (placed || variable(environment, "SLURM_JOB_NODELIST").empty()) return Route::this_launcher;
   // Only a process on one of the job's nodes has SLURMD_NODENAME; the shell of salloc may be elsewhere.
   const int nodes = requested_nodes(options).value_or(
@@ -201,10 +236,21 @@ Cluster find_cluster(const Options& options, const Environment& environment, con
   // A script that gives each task --master and --nnodes has laid the job out itself.
   if (options.master.empty() || options.nnodes.empty()) {
     if (environment.contains("OMPI_COMM_WORLD_SIZE")) return mpirun_task(options, environment);
+    if (is_under_mpiexec(environment)) {
+      const std::optional<Cluster> cluster = numbered_task(options, environment, mpiexec_variables);
+      if (cluster) return *cluster;
+      fail(
+          "PMI_SIZE is {}, and launchers that mpiexec starts need --master HOST:PORT, with the first one's host; or "
+          "let mpiexec start the program itself",
+          variable(environment, "PMI_SIZE"));
+    }
     if (in_slurm_step(environment)) return slurm_task(options, environment);
   }
   if (!counted) {
     if (std::optional<Cluster> cluster = announced_cluster(options, environment, is_this_host)) return *cluster;
+  }
+  if (options.nnodes.empty() && !was_given(options, "--rank")) {
+    if (std::optional<Cluster> cluster = scheduled_task(options, environment)) return *cluster;
   }
   return mastered_cluster(options, is_this_host);
 }

@@ -33,12 +33,14 @@ struct Cluster {
   /// The port of the first local rank's endpoint, or 0 for free ports.
   int start_port = 0;
 
-  /// Whether mpirun or srun started this launcher, and if so, its place among those of its host.
+  /// Whether mpirun, srun or the like started this launcher, and if so, its place among those of its host.
   bool is_task = false;
   int local_task = 0;
   int local_tasks = 1;
   /// Whether they already gave it cores of its own.
   bool is_bound = false;
+  /// MPICH and Open MPI 5 do not say so, and `Hardware::is_bound_by_parent` tells.
+  bool is_under_mpi = false;
 
   /// What the launchers must agree on, in words.
   std::string terms() const;

@@ -1,6 +1,7 @@
 #include "launcher/plan/hardware.h"
 
-#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -11,6 +12,7 @@
 
 #include "launcher/plan/words.h"
 #include "runtime/base/check.h"
+#include "runtime/base/vendor_library.h"
 
 namespace paddle_dp::launcher {
 namespace {
@@ -52,39 +54,9 @@ Cpus cpus_near(const std::string& pci_address) {
   return hwloc_linux_read_path_as_cpumask(path.c_str(), near.get()) == 0 ? cpus_in(near.get()) : Cpus{};
 }
 
-// A vendor's library, which stays loaded. Its functions return 0 for success.
-class VendorLibrary {
- public:
-  explicit VendorLibrary(const char* name) : handle_(dlopen(name, RTLD_LAZY)) {
-    if (handle_ == nullptr) fail<DeviceError>("{}", dlerror());
-  }
-
-  template <class... Args>
-  int try_call(const char* function, Args... args) const {
-    void* address = dlsym(handle_, function);
-    if (address == nullptr) fail<DeviceError>("{}", dlerror());
-    return reinterpret_cast<int (*)(Args...)>(address)(args...);
-  }
-
-  template <class... Args>
-  void call(const char* function, Args... args) const {
-    const int result = try_call(function, args...);
-    require<DeviceError>(result == 0, "{} failed with error {}", function, result);
-  }
-
- private:
-  void* handle_;
-};
-
 // CUDA's own numbering is wanted, which NVML does not give.
-std::vector<Card> probe_gpus() {
-  const VendorLibrary cuda("libcuda.so.1");
-  constexpr int no_device = 100;
-  const int started = cuda.try_call("cuInit", 0U);
-  if (started == no_device) return {};
-  require<DeviceError>(started == 0, "cuInit failed with error {}", started);
-  int count = 0;
-  cuda.call("cuDeviceGetCount", &count);
+std::vector<Card> probe_gpus(const VendorLibrary& cuda) {
+  const int count = cuda.count_cards();
   std::vector<Card> cards;
   for (int position = 0; position < count; ++position) {
     int device = 0;
@@ -100,22 +72,26 @@ std::vector<Card> probe_gpus() {
   return cards;
 }
 
-std::vector<Card> probe_xpus() {
-  int count = 0;
-  VendorLibrary("libxpurt.so").call("xpu_device_count", &count);
-  return std::vector<Card>(count);
-}
-
-Driver ask_driver(std::vector<Card> (*probe)()) {
-  try {
-    return {.cards = probe()};
-  } catch (const DeviceError& error) {
-    return {.absence = error.what()};
-  }
+Driver ask_driver(DeviceKind kind) try {
+  const std::optional<VendorLibrary> library = VendorLibrary::find(kind);
+  if (!library) return {.absence = fmt::format("{} is not installed", VendorLibrary::file_name(kind))};
+  return {.cards = kind == DeviceKind::gpu ? probe_gpus(*library) : std::vector<Card>(library->count_cards())};
+} catch (const DeviceError& error) {
+  return {.absence = error.what(), .is_broken = true};
 }
 
 }  // namespace
 
-Hardware probe_hardware() { return {probe_cores(), ask_driver(probe_gpus), ask_driver(probe_xpus)}; }
+bool is_bound_by_parent() {
+  cpu_set_t own;
+  cpu_set_t parents;
+  return sched_getaffinity(0, sizeof own, &own) == 0 && sched_getaffinity(getppid(), sizeof parents, &parents) == 0 &&
+         CPU_COUNT(&own) < CPU_COUNT(&parents);
+}
+
+Hardware probe_hardware() {
+  return {probe_cores(), ask_driver(DeviceKind::gpu), ask_driver(DeviceKind::xpu), cgroup_limits(),
+          is_bound_by_parent()};
+}
 
 }  // namespace paddle_dp::launcher

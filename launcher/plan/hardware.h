@@ -5,6 +5,8 @@
 
 #include <paddle_dp/device.h>
 
+#include "runtime/base/cgroup.h"
+
 namespace paddle_dp::launcher {
 
 /// Logical CPUs by the system's numbers, ascending.
@@ -22,6 +24,8 @@ struct Driver {
   std::vector<Card> cards;
   /// Why there is no driver to ask; empty if there is one.
   std::string absence;
+  /// Whether one is installed, and `absence` says how it failed.
+  bool is_broken = false;
 };
 
 struct Hardware {
@@ -29,9 +33,16 @@ struct Hardware {
   std::vector<Cpus> cores;
   Driver gpus;
   Driver xpus;
+  CgroupLimits limits;
+  bool is_bound_by_parent = false;
 
+  /// How many of the `cores` the cgroup's quota keeps busy.
+  int usable_cores() const { return limits.usable_cores(static_cast<int>(cores.size())); }
   const Driver& driver(DeviceKind kind) const { return kind == DeviceKind::xpu ? xpus : gpus; }
 };
+
+/// Whether this process may run on fewer CPUs than its parent.
+bool is_bound_by_parent();
 
 /// Asks hwloc, and the vendors' libraries if they are installed. No card is opened.
 Hardware probe_hardware();

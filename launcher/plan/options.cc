@@ -110,7 +110,7 @@ void Flags::declare_hosts() {
       {"PADDLE_MASTER", "PET_RDZV_ENDPOINT", "PET_MASTER_ADDR"});
   add("--master_port", o.master_port, "That port, given apart", {"PET_MASTER_PORT"})->check(CLI::Range(1, 65535));
   add("--rank,--node_rank", o.rank, "This host's place, from 0; default: automatic",
-      {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK"})
+      {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK", "JOB_COMPLETION_INDEX"})
       ->check(CLI::Range(-1, INT_MAX));
   add("--ips,--cluster_node_ips", o.ips, "All hosts in order, instead of --master and --nnodes", {"PADDLE_IPS"});
   add("--host,--node_ip,--local_addr", o.host, "This host's address", {"POD_IP"});
@@ -133,8 +133,11 @@ void Flags::declare_submission() {
   add("--sbatch_args", o.sbatch_args, "More options for sbatch, in one string");
   add("--requeue_before", o.requeue_before, "Stop the ranks this many seconds before Slurm's time limit, and requeue")
       ->check(CLI::Range(1, 65535));
+  add("--max_requeue", o.max_requeue, "Requeue up to this many times; default: as long as the job resumes further on")
+      ->check(CLI::Range(0, INT_MAX));
   add("--setup", o.setup, "A shell line to run first, such as 'module load cuda'; may be repeated");
   add("--parent", o.parent, "")->group("");
+  add("--restore", o.restore, "")->group("");
   add("--earlier_attempts", o.earlier_attempts, "")->group("");
 }
 

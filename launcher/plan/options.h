@@ -47,9 +47,12 @@ struct Options {
   Words setup;
   /// Seconds before the time limit; 0 for never.
   int requeue_before = 0;
+  std::optional<int> max_requeue;
   /// Set by a launcher on those that it starts through mpirun: its address, and how often it has done so before.
   std::string parent;
   int earlier_attempts = 0;
+  /// Set by a launcher on those that it starts through srun, which changes variables: NAME=value, or NAME to unset it.
+  Words restore;
 
   int max_restart = 0;
   std::optional<double> grace_period;

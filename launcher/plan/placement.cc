@@ -46,7 +46,9 @@ void add_card_variables(Environment& variables, const Plan& plan, const Attempt&
 // What the user's own environment overrides.
 Environment default_variables(const Plan& plan, const Attempt& attempt, int index) {
   Environment variables;
-  if (attempt.placement.local_size() > 1) set_numbers(variables, {"OMP_NUM_THREADS"}, plan.ranks[index].share.cores);
+  const CoreShare& share = plan.ranks[index].share;
+  if (attempt.placement.local_size() > 1 || share.is_throttled)
+    set_numbers(variables, {"OMP_NUM_THREADS"}, share.cores);
   if (!attempt.interface.empty()) {
     variables["GLOO_SOCKET_IFNAME"] = attempt.interface;
     variables["NCCL_SOCKET_IFNAME"] = "=" + attempt.interface;

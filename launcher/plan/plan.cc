@@ -1,7 +1,10 @@
 #include "launcher/plan/plan.h"
 
 #include <algorithm>
+#include <climits>
 
+#include "launcher/plan/outer_job.h"
+#include "launcher/plan/slurm_job.h"
 #include "runtime/base/cards.h"
 #include "runtime/base/check.h"
 
@@ -15,14 +18,14 @@ int count_local_ranks(const Plan& plan, const CardChoice& choice, const Hardware
   if (!options.parent.empty()) return 1;
   if (const std::optional<int> ranks = requested_ranks(options)) return *ranks;
   if (plan.cluster.local_tasks > 1) return 1;
-  if (options.nproc_per_node.empty() && !plan.cluster.is_task && plan.cluster.launchers == 1 && options.gpus.empty() &&
-      options.xpus.empty()) {
+  const bool names_cards = (!options.gpus.empty() && options.gpus != "cpu") || !options.xpus.empty();
+  if (options.nproc_per_node.empty() && !plan.cluster.is_task && plan.cluster.launchers == 1 && !names_cards) {
     // A batch script on one node stands in for the tasks that the job asked for.
-    const int tasks = count_variable(plan.environment, "SLURM_NTASKS").value_or(1);
+    const int tasks = slurm_job_tasks(plan.environment);
     if (tasks > 1 && count_variable(plan.environment, "SLURM_JOB_NUM_NODES") == 1) return tasks;
   }
   if (!choice.cards.empty()) return static_cast<int>(choice.cards.size());
-  return options.nproc_per_node.empty() ? 1 : static_cast<int>(hardware.cores.size());
+  return options.nproc_per_node.empty() ? 1 : hardware.usable_cores();
 }
 
 // Whether the scheduler shows this task only the cards that it gave to it.
@@ -49,14 +52,25 @@ std::vector<LocalRank> deal_cards(Plan& plan, const CardChoice& choice, int rank
   return all;
 }
 
-void deal_cores(std::vector<LocalRank>& ranks, const Plan& plan, const Hardware& hardware) {
+void deal_cores(std::vector<LocalRank>& ranks, Plan& plan, const Hardware& hardware) {
   std::vector<Cpus> near_cpus;
   near_cpus.reserve(ranks.size());
   for (const LocalRank& rank : ranks) near_cpus.push_back(rank.cards.size() == 1 ? rank.cards[0].near_cpus : Cpus{});
   const std::vector<CoreShare> shares = share_cores(hardware.cores, near_cpus);
+  // Bound or not, all ranks of the host draw on one quota.
+  const int on_host = static_cast<int>(plan.cluster.is_bound ? ranks.size() * plan.cluster.local_tasks : ranks.size());
+  const int most_threads = std::max(1, hardware.limits.usable_cores(INT_MAX) / on_host);
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    ranks[rank].share = shares[rank];
-    if (!plan.options.bind_cores) ranks[rank].share.cpus.clear();
+    CoreShare& share = ranks[rank].share = shares[rank];
+    share.is_throttled = most_threads < share.cores;
+    share.cores = std::min(share.cores, most_threads);
+    if (!plan.options.bind_cores) share.cpus.clear();
+  }
+  const bool speaks_for_host = plan.cluster.is_bound || plan.cluster.local_task == 0;
+  if (const int cores = hardware.usable_cores(); speaks_for_host && std::ssize(ranks) > cores) {
+    plan.notes.push_back(fmt::format("{} ranks share {} core(s){}, so they take turns; fewer ranks would be faster",
+                                     ranks.size(), cores,
+                                     cores < std::ssize(hardware.cores) ? " of the cgroup's quota" : ""));
   }
 }
 
@@ -81,9 +95,13 @@ std::optional<int> requested_ranks(const Options& options) {
   return ranks;
 }
 
+bool is_python_script(const Options& options) {
+  return options.program.front().ends_with(".py") && !options.module && !options.no_python;
+}
+
 Words command_of(const Options& options, const Environment& environment) {
   Words command;
-  if (options.module || (options.program.front().ends_with(".py") && !options.no_python)) {
+  if (options.module || is_python_script(options)) {
     const std::string python = variable(environment, "PYTHON_EXEC");
     command = {python.empty() ? "python3" : python, "-u"};
     if (options.module) command.emplace_back("-m");
@@ -99,6 +117,7 @@ Plan make_plan(Options options, Environment environment, Cluster cluster, const 
   for (const std::string& rank : split_list(plan.options.local_ranks_filter)) parse_count(rank, "--local_ranks_filter");
   plan.command = command_of(plan.options, plan.environment);
 
+  if (plan.cluster.is_under_mpi && hardware.is_bound_by_parent) plan.cluster.is_bound = true;
   const CardChoice choice = choose_cards(plan.options, plan.environment, hardware);
   const int ranks = count_local_ranks(plan, choice, hardware);
   require(plan.cluster.local_task < plan.cluster.local_tasks, "this is local task {} of only {}",
@@ -109,6 +128,7 @@ Plan make_plan(Options options, Environment environment, Cluster cluster, const 
   const auto own = all.begin() + plan.cluster.local_task * ranks;
   plan.ranks.assign(own, own + ranks);
   if (plan.cluster.is_bound) deal_cores(plan.ranks, plan, hardware);
+  require_whole_job(plan);
   drop_outer_identity(plan);
   return plan;
 }

@@ -31,6 +31,9 @@ struct Plan {
 /// Depends on its arguments alone. Throws `InvalidArgument`.
 Plan make_plan(Options options, Environment environment, Cluster cluster, const Hardware& hardware);
 
+/// Whether the program is a file that an interpreter runs.
+bool is_python_script(const Options& options);
+
 /// The program as it is executed: a Python script or module comes after its interpreter.
 Words command_of(const Options& options, const Environment& environment);
 

@@ -84,6 +84,7 @@ HostfileJob lay_out(const Options& options, const Environment& environment) {
   job.environment["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
   // The launchers share the cores out. As a variable, it yields to a --bind-to of the user's.
   job.environment.emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
+  job.environment.emplace("PRTE_MCA_hwloc_default_binding_policy", "none");  // Its name from Open MPI 5 on.
   // A rank that fails skips MPI_Finalize, and the verdict says more about that than mpirun can.
   job.environment.emplace("OMPI_MCA_orte_allowed_exit_without_sync", "1");
   // Behind mpirun, a rank cannot tell where its output goes.

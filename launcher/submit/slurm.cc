@@ -7,6 +7,8 @@
 #include <iostream>
 
 #include "launcher/plan/plan.h"
+#include "launcher/plan/slurm_job.h"
+#include "launcher/submit/requeue.h"
 #include "launcher/submit/setup.h"
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/log_files.h"
@@ -15,6 +17,8 @@
 
 namespace paddle_dp::launcher {
 namespace {
+
+constexpr int cpus_for_each_card = 4;
 
 [[noreturn]] void replace_process(const Words& command, const Environment& environment) {
   const std::string path = find_program(command.front(), environment);
@@ -34,24 +38,20 @@ std::string sbatch_directive(const Words& words) {
   return line + '\n';
 }
 
-// Runs `command`. On SIGUSR1 it stops the ranks, which then save, and has Slurm queue the job again. srun would answer
-// SIGTERM by killing its tasks, so they get theirs from Slurm.
-std::string requeuing(const std::string& command) {
-  return command + R"script( &
-launcher=$!
-out_of_time=
-stop_ranks() {
-  out_of_time=yes
-  if [ "$(<"/proc/$launcher/comm")" = srun ]; then scancel --signal=TERM "$SLURM_JOB_ID"; else kill -TERM $launcher; fi
-}
-trap stop_ranks USR1
-trap : TERM
-while kill -0 $launcher 2>/dev/null; do wait $launcher; done
-wait $launcher
-status=$?
-if [ -n "$out_of_time" ] && [ $status = 143 ]; then scontrol requeue "$SLURM_JOB_ID"; fi
-exit $status
-)script";
+// Slurm gives a task one CPU, which the trainer, the data loader and NCCL's threads would all share. sbatch refuses
+// --cpus-per-gpu without cards, and together with --cpus-per-task.
+bool needs_cpus_for_cards(const Options& options, bool names_cards) {
+  Words words;
+  for (const std::string& line : options.sbatch_args) append(words, split_words(line));
+  const auto has = [&](std::string_view prefix) {
+    return std::ranges::any_of(words, [&](const std::string& word) { return word.starts_with(prefix); });
+  };
+  const auto mentions = [&](std::string_view text) {
+    return std::ranges::any_of(words, [&](const std::string& word) { return word.find(text) != std::string::npos; });
+  };
+  const bool asks_for_cards = names_cards || has("--gpus") || has("-G") || has("--gres=gpu") ||
+                              (has("--gres") && (has("gpu:") || mentions(",gpu")));
+  return asks_for_cards && !has("-c") && !has("--cpus-per") && !(has("--tres-per-task") && mentions("cpu"));
 }
 
 }  // namespace
@@ -71,6 +71,9 @@ std::string batch_script(const Options& options, const std::string& launcher) {
     if (options.nnodes.empty()) script += sbatch_directive({"--nodes=1"});
     script += sbatch_directive({fmt::format("--ntasks-per-node={}", ranks)});
   }
+  if (needs_cpus_for_cards(options, !cards.empty())) {
+    script += sbatch_directive({fmt::format("--cpus-per-gpu={}", cpus_for_each_card)});
+  }
   if (options.requeue_before > 0) {
     script += sbatch_directive(
         {"--requeue", "--open-mode=append", fmt::format("--signal=B:USR1@{}", options.requeue_before)});
@@ -78,14 +81,19 @@ std::string batch_script(const Options& options, const std::string& launcher) {
   // Later directives win.
   for (const std::string& line : options.sbatch_args) script += sbatch_directive(split_words(line));
 
+  // sbatch passes on the variables of the step in which it is called, such as the shell of `srun --pty`.
+  script += R"(unset "${!SLURM_STEP_@}" "${!SLURM_PTY_@}" "${!SLURM_CPU_BIND@}")"
+            "\n";
   script += setup_script(options.setup);
-  Words own_flags{"--submit", "--sbatch_args", "--setup", "--requeue_before", "--dry_run", "--nnodes"};
+  Words own_flags{"--submit", "--sbatch_args", "--setup", "--requeue_before", "--max_requeue", "--dry_run", "--nnodes"};
   if (!cards.empty()) own_flags.emplace_back("--gpus");
   Words command{launcher};
   if (options.requeue_before > 0 && !options.grace_period)
     append(command, {"--grace_period", std::to_string(options.requeue_before)});
   append(command, restate(options, own_flags));
-  return script + (options.requeue_before > 0 ? requeuing(shell_line(command)) : "exec " + shell_line(command) + '\n');
+  if (options.requeue_before > 0) return script + requeuing_script(options, command);
+  // Slurm's SIGTERM may reach only the script's own process, so the launcher must be that process.
+  return script + "exec " + shell_line(command) + '\n';
 }
 
 void submit_to_slurm(const Options& options, const Environment& environment) {
@@ -100,38 +108,7 @@ void submit_to_slurm(const Options& options, const Environment& environment) {
   create_log_folder(options.log_dir);
   if (!write_all(open_log(path, true).get(), script)) fail_with_errno<FileError>("{}: cannot write", path.string());
   say("submitting " + path.string());
-  replace_process({"sbatch", path}, environment);
-}
-
-void run_through_srun(const Options& options, const Environment& environment) {
-  // The launchers end the job together, each with its status.
-  Words command{"srun", "--mpi=none", "--kill-on-bad-exit=0", "--export=ALL", "--unbuffered"};
-  const int allocated = count_variable(environment, "SLURM_JOB_NUM_NODES").value_or(0);
-  const int nodes = requested_nodes(options).value_or(allocated);
-  if (nodes > 0) command.push_back(fmt::format("--nodes={}", nodes));
-  Words own_flags{"--dry_run", "--nnodes"};
-  const int tasks = count_variable(environment, "SLURM_NTASKS").value_or(0);
-  const std::optional<int> ranks = requested_ranks(options);
-  if (ranks && nodes == allocated && tasks == *ranks * nodes) {
-    // The allocation has a task for each rank, perhaps with cores and cards of its own.
-    command.push_back(fmt::format("--ntasks-per-node={}", *ranks));
-    own_flags.emplace_back("--nproc_per_node");
-  } else if (nodes > 0 && (!options.nproc_per_node.empty() || nodes != allocated)) {
-    append(command, {fmt::format("--ntasks={}", nodes), "--ntasks-per-node=1"});
-  }
-  command.push_back(launcher_path());
-  const Words arguments = restate(options, own_flags);
-  append(command, std::ranges::count(arguments, ":") > 0 ? shield(arguments) : arguments);
-  if (options.dry_run) {
-    std::cout << shell_line(command) << '\n';
-    return;
-  }
-  Environment inherited = environment;
-  inherited["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
-  for (const char* name : {"PADDLE_NPROC_PER_NODE", "PET_NPROC_PER_NODE"}) {
-    if (own_flags.back() == "--nproc_per_node") inherited.erase(name);
-  }
-  replace_process(command, inherited);
+  replace_process({"sbatch", path}, without_slurm_job(environment));
 }
 
 }  // namespace paddle_dp::launcher

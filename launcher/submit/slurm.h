@@ -12,7 +12,4 @@ std::string batch_script(const Options& options, const std::string& launcher);
 /// Writes the batch script into the log folder, and becomes `sbatch`. Returns only from a dry run.
 void submit_to_slurm(const Options& options, const Environment& environment);
 
-/// Inside an allocation: becomes `srun`, which starts a launcher for each task. Returns only from a dry run.
-void run_through_srun(const Options& options, const Environment& environment);
-
 }  // namespace paddle_dp::launcher

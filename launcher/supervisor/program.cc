@@ -28,6 +28,12 @@ std::string find_program(const std::string& name, const Environment& environment
       127, fmt::format("{}: no such program{}", name, bare ? " on PATH, in this folder or beside paddle-launch" : ""));
 }
 
+void require_script(const std::string& path) {
+  if (access(path.c_str(), R_OK) == 0) return;
+  if (errno == EACCES) throw ProgramError(126, fmt::format("{}: may not be read", path));
+  throw ProgramError(127, fmt::format("{}: no such program", path));
+}
+
 std::string launcher_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 }  // namespace paddle_dp::launcher

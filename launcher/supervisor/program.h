@@ -19,6 +19,9 @@ class ProgramError : public Error {
 /// launcher. Throws `ProgramError`.
 std::string find_program(const std::string& name, const Environment& environment);
 
+/// Throws `ProgramError` unless an interpreter could read the script at `path`.
+void require_script(const std::string& path);
+
 /// The launcher's own file.
 std::string launcher_path();
 

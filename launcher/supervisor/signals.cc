@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 
 #include "runtime/base/check.h"
 
@@ -25,7 +26,7 @@ bool stop_was_requested() {
   return stop_was_taken || std::ranges::any_of(stop_signals, [&](int signal) { return sigismember(&pending, signal); });
 }
 
-Signals::Signals() {
+Signals::Signals() : in_slurm_job_(std::getenv("SLURM_JOB_ID") != nullptr) {
   // A reader of the launcher's output that goes away is no reason to lose the job.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
@@ -48,6 +49,7 @@ std::vector<int> Signals::take() {
   std::vector<int> signals;
   for (signalfd_siginfo info{}; read(descriptor_.get(), &info, sizeof info) > 0;) {
     const int signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGTERM && stop_was_taken && in_slurm_job_) continue;
     if (signal != last_signal_ || Clock::now() - last_time_ > echo) signals.push_back(signal);
     stop_was_taken = stop_was_taken || stops_the_job(signal);
     last_signal_ = signal;

@@ -21,10 +21,12 @@ class Signals {
   Signals();
 
   int descriptor() const { return descriptor_.get(); }
-  /// Those that have come since the last call.
+  /// Those that have come since the last call. A second request to stop kills the ranks, so in a Slurm job a repeated
+  /// SIGTERM is left out: one preemption sends several, and Slurm follows them with its own SIGKILL.
   std::vector<int> take();
 
  private:
+  bool in_slurm_job_;
   FileDescriptor descriptor_;
   int last_signal_ = 0;
   Clock::time_point last_time_;

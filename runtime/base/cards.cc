@@ -29,6 +29,16 @@ const char* visible_cards_variable(DeviceKind kind) {
   return kind == DeviceKind::xpu ? "XPU_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
 }
 
+bool ends_card_list(std::string_view entry) {
+  return entry.starts_with('-') || entry == "NoDevFiles" || entry == "none" || entry == "void";
+}
+
+bool hides_all_cards(DeviceKind kind, const Environment& environment) {
+  if (!environment.contains(visible_cards_variable(kind))) return false;
+  const std::vector<std::string> entries = split_list(variable(environment, visible_cards_variable(kind)));
+  return entries.empty() || ends_card_list(entries.front());
+}
+
 std::optional<int> given_card(DeviceKind kind, int visible, const Environment& environment) {
   if (visible == 0) return std::nullopt;
   const char* selection = selected_cards_variable(kind);

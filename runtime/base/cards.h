@@ -15,6 +15,12 @@ const char* selected_cards_variable(DeviceKind kind);
 /// `CUDA_VISIBLE_DEVICES` or `XPU_VISIBLE_DEVICES`.
 const char* visible_cards_variable(DeviceKind kind);
 
+/// Whether that variable is set so as to hide every card, as by "" or "-1".
+bool hides_all_cards(DeviceKind kind, const Environment& environment);
+
+/// Whether an entry of that variable hides itself and all later cards.
+bool ends_card_list(std::string_view entry);
+
 /// Whether the `visible` cards are this process's alone: srun's --gpus-per-task and --gpu-bind, and wrapper scripts,
 /// hide those of the other ranks.
 bool sees_only_its_own_cards(DeviceKind kind, int visible, const Environment& environment);

@@ -8,12 +8,22 @@
 
 namespace paddle_dp {
 
-void* load_module(std::string_view name, const char* symbol) {
+namespace {
+
+std::filesystem::path module_path(std::string_view name) {
   static const char inside_this_library = 0;
   Dl_info library{};
   dladdr(&inside_this_library, &library);
-  const auto path = std::filesystem::path(library.dli_fname).parent_path() / "paddle_dp" / fmt::format("{}.so", name);
-  require<Error>(std::filesystem::exists(path), "this build has no {} module: {} is missing", name, path.string());
+  return std::filesystem::path(library.dli_fname).parent_path() / "paddle_dp" / fmt::format("{}.so", name);
+}
+
+}  // namespace
+
+bool has_module(std::string_view name) { return std::filesystem::exists(module_path(name)); }
+
+void* load_module(std::string_view name, const char* symbol) {
+  const std::filesystem::path path = module_path(name);
+  require<Error>(has_module(name), "this build has no {} module: {} is missing", name, path.string());
 
   // Global, because Open MPI's own plug-ins look for its symbols there.
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);

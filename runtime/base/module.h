@@ -4,6 +4,9 @@
 
 namespace paddle_dp {
 
+/// Whether this build has the module `name`.
+bool has_module(std::string_view name);
+
 /// Loads `paddle_dp/<name>.so` from beside this library, for good, and returns the address of its `symbol`.
 /// Throws `Error` with the loader's reason if the module was not built or a library that it needs is missing.
 void* load_module(std::string_view name, const char* symbol);

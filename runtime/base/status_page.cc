@@ -8,6 +8,7 @@
 #include <paddle_dp/trace.h>
 
 #include "runtime/base/check.h"
+#include "runtime/base/file.h"
 #include "runtime/base/settings.h"
 
 namespace paddle_dp {
@@ -26,6 +27,14 @@ StatusPage* map_status_page(const std::string& path) {
   return memory == MAP_FAILED ? nullptr : static_cast<StatusPage*>(memory);
 }
 
+// The batch script that made the file learns from it whether a requeued job has moved on. All ranks write the same
+// text, and those whose host lacks the file write nothing.
+void note_first_step(int64_t step) {
+  if (settings().first_step_file.empty()) return;
+  const FileDescriptor file(open(settings().first_step_file.c_str(), O_WRONLY | O_CLOEXEC));
+  if (file) write_all(file.get(), fmt::format("{}\n", step));
+}
+
 }  // namespace
 
 StatusPage& own_status_page() {
@@ -39,7 +48,10 @@ StatusPage& own_status_page() {
   return page;
 }
 
-void announce_step(int64_t step) { own_status_page().step.store(step, std::memory_order_relaxed); }
+void announce_step(int64_t step) {
+  [[maybe_unused]] static const bool noted = (note_first_step(step), true);
+  own_status_page().step.store(step, std::memory_order_relaxed);
+}
 
 SharedStatusPage::SharedStatusPage() : file_(memfd_create(status_page_name, MFD_CLOEXEC)) {
   if (!file_ || ftruncate(file_.get(), sizeof(StatusPage)) != 0) fail_with_errno("cannot make shared memory");

@@ -10,6 +10,7 @@
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 #include "runtime/base/module.h"
+#include "runtime/base/vendor_library.h"
 
 namespace paddle_dp {
 namespace {
@@ -17,14 +18,12 @@ namespace {
 constinit std::array<std::atomic<DeviceDriver*>, device_kind_count> drivers{};
 constinit std::array<std::atomic<int>, device_kind_count> claims{};  // A card's index plus one, or 0.
 
-void* open_vendor_library(DeviceKind kind) {
-  return dlopen(kind == DeviceKind::gpu ? "libcuda.so.1" : "libxpurt.so", RTLD_LAZY);
-}
+const char* module_of(DeviceKind kind) { return kind == DeviceKind::gpu ? "cuda" : "xpu"; }
 
 DeviceDriver& load_driver(DeviceKind kind) {
   vendor_library(kind);
   try {
-    return *PADDLE_DP_MODULE_FUNCTION(kind == DeviceKind::gpu ? "cuda" : "xpu", paddle_dp_device_driver)();
+    return *PADDLE_DP_MODULE_FUNCTION(module_of(kind), paddle_dp_device_driver)();
   } catch (const Error& error) {
     fail<DeviceError>("cannot use a {}: {}{}", to_string(kind), error.what(),
                       kind == DeviceKind::gpu ? ". It needs the CUDA Toolkit and cuDNN, to build and to run" : "");
@@ -50,13 +49,23 @@ Device open_wanted_card(DeviceKind kind) {
                     value != nullptr ? fmt::format(", and {} is '{}'", limit, value) : "");
 }
 
-// A host without the vendor's library is spared the time and memory that loading the module would take.
-bool has_usable_cards(DeviceKind kind) try {
-  if (drivers[static_cast<int>(kind)] == nullptr && open_vendor_library(kind) == nullptr) return false;
+// A host without cards is spared the time and memory that loading the module would take. A driver that fails is an
+// error, since a job that was meant for a card would run on the CPU for days.
+bool has_usable_cards(DeviceKind kind, const Environment& environment) try {
+  if (hides_all_cards(kind, environment)) return false;
+  if (drivers[static_cast<int>(kind)] == nullptr) {
+    const std::optional<VendorLibrary> library = VendorLibrary::find(kind);
+    if (!library || library->count_cards() == 0) return false;
+    if (!has_module(module_of(kind))) {
+      log_warning("this host has a {}, but this build was made without the {} module, so it does not use it",
+                  to_string(kind), module_of(kind));
+      return false;
+    }
+  }
   return driver_of(kind).visible_cards() > 0;
 } catch (const DeviceError& error) {
-  log_warning("{}", error.what());
-  return false;
+  fail<DeviceError>("{}. To train on the CPU, give --device cpu, or set {} to ''", error.what(),
+                    visible_cards_variable(kind));
 }
 
 }  // namespace
@@ -70,7 +79,7 @@ DeviceDriver& driver_of(DeviceKind kind) {
 }
 
 void* vendor_library(DeviceKind kind) {
-  if (void* library = open_vendor_library(kind)) return library;
+  if (void* library = dlopen(VendorLibrary::file_name(kind), RTLD_LAZY)) return library;
   fail<DeviceError>("cannot use a {}: this host has no {} ({})", to_string(kind),
                     kind == DeviceKind::gpu ? "NVIDIA driver" : "XPU runtime", dlerror());
 }
@@ -83,7 +92,7 @@ Device choose_device(std::optional<DeviceKind> wanted) {
     if (!variable(environment, selected_cards_variable(kind)).empty()) return open_wanted_card(kind);
   }
   for (const DeviceKind kind : card_kinds) {
-    const bool may_have_one = given_card(kind, INT32_MAX, environment) && has_usable_cards(kind);
+    const bool may_have_one = given_card(kind, INT32_MAX, environment) && has_usable_cards(kind, environment);
     if (const std::optional<Device> card = may_have_one ? open_given_card(kind) : std::nullopt) return *card;
   }
   return cpu;

@@ -3,7 +3,9 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
+#include "runtime/base/cgroup.h"
 #include "runtime/base/check.h"
 #include "runtime/core/device_driver.h"
 
@@ -15,6 +17,8 @@ class CpuDriver final : public DeviceDriver {
   void* allocate(int /*index*/, size_t bytes) override {
     // Huge pages spare large tensors most of their address translations, which dominate the lookups in a table.
     constexpr size_t huge_page = 2 << 20;
+    // The system would promise more than a cgroup allows, and kill the process when it touches the pages.
+    if (bytes >= huge_page && std::cmp_greater(bytes, memory_capacity())) return nullptr;
     void* memory = nullptr;
     if (posix_memalign(&memory, bytes >= huge_page ? huge_page : 64, bytes) != 0) return nullptr;
     if (bytes >= huge_page) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
@@ -34,12 +38,27 @@ class CpuDriver final : public DeviceDriver {
 
 [[maybe_unused]] const bool cpu_driver_registered = (register_driver(DeviceKind::cpu, *new CpuDriver), true);
 
+// OpenMP keeps the number of threads for each calling thread apart.
+thread_local bool has_settled_threads = false;
+
+// OpenMP's default is a thread for each visible core, whatever the cgroup's quota. A number that the user or the
+// program has given to OpenMP stands.
+void fit_default_threads_to_quota() {
+  const int threads = omp_get_max_threads();
+  if (std::getenv("OMP_NUM_THREADS") != nullptr || threads != omp_get_num_procs()) return;
+  omp_set_num_threads(cgroup_limits().usable_cores(threads));
+}
+
 }  // namespace
 
-int cpu_threads() { return omp_get_max_threads(); }
+int cpu_threads() {
+  if (!std::exchange(has_settled_threads, true)) fit_default_threads_to_quota();
+  return omp_get_max_threads();
+}
 
 void set_cpu_threads(int count) {
   require(count >= 1, "set_cpu_threads: needs at least 1 thread, not {}", count);
+  has_settled_threads = true;
   omp_set_num_threads(count);
 }
 

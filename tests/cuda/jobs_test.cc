@@ -151,11 +151,17 @@ TEST_F(GpuJob, WhatALibraryDoesNotSupportRunsOnOurOwnKernelsWithOneWarning) {
   }
 }
 
-TEST_F(GpuJob, AutoSaysWhenItTakesTheCpu) {
+TEST_F(GpuJob, AutoDoesNotTakeTheCpuForAFailingDriver) {
   EXPECT_THAT(alone("CARD_DOUBLE_FAILS=cudaGetDeviceCount:35", check + Words{"training"}),
-              Ended(0, AllOf(HasSubstr("Install a driver"), HasSubstr("PASSED on cpu"))));
+              Ended(1, AllOf(HasSubstr("Install a driver"), HasSubstr("--device cpu"))));
   EXPECT_THAT(alone("CUDA_VISIBLE_DEVICES=", check + Words{"--device", "gpu"}),
               Ended(1, HasSubstr("the driver finds none, and CUDA_VISIBLE_DEVICES is ''")));
+}
+
+TEST_F(GpuJob, TheChosenInterfaceReachesNcclWithoutTheLauncher) {
+  const Environment variables{{"CUDA_VISIBLE_DEVICES", "0,1"}, {"PADDLE_DP_INTERFACE", "lo"}, {"NCCL_DEBUG", "INFO"}};
+  EXPECT_THAT(run(under_mpirun(2, on_doubles(folder, check + Words{"training"})), {variables}),
+              Ended(0, HasSubstr("NCCL_SOCKET_IFNAME is =lo\n")));
 }
 
 TEST_F(GpuJob, TheDoublesAreStrict) {

@@ -6,7 +6,9 @@
 #include <rapidcheck.h>
 
 #include "launcher/plan/placement.h"
+#include "launcher/plan/slurm_job.h"
 #include "launcher/submit/slurm.h"
+#include "launcher/submit/srun.h"
 #include "tests/support/errors.h"
 
 namespace paddle_dp::launcher {
@@ -34,10 +36,23 @@ Options options_of(const std::string& line, const Environment& environment = {})
   return parse_options(split_words(line), environment).value_or(Options());
 }
 
-Plan plan_of(const std::string& line, const Environment& environment = {}, int gpus = 0) {
+// Such as "A=1 B=2".
+Environment variables(const std::string& line) {
+  Environment environment;
+  for (const std::string& word : split_words(line)) {
+    environment[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+  }
+  return environment;
+}
+
+Plan plan_on(const Hardware& hardware, const std::string& line, const Environment& environment = {}) {
   const Options options = options_of(line, environment);
   const auto is_this_host = [](const std::string& host) { return host == "10.0.0.2"; };
-  return make_plan(options, environment, find_cluster(options, environment, is_this_host), host_with(gpus));
+  return make_plan(options, environment, find_cluster(options, environment, is_this_host), hardware);
+}
+
+Plan plan_of(const std::string& line, const Environment& environment = {}, int gpus = 0) {
+  return plan_on(host_with(gpus), line, environment);
 }
 
 std::string refusal_of(const std::string& line, const Environment& environment = {}, int gpus = 0) {
@@ -72,6 +87,13 @@ TEST(Flags, AllGenerationsOfSpellingMeanTheSame) {
     EXPECT_EQ(cluster.master.text(), "head:29400") << line;
     EXPECT_EQ(cluster.launchers, 2);
     EXPECT_EQ(cluster.index, 1);
+  }
+}
+
+TEST(Flags, TheMasterMayBeAnIpv6Address) {
+  for (const char* master :
+       {"--master [fd00::1]:29500", "--master fd00::1", "--master_addr fd00::1 --master_port 29500"}) {
+    EXPECT_EQ(plan_of(std::string(master) + " --nnodes 2 p").cluster.master.text(), "[fd00::1]:29500") << master;
   }
 }
 
@@ -195,18 +217,146 @@ TEST(Cores, SharesNeverOverlapAndNoRankGoesWithout) {
   }));
 }
 
+TEST(Cores, RanksThatShareThemAreToldSo) {
+  EXPECT_THAT(plan_of("--nproc 8 p").notes, ElementsAre());
+  EXPECT_THAT(plan_of("--nproc 9 p").notes, ElementsAre(HasSubstr("9 ranks share 8 core(s), so")));
+}
+
+TEST(Cores, ACgroupsQuotaLimitsRanksAndThreads) {
+  Hardware pod = host_with(0);
+  pod.limits.cores = 4.5;
+  EXPECT_THAT(told(plan_on(pod, "p"), "OMP_NUM_THREADS"), ElementsAre("4"));
+  EXPECT_THAT(told(plan_on(pod, "--nproc 2 p"), "OMP_NUM_THREADS"), ElementsAre("2", "2"));
+  EXPECT_THAT(told(plan_on(pod, "--nproc auto p"), "OMP_NUM_THREADS"), ElementsAre("1", "1", "1", "1"));
+  EXPECT_THAT(plan_on(pod, "--nproc 6 p").notes,
+              ElementsAre(HasSubstr("6 ranks share 4 core(s) of the cgroup's quota")));
+}
+
+TEST(Cores, ThoseThatAnMpiLauncherHasBoundAreNotSharedOutAgain) {
+  const Environment task = variables("OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2");
+  Hardware hardware = host_with(0);
+  EXPECT_EQ(plan_on(hardware, "p", task).ranks.at(0).share.cores, 4);
+  hardware.is_bound_by_parent = true;
+  EXPECT_EQ(plan_on(hardware, "p", task).ranks.at(0).share.cores, 8);
+}
+
+TEST(OuterJob, TheLauncherJoinsOneThatIsAnnounced) {
+  for (const char* announcement : {
+           "RANK=2 WORLD_SIZE=4 MASTER_ADDR=head MASTER_PORT=7",
+           "PADDLE_TRAINER_ID=2 PADDLE_TRAINERS_NUM=4 PADDLE_MASTER=head:7",
+           "PMI_RANK=2 PMI_SIZE=4 MASTER_ADDR=head MASTER_PORT=7",
+           "PMI_RANK=2 PMI_SIZE=4 PADDLE_MASTER=head:7 SLURM_STEP_NUM_TASKS=1 SLURM_JOB_NODELIST=head",
+           "PET_NODE_RANK=2 PET_NNODES=4 PET_MASTER_ADDR=head PET_MASTER_PORT=7 RANK=2 WORLD_SIZE=8",
+           "JOB_COMPLETION_INDEX=2 PET_NNODES=4 PET_RDZV_ENDPOINT=head:7",
+       }) {
+    const Environment environment = without_foreign_step(variables(announcement), {});
+    EXPECT_EQ(choose_route(options_of("p", environment), environment), Route::this_launcher) << announcement;
+    const Plan plan = plan_of("--nproc 2 p", environment);
+    EXPECT_EQ(plan.cluster.master.text(), "head:7") << announcement;
+    EXPECT_THAT(preview(plan), AllOf(HasSubstr(" WORLD_SIZE=8\n"), HasSubstr(" RANK=5\n"))) << announcement;
+  }
+}
+
+TEST(OuterJob, OrElseItRefusesToRunAlone) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"PMI_SIZE=4", "", "PMI_SIZE is 4"},
+      {"SLURM_STEP_NUM_TASKS=1 PMI_RANK=2 PMI_SIZE=4", "", "PMI_SIZE is 4"},
+      {"PMI_RANK=0 PMI_SIZE=4", "--nnodes 1 --master a --nproc 4", "PMI_SIZE is 4"},
+      {"WORLD_SIZE=4", "--nproc 2", "WORLD_SIZE is 4"},
+      {"RANK=0 WORLD_SIZE=4", "--nproc 4", "WORLD_SIZE is 4"},
+      {"RANK=1 WORLD_SIZE=4 MASTER_ADDR=a", "--nnodes 1 --nproc 4", "RANK is 1"},
+      {"RANK=0 WORLD_SIZE=2 MASTER_ADDR=a TORCHELASTIC_RUN_ID=x", "", "WORLD_SIZE is 2"},
+      {"PET_NNODES=2", "", "--nnodes 2 needs --master"},
+      {"PET_NNODES=2 PET_NODE_RANK=0", "--nnodes 1", "PET_NNODES is 2"},
+      {"PET_NODE_RANK=1 PET_MASTER_ADDR=a", "", "PET_NODE_RANK is 1"},
+      {"PET_NNODES=2 OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0", "", "--nnodes is 2, but only 1"},
+      {"SLURM_STEP_NUM_TASKS=4", "--nnodes 1 --master a", "SLURM_STEP_NUM_TASKS is 4"},
+      {"PMIX_RANK=3", "", "PMIX_RANK is 3"},
+  };
+  for (const auto& [announcement, flags, cause] : cases) {
+    EXPECT_THAT(refusal_of(flags + " p", variables(announcement)), HasSubstr(cause)) << announcement;
+    EXPECT_EQ(plan_of("--standalone " + flags + " p", variables(announcement)).cluster.launchers, 1) << announcement;
+  }
+}
+
+TEST(OuterJob, VariablesThatFitThePlanAreNoObstacle) {
+  for (const char* announcement : {"WORLD_SIZE=4", "RANK=0 WORLD_SIZE=1", "JOB_COMPLETION_INDEX=3", "PADDLE_RANK=-1",
+                                   "PET_NNODES=1 PET_NODE_RANK=0 RANK=0 WORLD_SIZE=4 MASTER_ADDR=a",
+                                   "SLURM_JOB_NODELIST=a RANK=0 WORLD_SIZE=4 MASTER_ADDR=a"}) {
+    EXPECT_THAT(preview(plan_of("--nproc 4 p", variables(announcement))), HasSubstr(" WORLD_SIZE=4\n")) << announcement;
+  }
+}
+
 TEST(Words, QuotingAndSplittingUndoEachOther) {
   EXPECT_TRUE(rc::check([](const Words& words) { RC_ASSERT(split_words(shell_line(words)) == words); }));
 }
 
 TEST(Slurm, TheScriptAsksForWhatTheFlagsNeed) {
-  EXPECT_THAT(
-      batch_script(options_of("--submit slurm --nnodes 2 --gpus 0,1 --sbatch_args \"-t 5 --comment='a b'\" "
-                              "--setup 'module load cuda' --max_restart 1 bin/train '$x'"),
-                   "/opt/paddle-launch"),
-      AllOf(testing::StartsWith("#!/bin/bash\n#SBATCH --job-name=train\n#SBATCH --nodes=2\n#SBATCH --gpus-per-node=2\n"
-                                "#SBATCH --ntasks-per-node=2\n#SBATCH -t 5 \"--comment=a b\"\n"),
-            testing::EndsWith("\nmodule load cuda\nexec /opt/paddle-launch --max_restart 1 bin/train '$x'\n")));
+  EXPECT_THAT(batch_script(options_of("--submit slurm --nnodes 2 --gpus 0,1 --sbatch_args \"-t 5 --comment='a b'\" "
+                                      "--setup 'module load cuda' --max_restart 1 bin/train '$x'"),
+                           "/opt/paddle-launch"),
+              AllOf(testing::StartsWith(
+                        "#!/bin/bash\n#SBATCH --job-name=train\n#SBATCH --nodes=2\n#SBATCH --gpus-per-node=2\n"
+                        "#SBATCH --ntasks-per-node=2\n#SBATCH --cpus-per-gpu=4\n#SBATCH -t 5 \"--comment=a b\"\n"),
+                    testing::EndsWith("\nmodule load cuda\nexec /opt/paddle-launch --max_restart 1 bin/train '$x'\n")));
+}
+
+TEST(Slurm, CardsComeWithCpusUnlessTheUserAsksForThose) {
+  const auto asks = [](const std::string& flags) {
+    return batch_script(options_of("--submit slurm " + flags + " p"), "l").find("--cpus-per-gpu=4") !=
+           std::string::npos;
+  };
+  for (const char* request : {"--gres=gpu:2", "--gres gpu:a100:2", "--gres=nvme:1,gpu", "-G 8", "--gpus-per-task=1"}) {
+    EXPECT_TRUE(asks(std::string("--sbatch_args '") + request + "'")) << request;
+  }
+  for (const char* request : {"-c 8", "-c8", "--cpus-per-task=8", "--cpus-per-gpu 8", "--tres-per-task=cpu=8"}) {
+    EXPECT_FALSE(asks(std::string("--gpus 0,1 --sbatch_args '") + request + "'")) << request;
+  }
+  EXPECT_FALSE(asks("--gpus cpu --sbatch_args '-p gpu'"));
+}
+
+const std::string two_nodes = "SLURM_JOB_NODELIST=n[1-2] SLURM_JOB_NUM_NODES=2 SLURMD_NODENAME=n1 ";
+
+TEST(Slurm, TheStepGetsTheJobsCpusAndCards) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"SLURM_NTASKS=8 SLURM_CPUS_PER_TASK=6 SLURM_GPUS_PER_NODE=4", "",
+       "--nodes=2 --ntasks=8 --cpus-per-task=6 --gpus-per-node=4 l --restore SLURM_JOB_NAME p"},
+      {"SLURM_NTASKS=8 SLURM_GPUS_PER_TASK=a100:1", "",
+       "--nodes=2 --ntasks=8 --gpus=a100:8 l --restore SLURM_JOB_NAME p"},
+      {"SLURM_NTASKS=8 SLURM_CPUS_PER_TASK=6 SLURM_GPUS_PER_TASK=1", "--nproc gpu",
+       "--nodes=2 --ntasks-per-node=1 --ntasks=2 --gpus=8 l --nproc_per_node gpu --restore SLURM_JOB_NAME p"},
+      {"SLURM_NTASKS=8 SLURM_GPUS_PER_TASK=1", "--nnodes 1",
+       "--ntasks=1 --gpus-per-node=4 l --restore SLURM_JOB_NAME p"},
+      {"SLURM_NTASKS_PER_NODE=3", "", "--nodes=2 --ntasks=6 l --restore SLURM_JOB_NAME p"},
+      {"SLURM_NTASKS=1", "", "--nodes=2 --ntasks-per-node=1 --ntasks=2 l --restore SLURM_JOB_NAME p"},
+  };
+  for (const auto& [job, flags, ending] : cases) {
+    const SlurmStep step = plan_step(options_of(flags + " p"), variables(two_nodes + job), "l", "name");
+    EXPECT_THAT(shell_line(step.command), testing::EndsWith(ending));
+    EXPECT_FALSE(step.environment.contains("SLURM_GPUS_PER_TASK") || step.environment.contains("SLURM_CPUS_PER_TASK"));
+  }
+}
+
+TEST(Slurm, OnlyATaskOfAStepLeavesTheRestOfTheAllocationToOthers) {
+  const auto route = [](const std::string& step, const std::string& task, const std::string& flags = "") {
+    return choose_route(options_of(flags + " p"), without_foreign_step(variables(two_nodes + step), split_words(task)));
+  };
+  const std::string one = "SLURM_STEP_NUM_TASKS=1 SLURM_STEP_TASKS_PER_NODE=1 SLURM_GTIDS=0 ";
+  const std::string four = "SLURM_STEP_NUM_TASKS=4 SLURM_STEP_TASKS_PER_NODE=3,1 SLURM_NTASKS=4 SLURM_PTY_PORT=9 ";
+  EXPECT_EQ(route(one + "SLURM_NTASKS=1 SLURM_NNODES=1", "l p"), Route::this_launcher);
+  EXPECT_EQ(route(one + "SLURM_NTASKS=8 SLURM_NNODES=2", "l p"), Route::srun);
+  EXPECT_EQ(route(one + "SLURM_NTASKS=1 SLURM_NNODES=2", "l p"), Route::srun);
+  EXPECT_EQ(route(four + "SLURM_GTIDS=0,1,2", "bash wrapper.sh"), Route::this_launcher);
+  EXPECT_EQ(route(four + "SLURM_GTIDS=0,1,2", "/bin/bash -l"), Route::srun);
+  EXPECT_EQ(route(four, "bash /var/spool/slurmd/job00002/slurm_script"), Route::srun);
+  EXPECT_EQ(route(four + "SLURM_GTIDS=0", "l p"), Route::srun);
+  EXPECT_EQ(route("", "", "--master n1:7"), Route::srun);
+}
+
+TEST(Slurm, AScriptOnOneNodeStartsARankForEachTask) {
+  for (const char* line : {"p", "--devices cpu p"}) {
+    EXPECT_EQ(plan_of(line, variables("SLURM_NTASKS=4 SLURM_JOB_NUM_NODES=1")).ranks.size(), 4) << line;
+  }
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ std::string to_string(Device device);
 
 /// The device that this process should train on: of the `wanted` kind, or by default a card if there is one.
 /// The card is the one that the launcher names, or else that of the local rank. A process uses one card only.
-/// Throws `DeviceError`, saying what is missing, if the wanted kind or the launcher's card cannot be used.
+/// Throws `DeviceError` if the wanted kind or the launcher's card cannot be used, or if an installed driver fails.
 Device choose_device(std::optional<DeviceKind> wanted = {});
 
 /// One line on what the device is and on the versions of its libraries.
@@ -86,7 +86,7 @@ MemoryUse memory_use(Device device);
 void empty_cache(Device device);
 
 /// The threads that the calling thread's CPU kernels may use. The default is one for each core that the process may
-/// run on, or `OMP_NUM_THREADS`.
+/// run on, within its cgroup's quota of CPU time, or `OMP_NUM_THREADS`.
 int cpu_threads();
 void set_cpu_threads(int count);
 

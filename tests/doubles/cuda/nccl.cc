@@ -177,6 +177,9 @@ const char* ncclGetLastError(ncclComm_t /*comm*/) { return "and its details"; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   selected_card();
+  const char* interface = std::getenv("NCCL_SOCKET_IFNAME");
+  if (interface != nullptr && std::getenv("NCCL_DEBUG") != nullptr)
+    std::printf("NCCL_SOCKET_IFNAME is %s\n", interface);
   (std::filesystem::temp_directory_path() / "nccl-XXXXXX").string().copy(id->internal, sizeof id->internal - 1);
   return mkdtemp(id->internal) != nullptr ? ncclSuccess : ncclSystemError;
 }

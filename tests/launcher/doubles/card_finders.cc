@@ -1,4 +1,5 @@
 // Stands in for libcuda.so.1 and libxpurt.so as far as finding cards goes: a host with four of them.
+// With CARD_FINDER_START_ERROR, the first call of either library returns that number.
 
 #include <algorithm>
 #include <cstdio>
@@ -23,6 +24,11 @@ std::vector<int> cards_in(const char* variable) {
   return cards;
 }
 
+int start_error() {
+  const char* error = std::getenv("CARD_FINDER_START_ERROR");
+  return error != nullptr ? std::atoi(error) : 0;
+}
+
 int check(int device) { return device >= 0 && device < std::ssize(visible_gpus) ? 0 : invalid_device; }
 
 }  // namespace
@@ -31,6 +37,7 @@ int check(int device) { return device >= 0 && device < std::ssize(visible_gpus) 
 extern "C" {
 
 int cuInit(unsigned /*flags*/) {
+  if (start_error() != 0) return start_error();
   visible_gpus = cards_in("CUDA_VISIBLE_DEVICES");
   return visible_gpus.empty() ? no_device : 0;
 }
@@ -57,7 +64,7 @@ int cuDeviceGetPCIBusId(char* text, int length, int device) {
 
 int xpu_device_count(int* count) {
   *count = static_cast<int>(cards_in("XPU_VISIBLE_DEVICES").size());
-  return 0;
+  return start_error();
 }
 }
 // NOLINTEND(readability-identifier-naming)
