@@ -60,9 +60,9 @@ Words card_options(const Environment& environment, Extent job, Extent step) {
 
 // What every step of a launcher starts from. The launchers end the job together, each with its status.
 SlurmStep begin_step(const Environment& environment, const std::string& name) {
-  SlurmStep step{{"srun", "--mpi=none", "--kill-on-bad-exit=0", "--export=ALL", "--unbuffered", "--disable-status",
-                  "--job-name=" + name},
-                 environment};
+  SlurmStep step{
+      {"srun", "--mpi=none", "--kill-on-bad-exit=0", "--export=ALL", "--disable-status", "--job-name=" + name},
+      environment};
   for (const std::string& request : requests_for_each_task) step.environment.erase(request);
   return step;
 }
@@ -94,6 +94,8 @@ SlurmStep plan_stand_in(const Options& options, const Environment& environment, 
 }
 
 int run_step(SlurmStep step, const std::string& name, const Options& options, Signals& signals) {
+  // With this, the tasks write to a terminal and redraw their progress, which would litter a batch job's output file.
+  if (isatty(STDOUT_FILENO) != 0) step.command.insert(step.command.begin() + 1, "--unbuffered");
   const std::string srun = find_program("srun", step.environment);
   return guard_step({.path = srun, .command = std::move(step.command), .environment = std::move(step.environment)},
                     name, Seconds(options.grace_period.value_or(30)), signals);

@@ -31,6 +31,10 @@ TEST_F(Slurm, AnAllocationNeedsNoFlags) {
               Ended(0, HasSubstr("round 1: rank 1 of 2, local 1 of 2, binds 127.0.0.1,")));
 }
 
+TEST_F(Slurm, RanksOfABatchJobDoNotTakeItsFileForATerminal) {
+  EXPECT_THAT(submit("--nnodes 2", shell("[ -t 1 ] || echo plain")), Ended(0, HasSubstr("[rank 1] plain\n")));
+}
+
 // Types `line` into the shell of `srun OPTIONS --pty bash`.
 Words typed_into_pty_shell(const std::string& options, const std::string& line) {
   return shell(R"(printf '%s; exit\n' "$1" | script -qec "srun $0 --pty bash --norc" /dev/null)") +
