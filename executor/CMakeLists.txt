@@ -5,4 +5,4 @@ paddle_dp_library(executor checkpoint/*.cc data/*.cc metrics/*.cc parallel/*.cc 
 paddle_dp_public_headers(executor)
 target_link_libraries(paddle_dp_executor
   PUBLIC PaddleDP::imperative PaddleDP::collectives
-  PRIVATE paddle_dp_manifest paddle_dp_events PkgConfig::xxhash Threads::Threads)
+  PRIVATE paddle_dp_manifest paddle_dp_events nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads)

@@ -29,13 +29,15 @@ auto blaming_damage(const Read& read) try {
   throw DamagedCheckpoint(error.what());
 }
 
-stored::Manifest read_manifest(const std::filesystem::path& path, const std::optional<EncryptionKey>& key) {
+stored::Manifest read_manifest(const std::filesystem::path& path, const std::optional<EncryptionKey>& key,
+                               bool must_be_encrypted) {
   StoredFileReader file(path, key);
   constexpr int64_t longest_manifest = 100'000'000;
   std::string bytes(std::min(file.bytes_left(), longest_manifest), '\0');
   file.read(bytes.data(), std::ssize(bytes));
   stored::Manifest manifest = open_manifest(bytes, path.parent_path());
-  require<KeyError>(file.is_encrypted() || !key, "{}: is not encrypted, but a key was given", file.path());
+  require<KeyError>(file.is_encrypted() || !must_be_encrypted, "{}: is not encrypted, but a key was given",
+                    file.path());
   return manifest;
 }
 
@@ -83,7 +85,10 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
   manifest.clear_files();
   for (const auto& [name, tensors] : checkpoint.files) {
     StoredFileWriter file(folder / name, key);
-    write_safetensors(file, {tensors, {{"format", "pt"}}});
+    Safetensors contents{tensors, {{"format", "pt"}}};
+    if (name == Checkpoint::model_file)
+      contents.metadata.insert(manifest.metadata().begin(), manifest.metadata().end());
+    write_safetensors(file, contents);
     stored::Manifest::File& listed = *manifest.add_files();
     listed.set_name(name);
     listed.set_checksum(file.commit());
@@ -96,10 +101,20 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
 
 Checkpoint read_checkpoint(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key) {
   Checkpoint checkpoint{.path = folder};
-  checkpoint.manifest = blaming_damage([&] { return read_manifest(folder / Checkpoint::manifest_file, key); });
+  checkpoint.manifest =
+      blaming_damage([&] { return read_manifest(folder / Checkpoint::manifest_file, key, key.has_value()); });
   for (auto& file : checkpoint.files)
     file.second = blaming_damage([&] { return read_listed_file(folder, file.first, checkpoint.manifest, key); });
   return checkpoint;
+}
+
+Checkpoint read_checkpoint_model(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key) {
+  return blaming_damage([&] {
+    Checkpoint checkpoint{.manifest = read_manifest(folder / Checkpoint::manifest_file, key, false), .path = folder};
+    checkpoint.files[Checkpoint::model_file] =
+        read_listed_file(folder, Checkpoint::model_file, checkpoint.manifest, key);
+    return checkpoint;
+  });
 }
 
 }  // namespace paddle_dp

@@ -37,4 +37,7 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
 /// Throws `DamagedCheckpoint`, or another `FileError` for a whole one that this build or key cannot read.
 Checkpoint read_checkpoint(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key);
 
+/// The same, but it leaves out the optimizer and the extras, and takes a plain checkpoint even with a key.
+Checkpoint read_checkpoint_model(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key);
+
 }  // namespace paddle_dp

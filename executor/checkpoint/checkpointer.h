@@ -21,13 +21,18 @@ class Checkpointer {
   bool wants_save();
   /// Collective. Waits for the previous save, and throws on all ranks if that has failed. A step is saved only once.
   void start_save();
+  /// Collective. Waits for the save that is being written, if any, and throws on all ranks if it has failed.
+  void finish_write();
   /// Collective: returns when this step is on every keeper's disk.
   void save();
+  /// Collective, when training has diverged: sets aside the checkpoints that are not known to be from before the
+  /// blow-up, so that the next run resumes from one that is. Returns a sentence that says how to go on.
+  std::string roll_back();
 
  private:
+  Checkpoint read_finite(const std::filesystem::path& path) const;
   bool resume();
   void continue_from_other_run();
-  void finish_write();
   void write_in_background(std::function<void()> work);
 
   Replica& replica_;
@@ -35,7 +40,8 @@ class Checkpointer {
   std::optional<SignalWatch> signals_;
   std::optional<CheckpointFolder> folder_;  // On keepers only.
   int64_t saved_step_ = -1;
-  Checkpoint snapshot_;  // The writer's while it runs. Its memory serves every save.
+  Checkpoint snapshot_;          // The writer's while it runs. Its memory serves every save.
+  std::string non_finite_name_;  // The writer's too: the tensor for which it has refused the snapshot.
   std::atomic<bool> write_failed_ = false;
   std::future<void> write_;
 };

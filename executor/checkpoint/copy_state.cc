@@ -16,7 +16,13 @@ stored::Manifest manifest_of(const Replica& replica, const std::vector<NamedSlot
   manifest.set_epoch(replica.position.epoch);
   manifest.set_step_in_epoch(replica.position.step);
   manifest.set_shards(replica.shards);
-  manifest.mutable_settings()->insert(replica.saving.settings.begin(), replica.saving.settings.end());
+  manifest.mutable_settings()->insert(replica.settings.begin(), replica.settings.end());
+  manifest.mutable_metadata()->insert(replica.saving.metadata.begin(), replica.saving.metadata.end());
+  stored::Manifest::LossHistory& history = *manifest.mutable_loss_history();
+  if (replica.loss_history.first_loss) history.add_first_loss(*replica.loss_history.first_loss);
+  history.set_running_mean(replica.loss_history.running_mean);
+  history.set_lowest_mean(replica.loss_history.lowest_mean);
+  history.set_healthy_steps(replica.loss_history.healthy_steps);
   if (replica.scaler) {
     const LossScaler::Progress& progress = replica.scaler->progress();
     manifest.mutable_scaler()->set_scale(progress.scale);
@@ -110,6 +116,11 @@ void copy_state(const Replica& replica, Checkpoint* copy) {
       tensors.at(named.key_of(name)).reshape({-1}).copy_from(mean(tensors.at(named.dgc_key_of(name)), {0}).value());
   }
   *copy = std::move(state);
+}
+
+std::string first_non_finite(const Replica& replica, const Checkpoint& checkpoint) {
+  const std::string weight = replica.first_non_finite(checkpoint.files.at(Checkpoint::model_file));
+  return !weight.empty() ? weight : replica.first_non_finite(checkpoint.files.at(Checkpoint::optimizer_file));
 }
 
 Checkpoint foresee_state(const Replica& replica) {

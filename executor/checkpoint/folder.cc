@@ -9,7 +9,7 @@
 
 #include <paddle_dp/collectives.h>
 
-#include "executor/checkpoint/sharing.h"
+#include "executor/parallel/agreement.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/base/log.h"
@@ -39,7 +39,8 @@ FileDescriptor lock_folder(const fs::path& folder) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
   while (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) {
-      log_warning("{}: its file system has no locks, so a second job there would not be noticed", folder.string());
+      log_verbose(1, "{}: its file system has no locks, so a second job is noticed only when it saves",
+                  folder.string());
       break;
     }
     require<FileError>(std::chrono::steady_clock::now() < deadline, "{}: another job is using this checkpoint folder",
@@ -60,7 +61,13 @@ CheckpointPaths list_checkpoints(const fs::path& folder) {
   return paths;
 }
 
-CheckpointFolder::CheckpointFolder(fs::path path) : path_(std::move(path)), lock_(lock_folder(path_)) {}
+int64_t newest_up_to(const CheckpointPaths& checkpoints, int64_t step) {
+  const auto later = checkpoints.upper_bound(step);
+  return later == checkpoints.begin() ? -1 : std::prev(later)->first;
+}
+
+CheckpointFolder::CheckpointFolder(fs::path path)
+    : path_(std::move(path)), lock_(lock_folder(path_)), known_(list_checkpoints(path_)) {}
 
 // Making a folder is atomic on every shared file system, so the ranks race to make one of the same name.
 std::optional<CheckpointFolder> CheckpointFolder::claim(const Communicator& world, const fs::path& path) {
@@ -93,9 +100,12 @@ std::optional<CheckpointFolder> CheckpointFolder::claim(const Communicator& worl
   return folder;
 }
 
-void CheckpointFolder::add(const Checkpoint& checkpoint, const std::optional<EncryptionKey>& key, int64_t keep) const {
+void CheckpointFolder::add(const Checkpoint& checkpoint, const std::optional<EncryptionKey>& key, int64_t keep) {
   const fs::path target = path_ / name_of_step(checkpoint.manifest.steps());
   const fs::path draft = as_partial(target);
+  const auto is_known = [&](const auto& entry) { return known_.contains(entry.first); };
+  require<FileError>(std::ranges::all_of(list_checkpoints(path_), is_known) && !exists(draft),
+                     "{}: was not saved: another job is using this checkpoint folder", target.string());
   try {
     create_directory(draft);
     write_checkpoint(draft, checkpoint, key);
@@ -106,16 +116,20 @@ void CheckpointFolder::add(const Checkpoint& checkpoint, const std::optional<Enc
     remove_all(draft, ignored);
     fail<FileError>("{}: was not saved: {}", target.string(), error.what());
   }
-  for (CheckpointPaths all = list_checkpoints(path_); std::ssize(all) > keep; all.erase(all.begin())) {
-    const fs::path& oldest = all.begin()->second;
-    fs::rename(oldest, as_partial(oldest));
-    remove_all(as_partial(oldest));
+  known_[checkpoint.manifest.steps()] = target;
+  CheckpointPaths older = list_checkpoints(path_);
+  const int64_t healthy = newest_up_to(older, checkpoint.manifest.loss_history().healthy_steps());
+  for (; keep > 0 && !older.empty(); --keep) older.erase(std::prev(older.end()));
+  older.erase(healthy);
+  for (const auto& [step, path] : older) {
+    fs::rename(path, as_partial(path));
+    remove_all(as_partial(path));
   }
 }
 
-void CheckpointFolder::set_aside(const fs::path& checkpoint) {
+void CheckpointFolder::set_aside(const fs::path& checkpoint, std::string_view suffix) {
   fs::path aside = checkpoint;
-  while (exists(aside)) aside += ".damaged";
+  while (exists(aside)) aside += suffix;
   fs::rename(checkpoint, aside);
 }
 

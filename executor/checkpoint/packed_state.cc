@@ -2,7 +2,6 @@
 
 #include <paddle_dp/collectives.h>
 
-#include "executor/checkpoint/sharing.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
 #include "runtime/base/check.h"
@@ -34,6 +33,8 @@ Checkpoint unpack(std::string_view bytes) {
 std::string pack_state(const Replica& replica) {
   Checkpoint checkpoint;
   copy_state(replica, &checkpoint);
+  const std::string bad = first_non_finite(replica, checkpoint);
+  require<Diverged>(bad.empty(), "training has diverged: after step {}, {} is not finite", replica.steps_taken, bad);
   std::string manifest = seal_manifest(checkpoint.manifest);
   NamedTensors all{{Checkpoint::manifest_file, Tensor::wrap(manifest.data(), {std::ssize(manifest)}, uint8)}};
   for (const auto& [file, tensors] : checkpoint.files) {

@@ -4,7 +4,6 @@
 #include <paddle_dp/ops.h>
 
 #include "executor/checkpoint/named_slots.h"
-#include "executor/checkpoint/sharing.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
 #include "runtime/base/check.h"
@@ -79,24 +78,12 @@ void restore_bucket_order(Replica& replica, const stored::Manifest& manifest) {
   replica.flow.restart(std::move(order));
 }
 
-void restore_or_refuse(const Communicator& world, const Checkpoint& checkpoint, const std::function<void()>& restore) {
-  all_or_none(world, [&] {
-    try {
-      restore();
-    } catch (const InvalidArgument& error) {
-      fail<FileError>("{}: is the checkpoint of another run: {}", checkpoint.path, error.what());
-    }
-  });
-}
-
-void require_same_settings(const stored::Manifest& manifest, const CheckpointOptions& options) {
-  for (const auto& [name, value] : options.settings) {
-    const auto stored = manifest.settings().find(name);
-    if (stored == manifest.settings().end()) continue;
-    require(stored->second == value,
-            "{} was {}, and is now {}; to train on other batches, continue from it into a new folder", name,
-            stored->second, value);
-  }
+// A checkpoint without a history is not known to be healthy, but those before it have outlasted many steps.
+LossHistory loss_history_in(const stored::Manifest& manifest) {
+  if (!manifest.has_loss_history()) return {.healthy_steps = manifest.steps() - 1};
+  const stored::Manifest::LossHistory& stored = manifest.loss_history();
+  return {stored.first_loss().empty() ? std::nullopt : std::optional(stored.first_loss(0)), stored.running_mean(),
+          stored.lowest_mean(), stored.healthy_steps()};
 }
 
 void restore_extras(const Checkpoint& checkpoint, const std::vector<ExtraState>& extras) {
@@ -122,8 +109,9 @@ void take_learning(Replica& replica, const Checkpoint& checkpoint) {
 
 void take_run(Replica& replica, const Checkpoint& checkpoint) {
   const stored::Manifest& manifest = checkpoint.manifest;
+  NamedValues settings(manifest.settings().begin(), manifest.settings().end());
+  require_same_settings(settings, replica.saving.settings);
   take_learning(replica, checkpoint);
-  require_same_settings(manifest, replica.saving);
   const auto describe = [](int shards) {
     return shards > 0 ? fmt::format("reproducible in {} shards", shards) : "not reproducible";
   };
@@ -137,17 +125,45 @@ void take_run(Replica& replica, const Checkpoint& checkpoint) {
   replica.steps_skipped = manifest.skipped_steps();
   replica.position = {manifest.epoch(), manifest.step_in_epoch()};
   replica.resumes_an_epoch = true;
+  replica.loss_history = loss_history_in(manifest);
+  replica.non_finite_steps.clear();
+  settings.insert(replica.saving.settings.begin(), replica.saving.settings.end());
+  replica.settings = std::move(settings);
   restore_extras(checkpoint, replica.saving.extras);
 }
 
 }  // namespace
 
+void require_same_settings(const NamedValues& before, const NamedValues& now) {
+  std::string changes;
+  for (const auto& [name, value] : now) {
+    const auto old = before.find(name);
+    if (old != before.end() && old->second != value)
+      changes += fmt::format("{} was {}, and is now {}; ", name, old->second, value);
+  }
+  require(changes.empty(),
+          "{}to start afresh, use a new checkpoint folder; to go on from these weights, also name the old one as "
+          "--continue-from (in a program, continue_from)",
+          changes);
+}
+
+void refusing_another_run(const Communicator& world, const std::string& path, const std::function<void()>& action) {
+  all_or_none(world, [&] {
+    try {
+      action();
+    } catch (const InvalidArgument& error) {
+      fail<FileError>("{}: is the checkpoint of another run: {}", path.empty() ? "the restored state" : path,
+                      error.what());
+    }
+  });
+}
+
 void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
-  restore_or_refuse(replica.world, checkpoint, [&] { take_learning(replica, checkpoint); });
+  refusing_another_run(replica.world, checkpoint.path, [&] { take_learning(replica, checkpoint); });
 }
 
 void restore_run(Replica& replica, const Checkpoint& checkpoint) {
-  restore_or_refuse(replica.world, checkpoint, [&] { take_run(replica, checkpoint); });
+  refusing_another_run(replica.world, checkpoint.path, [&] { take_run(replica, checkpoint); });
 }
 
 }  // namespace paddle_dp

@@ -2,22 +2,12 @@
 
 #include <paddle_dp/collectives.h>
 
-#include "collectives/core/call.h"
+#include "executor/parallel/agreement.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 
 namespace paddle_dp {
 namespace {
-
-std::vector<int64_t> number_of_each_rank(const Communicator& world, int64_t own) {
-  return all_gather_values(world, {.kind = CallKind::all_gather}, own);
-}
-
-std::string text_of_rank(const Communicator& world, std::string text, int root) {
-  text.resize(number_of_each_rank(world, std::ssize(text))[root]);
-  broadcast(world, Tensor::wrap(text.data(), {std::ssize(text)}, uint8), root);
-  return text;
-}
 
 stored::Announcement announce(const Checkpoint& checkpoint) {
   stored::Announcement announcement;
@@ -51,28 +41,7 @@ void broadcast_checkpoint(const Communicator& world, Checkpoint& checkpoint, int
 
 }  // namespace
 
-void all_or_none(const Communicator& world, const std::function<void()>& action) {
-  std::string message;
-  try {
-    action();
-  } catch (const std::exception& error) {
-    message = error.what();
-    if (world.rank() > 0) message += fmt::format(" (on rank {})", world.rank());
-  }
-  const std::vector<int64_t> failures = number_of_each_rank(world, message.empty() ? 0 : 1);
-  const auto first = static_cast<int>(std::ranges::find(failures, 1) - failures.begin());
-  if (first == world.size()) return;
-  message = text_of_rank(world, message, first);
-  try {
-    barrier(world);  // No rank gives up before all have the message.
-  } catch (const CommunicationError&) {
-    log_verbose(1, "a peer has already given up over: {}", message);
-  }
-  throw FileError(message);
-}
-
-NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candidates,
-                              const std::optional<EncryptionKey>& key) {
+NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candidates, const CheckpointReader& read) {
   NewestCheckpoint newest;
   std::string damages;
   while (true) {
@@ -85,7 +54,7 @@ NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candida
       if (world.rank() != root) return;
       const std::filesystem::path path = candidates.extract(steps[root]).mapped();
       try {
-        checkpoint = read_checkpoint(path, key);
+        checkpoint = read(path);
       } catch (const DamagedCheckpoint& error) {
         damage = error.what();
         log_warning("passing over a damaged checkpoint: {}", damage);
@@ -104,6 +73,25 @@ NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candida
     require(damages.empty(), "every checkpoint is damaged; to start again from nothing, move them away:{}", damages);
   });
   return newest;
+}
+
+std::optional<Checkpoint> share_newest_at(const Communicator& world, const std::filesystem::path& path,
+                                          const CheckpointReader& read) {
+  CheckpointPaths own;
+  all_or_none(world, [&] {
+    if (world.local_rank() != 0 || !is_directory(path)) return;
+    own = exists(path / Checkpoint::manifest_file) ? CheckpointPaths{{0, path}} : list_checkpoints(path);
+  });
+  return share_newest(world, own, read).checkpoint;
+}
+
+std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
+                                                   const std::optional<EncryptionKey>& key) {
+  std::optional<Checkpoint> checkpoint = share_newest_at(
+      world, path, [&](const std::filesystem::path& folder) { return read_checkpoint_model(folder, key); });
+  if (!checkpoint) return std::nullopt;
+  const auto& metadata = checkpoint->manifest.metadata();
+  return Safetensors{std::move(checkpoint->files.at(Checkpoint::model_file)), {metadata.begin(), metadata.end()}};
 }
 
 }  // namespace paddle_dp

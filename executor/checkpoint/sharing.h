@@ -2,11 +2,8 @@
 
 #include "executor/checkpoint/folder.h"
 
-// How ranks that see different files come to one result.
+// How ranks that see different folders come to one checkpoint.
 namespace paddle_dp {
-
-/// Collective: runs `action`. If it throws on any rank, all throw a `FileError` with the first such rank's message.
-void all_or_none(const Communicator& world, const std::function<void()>& action);
 
 struct NewestCheckpoint {
   /// Empty if no rank had a candidate.
@@ -15,9 +12,15 @@ struct NewestCheckpoint {
   std::vector<std::filesystem::path> damaged;
 };
 
+/// Reads a checkpoint. It throws `DamagedCheckpoint` to have an older one tried.
+using CheckpointReader = std::function<Checkpoint(const std::filesystem::path&)>;
+
 /// Collective: the newest whole checkpoint among all ranks' `candidates`, which the rank that has it sends to the
 /// others. Throws if there are candidates, but only damaged ones.
-NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candidates,
-                              const std::optional<EncryptionKey>& key);
+NewestCheckpoint share_newest(const Communicator& world, CheckpointPaths candidates, const CheckpointReader& read);
+
+/// Collective: the same for what the hosts see at `path`, which is one checkpoint or a folder of them.
+std::optional<Checkpoint> share_newest_at(const Communicator& world, const std::filesystem::path& path,
+                                          const CheckpointReader& read);
 
 }  // namespace paddle_dp

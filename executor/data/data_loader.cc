@@ -1,5 +1,6 @@
 #include <paddle_dp/data.h>
 
+#include "executor/data/seeking.h"
 #include "runtime/base/check.h"
 #include "runtime/base/range.h"
 
@@ -10,6 +11,16 @@ struct DataLoader::Sharding {
   DataLoaderOptions options;
   int rank, ranks;
   Device device;
+  std::string fingerprint;
+
+  NamedValues settings() const {
+    NamedValues values{{"the number of samples", std::to_string(samples())},
+                       {"the global batch", std::to_string(options.global_batch)},
+                       {"the data's seed", std::to_string(options.seed)},
+                       {"shuffling", options.shuffle ? "on" : "off"}};
+    if (!fingerprint.empty()) values["the dataset's fingerprint"] = fingerprint;
+    return values;
+  }
 
   int64_t samples() const {
     return dataset->size() - (options.discard_remainder ? dataset->size() % options.global_batch : 0);
@@ -30,16 +41,17 @@ struct DataLoader::Sharding {
 };
 
 DataLoader::DataLoader(const Communicator& world, std::shared_ptr<const Dataset> dataset,
-                       const DataLoaderOptions& options)
-    : sharding_(std::make_shared<Sharding>(
-          Sharding{std::move(dataset), options, world.rank(), world.size(), world.device()})) {
-  require(sharding_->dataset != nullptr, "a DataLoader needs a dataset");
+                       const DataLoaderOptions& options) {
+  require(dataset != nullptr, "a DataLoader needs a dataset");
   require(options.accumulate >= 1 && options.global_batch >= options.accumulate,
           "a global batch of {} samples cannot be split into {} part(s)", options.global_batch, options.accumulate);
+  std::string fingerprint = dataset->fingerprint();
+  sharding_ = std::make_shared<Sharding>(
+      Sharding{std::move(dataset), options, world.rank(), world.size(), world.device(), std::move(fingerprint)});
 }
 
 BatchSource DataLoader::epoch(int64_t number) const {
-  return seekable([sharding = sharding_, number](int64_t first_step) {
+  const auto open = [sharding = sharding_, number](int64_t first_step) {
     const DataLoaderOptions& options = sharding->options;
     const Generator of_epoch = Generator(options.seed).fork(number);
     const auto order = std::make_shared<const std::vector<int64_t>>(
@@ -56,7 +68,8 @@ BatchSource DataLoader::epoch(int64_t number) const {
                                              : in_shards(options.shards, sharding->rank, sharding->ranks,
                                                          [&](int shard) { return open_share(shard, options.shards); });
     return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
-  });
+  };
+  return seekable(open, {sharding_->ranks, sharding_->settings()});
 }
 
 int64_t DataLoader::steps_per_epoch() const {

@@ -1,4 +1,5 @@
-#include <paddle_dp/data.h>
+#include "executor/data/seeking.h"
+
 #include <paddle_dp/trace.h>
 
 namespace paddle_dp {
@@ -12,6 +13,7 @@ struct SeekableSource {
   }
 
   std::function<BatchSource(int64_t)> open;
+  SourceDescription description{};
   int64_t first_step = 0;
   BatchSource opened{};
 };
@@ -19,6 +21,15 @@ struct SeekableSource {
 }  // namespace
 
 BatchSource seekable(std::function<BatchSource(int64_t first_step)> open) { return SeekableSource{std::move(open)}; }
+
+BatchSource seekable(std::function<BatchSource(int64_t first_step)> open, SourceDescription description) {
+  return SeekableSource{std::move(open), std::move(description)};
+}
+
+NamedValues settings_of(const BatchSource& source, const Communicator& world) {
+  const auto* known = source.target<SeekableSource>();
+  return known != nullptr && known->description.ranks == world.size() ? known->description.settings : NamedValues{};
+}
 
 void skip_steps(BatchSource& source, int64_t steps) {
   if (auto* able = source.target<SeekableSource>(); able != nullptr && !able->opened) {

@@ -4,6 +4,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
+#include "runtime/core/sampled_digest.h"
 
 namespace paddle_dp {
 
@@ -31,6 +32,15 @@ NamedTensors TensorDataset::load(const LoadRequest& request) const {
   NamedTensors fields;
   for (const auto& [name, tensor] : tensors_) fields[name] = embedding(tensor, ids).value();
   return fields;
+}
+
+std::string TensorDataset::fingerprint() const {
+  Checksum checksum;
+  for (const auto& [name, tensor] : tensors_) {
+    checksum.add(name);
+    add_sampled(checksum, tensor);
+  }
+  return fmt::format("{:016x}", checksum.value());
 }
 
 }  // namespace paddle_dp

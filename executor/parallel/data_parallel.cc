@@ -2,6 +2,7 @@
 
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/packed_state.h"
+#include "executor/data/seeking.h"
 #include "executor/parallel/transaction.h"
 #include "runtime/base/check.h"
 
@@ -26,6 +27,17 @@ DataParallel::DataParallel(const Communicator& world, const nn::Module& model, c
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
+  // Each epoch may have a loader of its own, but a resume in the middle of one needs the same.
+  constexpr std::string_view of_this_epoch = "in this epoch, ";
+  const bool resumes_midway = replica_->resumes_an_epoch && position.step > 0;
+  if (!resumes_midway)
+    std::erase_if(replica_->settings, [&](const auto& entry) { return entry.first.starts_with(of_this_epoch); });
+  NamedValues loader;
+  for (const auto& [name, value] : settings_of(source, replica_->world))
+    loader[std::string(of_this_epoch) + name] = value;
+  if (std::ranges::count(number_of_each_rank(replica_->world, std::ssize(loader)), 0) == 0)
+    replica_->record_settings(loader, resumes_midway);
+
   if (std::exchange(replica_->resumes_an_epoch, false)) {
     skip_steps(source, position.step);
   } else if (std::exchange(position.step, 0) > 0 && !replica_->was_stopped) {
@@ -36,8 +48,21 @@ DataParallel::Steps DataParallel::steps(BatchSource source) const {
 
 void DataParallel::save_checkpoint() const {
   require(!replica_->has_open_step, "save_checkpoint: a step is open; commit it first");
+  if (replica_->non_finite_steps.count() > 0) replica_->fail_diverged(replica_->non_finite_steps.describe());
   if (replica_->checkpoints) replica_->checkpoints->save();
 }
+
+void DataParallel::check_final_loss(double loss) const {
+  Replica& replica = *replica_;
+  require(!replica.has_open_step, "check_final_loss: a step is open; commit it first");
+  if (replica.non_finite_steps.count() > 0) replica.fail_diverged(replica.non_finite_steps.describe());
+  if (const auto name = first_message(replica.world, replica.first_non_finite(replica.model.state())))
+    replica.fail_diverged(fmt::format("after step {}, {} is not finite", replica.steps_taken, *name));
+  if (replica.loss_history.has_blown_up(loss))
+    replica.fail_diverged(fmt::format("after step {}, the loss is {:.4g}", replica.steps_taken, loss));
+}
+
+void DataParallel::add_settings(const NamedValues& settings) const { replica_->record_settings(settings, true); }
 
 std::string DataParallel::serialize() const {
   require(!replica_->has_open_step, "serialize: a step is open; commit it first");
@@ -76,8 +101,11 @@ void DataParallel::Steps::advance() {
   current_.reset();
   if (replica.was_stopped) {
     replica.stop_requested = false;
-    parallel_.save_checkpoint();
+    if (replica.checkpoints) replica.checkpoints->save();
   } else {
+    // This epoch may be the last, and nothing says that the program will call again.
+    if (replica.non_finite_steps.count() > 1) replica.fail_diverged(replica.non_finite_steps.describe());
+    if (replica.checkpoints) replica.checkpoints->finish_write();
     replica.position = {replica.position.epoch + 1, 0};
   }
 }

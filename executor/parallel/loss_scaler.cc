@@ -28,8 +28,9 @@ Variable LossScaler::scaled(const Loss& loss) const { return loss.mean() * scale
 UpdateResult LossScaler::step(const Optimizer& optimizer) {
   const UpdateResult result = optimizer.step({.gradient_scale = 1 / scale(), .skip_overflow = true});
   update(!result.applied);
-  require<Error>(!is_stuck(), "gradients were not finite in {} steps in a row at the lowest loss scale, {}",
-                 progress_.overflows_at_floor, scale());
+  require<Diverged>(
+      !is_stuck(), "training has diverged: gradients were not finite in {} steps in a row at the lowest loss scale, {}",
+      progress_.overflows_at_floor, scale());
   return result;
 }
 

@@ -5,8 +5,11 @@
 #include <paddle_dp/stats.h>
 
 #include "executor/checkpoint/checkpointer.h"
+#include "executor/checkpoint/training_state.h"
+#include "executor/parallel/run_settings.h"
 #include "imperative/optim/optimizer_state.h"
 #include "runtime/base/check.h"
+#include "runtime/core/finite.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -14,11 +17,20 @@ namespace {
 
 StatValue<int64_t> skipped_steps("skipped_steps");
 
+// First of all, because ranks with other options would go on to make other collectives.
+Communicator agreeing_group(const Communicator& world, const Optimizer& optimizer, const DataParallelOptions& options) {
+  Communicator group = world.split(0);
+  NamedValues settings = settings_of(options);
+  settings.merge(settings_of(optimizer));
+  require_same_on_all_ranks(group, settings);
+  return group;
+}
+
 }  // namespace
 
 Replica::Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
                  const DataParallelOptions& options)
-    : world(callers_world.split(0)),
+    : world(agreeing_group(callers_world, its_optimizer, options)),
       model(module),
       optimizer(its_optimizer),
       shards(options.shards),
@@ -28,6 +40,7 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
       scaler(options.scaler),
       flow(world, optimizer, options),
       saving(options.checkpoints),
+      settings(saving.settings),
       compare_every_(options.compare_every) {
   constexpr int most_shards = 1 << 16;
   require(shards == 0 || (std::has_single_bit(static_cast<unsigned>(shards)) && shards > 0 && shards <= most_shards),
@@ -42,13 +55,20 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
   };
   for (const auto& [name, tensor] : model.state()) share(name, tensor);
   for (const Variable& parameter : optimizer.parameters()) share("a parameter", parameter.value());
+  for (const nn::NamedVariables& variables : {model.named_parameters(), model.named_buffers()}) {
+    for (const auto& [name, variable] : variables) {
+      if (is_finite(variable.value())) continue;
+      require(!variable.requires_grad(), "DataParallel: the initial {} is not finite", name);
+      masks_.insert(name);
+    }
+  }
   if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
   if (saving.folder.empty()) checkpoints = nullptr;
   flow.prepare(steps_taken);
   versions_after_step_ = weight_versions();
 }
 
-Replica::~Replica() = default;
+Replica::~Replica() { checkpoints = nullptr; }  // First, because its thread reads the other members.
 
 uint64_t Replica::weight_versions() const {
   uint64_t total = 0;
@@ -81,6 +101,27 @@ std::string Replica::name_of(const Variable& parameter) const {
     if (candidate.is(parameter)) return name;
   }
   return to_string(parameter.value());
+}
+
+std::string Replica::first_non_finite(const NamedTensors& tensors) const {
+  for (const auto& [name, tensor] : tensors) {
+    if (!masks_.contains(name) && !is_finite(tensor)) return name;
+  }
+  return "";
+}
+
+void Replica::fail_diverged(const std::string& what) {
+  optimizer.zero_grad();
+  const std::string way_on =
+      checkpoints ? checkpoints->roll_back() : "If the data is right, train again with a lower learning rate";
+  wait_until_all_know(world);
+  fail<Diverged>("training has diverged: {}. {}", what, way_on);
+}
+
+void Replica::record_settings(const NamedValues& values, bool must_be_as_before) {
+  require_same_on_all_ranks(world, values);
+  if (must_be_as_before) refusing_another_run(world, resumed_from, [&] { require_same_settings(settings, values); });
+  for (const auto& [name, value] : values) settings[name] = value;
 }
 
 }  // namespace paddle_dp

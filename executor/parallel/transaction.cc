@@ -1,17 +1,35 @@
 #include "executor/parallel/transaction.h"
 
 #include <cmath>
+#include <cstring>
 
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/ops.h>
 
 #include "executor/checkpoint/checkpointer.h"
+#include "executor/parallel/diagnosis.h"
+#include "executor/parallel/run_settings.h"
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/reduce.h"
 
 namespace paddle_dp {
+namespace {
+
+// The last terms of the closing. The ranks' digests are all equal just if their variance, which two sums give, is 0.
+struct Tally {
+  static constexpr int64_t fields = 4;
+  double edits, vetoes, digests, squared_digests;
+
+  bool digests_differ(int ranks) const {
+    const auto sum = static_cast<uint64_t>(digests);
+    return sum * sum != ranks * static_cast<uint64_t>(squared_digests);
+  }
+};
+
+}  // namespace
 
 Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts)
     : replica_(std::move(replica)), parts_(std::move(parts)) {
@@ -98,7 +116,8 @@ void Transaction::backward(const Loss& loss) {
   const RecordEvent scope("backward", EventType::backward);
   require(backward_calls_ < parts_.size(),
           "backward: called more often than the step has parts, {}; add the losses first", parts_.size());
-  if (++backward_calls_ == parts_.size() && replica_->shards == 0) replica_->flow.expect_last_backward();
+  if (++backward_calls_ == parts_.size() && replica_->shards == 0 && !is_watched_)
+    replica_->flow.expect_last_backward();
   losses_.push_back({loss.sum().value(), loss.count(), shard_});
   require(!NoGrad::is_active(), "backward: called under NoGrad");
   if (!loss.sum().requires_grad()) return;  // This rank's branch used no parameter.
@@ -114,12 +133,12 @@ void Transaction::veto() {
 int64_t Transaction::loss_fields() const { return 2 * std::max(replica_->shards, 1); }
 
 // This rank's terms of the closing, on the CPU: each shard's loss and count, and each parameter's squared norm. Room
-// follows for each parameter's use, the ranks that have edited weights, and the vetoes. In a reproducible run, only one
-// rank adds to each number.
+// follows for each parameter's use, and for a `Tally`. In a reproducible run, only one rank adds to each number.
 Tensor Transaction::measure(bool with_norms) const {
   const Communicator& world = replica_->world;
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
-  const Tensor terms = Tensor::zeros({loss_fields() + 2 * std::ssize(parameters) + 2}, float64, world.device());
+  const Tensor terms =
+      Tensor::zeros({loss_fields() + 2 * std::ssize(parameters) + Tally::fields}, float64, world.device());
   const auto add = [&](int64_t field, const Tensor& term) {
     const Tensor total = terms.slice(0, field, 1);
     launch(Map<fn::Add>{{}, {total, term.to(total.device()).reshape({1})}, total});
@@ -130,19 +149,20 @@ Tensor Transaction::measure(bool with_norms) const {
   return terms.to(cpu);
 }
 
-Transaction::Closing Transaction::close(bool with_norms, bool whole_sums) {
+Transaction::Closing Transaction::close(bool whole_sums) {
   leave_part();
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
   replica_->layers.finish_step();
   end_shards_before(replica_->own_shards.first + replica_->own_shards.length);
+  has_bad_gradient_ = is_watched_ && has_non_finite_gradient(parameters);
   replica_->flow.sum(whole_sums);
 
-  const Tensor exchange = measure(with_norms);
+  const Tensor exchange = measure(!whole_sums);
   const std::span<double> terms = exchange.values<double>();
   const std::span<double> uses = terms.subspan(loss_fields() + parameters.size());
-  double& edits = terms[terms.size() - 2];
-  edits = replica_->has_edited_weights() ? 1 : 0;
-  terms.back() = vetoed_ ? 1 : 0;
+  const double digest = digest_of_rates(replica_->optimizer);
+  Tally tally{replica_->has_edited_weights() ? 1.0 : 0.0, vetoed_ ? 1.0 : 0.0, digest, digest * digest};
+  std::memcpy(terms.last(Tally::fields).data(), &tally, sizeof tally);
   for (size_t i = 0; i < parameters.size(); ++i) {
     uses[i] = std::holds_alternative<std::monostate>(parameters[i].gradient()) ? 0 : 1;
   }
@@ -151,9 +171,12 @@ Transaction::Closing Transaction::close(bool with_norms, bool whole_sums) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (uses[i] > 0 && parameters[i].requires_grad()) replica_->flow.adopt_sum(parameters[i]);
   }
-  Closing closing{.vetoed = terms.back() > 0, .ranks_that_edited = static_cast<int>(edits)};
+  std::memcpy(&tally, terms.last(Tally::fields).data(), sizeof tally);
+  Closing closing{.vetoed = tally.vetoes > 0,
+                  .ranks_that_edited = static_cast<int>(tally.edits),
+                  .rates_differ = tally.digests_differ(replica_->world.size())};
   for (int64_t field = 0; field < loss_fields(); field += 2) closing.loss.add(Mean{terms[field], terms[field + 1]});
-  if (with_norms) closing.squared_norms.assign(terms.begin() + loss_fields(), uses.begin());
+  if (!whole_sums) closing.squared_norms.assign(terms.begin() + loss_fields(), uses.begin());
   closing.gradient_scale = static_cast<double>(std::max<int64_t>(samples_, 1)) / loss_scale_ /
                            (closing.loss.count > 0 ? closing.loss.count : 1);
   return closing;
@@ -161,7 +184,7 @@ Transaction::Closing Transaction::close(bool with_norms, bool whole_sums) {
 
 void Transaction::reduce_gradients() {
   require_open("reduce_gradients");
-  closing_ = close(false, true);
+  closing_ = close(true);
   for (const Variable& parameter : replica_->optimizer.parameters()) {
     const Tensor values = autograd::summed_values(autograd::Access::leaf(parameter));
     if (values) launch(Map<fn::Affine>{{closing_->gradient_scale}, {values}, values});
@@ -171,46 +194,57 @@ void Transaction::reduce_gradients() {
 
 StepResult Transaction::commit() {
   require(!committed_, "commit: this step has been committed already");
-  std::optional<LossScaler>& scaler = replica_->scaler;
-  const Clipping& clipping = replica_->optimizer.clipping();
-  if (!closing_) closing_ = close(scaler || clipping.global_norm > 0 || clipping.norm > 0, false);
+  if (!closing_) closing_ = close(false);
   committed_ = true;
   release();
+  if (closing_->rates_differ) require_same_on_all_ranks(replica_->world, settings_of(replica_->optimizer));
   replica_->compare_weights(closing_->ranks_that_edited);
 
   StepResult result{.loss = closing_->loss, .samples = samples_, .loss_scale = loss_scale_};
-  if (!closing_->vetoed && closing_->loss.count > 0) {
-    const UpdateResult update =
-        replica_->flow.update({closing_->gradient_scale, scaler.has_value(), closing_->squared_norms});
-    result.applied = update.applied;
-    result.gradient_norm = update.gradient_norm;
-    if (scaler) scaler->update(!update.applied);
-  }
-  for (size_t i = 0; result.applied && i < deferred_.size(); ++i) deferred_[i]();
-  if (scaler && scaler->is_stuck()) fail_stuck();
+  if (!closing_->vetoed && closing_->loss.count != 0) update(result);
   replica_->end_step(result.applied);
   step_scope_.end();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   return result;
 }
 
-void Transaction::fail_stuck() const {
-  const auto is_bad = [](double value) { return !std::isfinite(value); };
-  double own_loss = 0;
-  for (const PartLoss& loss : losses_) own_loss += loss.sum.item();
-  const std::vector<double> losses = all_gather(replica_->world, Tensor::from<double>({own_loss})).to_vector<double>();
-  const auto bad_loss = std::ranges::find_if(losses, is_bad);
+void Transaction::update(StepResult& result) {
+  const bool loss_is_finite = std::isfinite(result.loss.value());
+  if (loss_is_finite) {
+    const UpdateResult update =
+        replica_->flow.update({.gradient_scale = closing_->gradient_scale, .squared_norms = closing_->squared_norms});
+    result.applied = update.applied;
+    result.gradient_norm = update.gradient_norm;
+  }
+  // A lower scale can mend a gradient, but not a loss.
+  std::optional<LossScaler>& scaler = replica_->scaler;
+  const bool is_scalers_case = scaler && loss_is_finite;
+  if (is_scalers_case) scaler->update(!result.applied);
+
+  NonFiniteSteps& bad_steps = replica_->non_finite_steps;
+  if (result.applied) {
+    for (const std::function<void()>& change : deferred_) change();
+    replica_->loss_history.add(replica_->steps_taken, result.loss.value());
+    bad_steps.clear();
+  } else if (!is_scalers_case || scaler->progress().overflows_at_floor > 0) {
+    bad_steps.add(replica_->steps_taken + 1, find_cause());
+    if (is_scalers_case ? scaler->is_stuck() : bad_steps.count() >= most_non_finite_steps)
+      replica_->fail_diverged(bad_steps.describe());
+    if (bad_steps.count() == 1 && replica_->world.rank() == 0) log_warning("skipped, as {}", bad_steps.describe());
+  }
+}
+
+// Collective.
+NonFiniteCause Transaction::find_cause() const {
+  OwnEvidence evidence{.parts = parts_, .has_bad_gradient = has_bad_gradient_};
+  for (const PartLoss& loss : losses_) evidence.loss += loss.sum.item();
   const std::vector<Variable>& parameters = replica_->optimizer.parameters();
   const Tensor squares = measure(true).slice(0, loss_fields(), std::ssize(parameters));
   all_reduce(replica_->world, squares);
   const std::span<double> norms = squares.values<double>();
-  const auto bad_norm = std::ranges::find_if(norms, is_bad);
-  fail<Error>(
-      "step {}: gradients are not finite even at the lowest loss scale, {}; the first such is that of {}, and {}",
-      replica_->steps_taken + 1, loss_scale_,
-      bad_norm != norms.end() ? replica_->name_of(parameters[bad_norm - norms.begin()]) : "no single parameter",
-      bad_loss != losses.end() ? fmt::format("the loss was already {} on rank {}", *bad_loss, bad_loss - losses.begin())
-                               : "the loss was finite on every rank");
+  const auto bad = std::ranges::find_if(norms, [](double norm) { return !std::isfinite(norm); });
+  return {bad != norms.end() ? replica_->name_of(parameters[bad - norms.begin()]) : "",
+          place_of_origin(replica_->world, evidence)};
 }
 
 }  // namespace paddle_dp

@@ -44,7 +44,8 @@ class Transaction {
     Mean loss;
     bool vetoed = false;
     int ranks_that_edited = 0;
-    std::vector<double> squared_norms;  // Empty unless they were asked for.
+    bool rates_differ = false;
+    std::vector<double> squared_norms;  // Empty after `reduce_gradients`, as the program may change the gradients.
     double gradient_scale = 0;          // Turns the summed gradients into the true ones.
   };
 
@@ -59,9 +60,10 @@ class Transaction {
   void require_open(std::string_view call) const;
   void leave_part();
   Tensor measure(bool with_norms) const;
-  Closing close(bool with_norms, bool whole_sums);
+  Closing close(bool whole_sums);
+  void update(StepResult& result);
+  NonFiniteCause find_cause() const;
   void release() noexcept;
-  [[noreturn]] void fail_stuck() const;
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   RecordEvent step_scope_{"step", EventType::step};
@@ -79,6 +81,9 @@ class Transaction {
   std::vector<PartLoss> losses_;  // Read at the closing, so that a card is waited for once.
   std::vector<std::function<void()>> deferred_;
   std::optional<Closing> closing_;
+  // After a step that was not finite, the next looks at this rank's own gradients before they are summed.
+  const bool is_watched_ = replica_->non_finite_steps.count() > 0;
+  bool has_bad_gradient_ = false;
   bool stop_requested_ = false, vetoed_ = false, committed_ = false;
 };
 

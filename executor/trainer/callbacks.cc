@@ -1,4 +1,4 @@
-#include <cmath>
+#include <cfloat>
 
 #include <paddle_dp/trainer.h>
 
@@ -21,7 +21,7 @@ struct BestEpoch {
   }
 
   Goal goal;
-  double cost = INFINITY;
+  double cost = DBL_MAX;
   int64_t epochs_since = 0;
   NamedTensors weights{};
 };

@@ -1,9 +1,12 @@
+#include <cmath>
 #include <numeric>
 
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/ops.h>
 #include <paddle_dp/trainer.h>
 
+#include "executor/data/seeking.h"
+#include "executor/parallel/diagnosis.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
@@ -15,6 +18,8 @@ template <class Action>
 auto sharing_failure(const Communicator& world, const Action& action) try {
   return action();
 } catch (const CommunicationError&) {
+  throw;
+} catch (const Diverged&) {  // All ranks throw it together, and the program may go on.
   throw;
 } catch (const std::exception& error) {
   world.abort(error.what());
@@ -80,6 +85,7 @@ struct Trainer::State {
   std::shared_ptr<Mean> epoch_loss;
   int64_t epochs = 0;
   RunLength length{};
+  bool has_fitted = false;
 
   template <class Hook, class... Arguments>
   void call_back(Hook Callback::*hook, const Arguments&... arguments) const {
@@ -116,8 +122,12 @@ Trainer::Trainer(const Communicator& world, const nn::Module& model, const Optim
 void Trainer::fit(const Epochs& data, const FitOptions& options) const {
   State& state = *state_;
   state.length = {options.epochs, options.steps};
-  if (const auto* loader = data.target<DataLoader>()) state.length.steps_per_epoch = loader->steps_per_epoch();
+  const auto* loader = data.target<DataLoader>();
+  if (loader != nullptr) state.length.steps_per_epoch = loader->steps_per_epoch();
   const auto has_steps_left = [&] { return state.parallel.steps_taken() < options.steps.value_or(INT64_MAX); };
+  // The first loader tells this run from another, also where no step is left. A later `fit` may bring other data.
+  if (!std::exchange(state.has_fitted, true))
+    state.parallel.add_settings(loader != nullptr ? settings_of(loader->epoch(0), state.world) : NamedValues{});
   sharing_failure(state.world, [&] {
     state.call_back(&Callback::before_fit, *this);
     while (state.epochs < options.epochs.value_or(INT64_MAX) && has_steps_left()) {
@@ -127,7 +137,7 @@ void Trainer::fit(const Epochs& data, const FitOptions& options) const {
       for (Step& step : steps) {
         const StepResult result = state.take(step);
         has_samples = true;
-        state.epoch_loss->add(result.loss);
+        if (std::isfinite(result.loss.sum)) state.epoch_loss->add(result.loss);
         state.call_back(&Callback::after_step, *this, result);
         if (has_steps_left()) continue;
         state.parallel.save_checkpoint();  // Before the callbacks take this for the epoch's end: a longer run goes on.
@@ -140,7 +150,7 @@ void Trainer::fit(const Epochs& data, const FitOptions& options) const {
       scores["train_loss"] = state.epoch_loss->value();
       state.call_back(&Callback::after_epoch, *this, scores);
     }
-    state.parallel.save_checkpoint();
+    if (!state.parallel.was_stopped()) state.parallel.save_checkpoint();  // A stop has saved already.
     state.call_back(&Callback::after_fit, *this);
   });
 }
@@ -156,7 +166,13 @@ Scores evaluate(const Communicator& world, const nn::Module& model, const Task& 
         for (const std::shared_ptr<Metric>& metric : task.metrics) metric->add(output.value(), part);
       }
     });
-    Scores scores{{"evaluated", static_cast<double>(samples)}, {"loss", loss.across(world).value()}};
+    const Mean total = loss.across(world);
+    if (!std::isfinite(total.sum)) {
+      const std::string place = place_of_origin(world, {.loss = loss.sum});
+      wait_until_all_know(world);
+      fail<Diverged>("the evaluation's loss is not finite. It began {}", place);
+    }
+    Scores scores{{"evaluated", static_cast<double>(samples)}, {"loss", total.value()}};
     for (const std::shared_ptr<Metric>& metric : task.metrics) scores.merge(metric->finish(world));
     return scores;
   });

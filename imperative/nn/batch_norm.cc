@@ -1,3 +1,5 @@
+#include <cfloat>
+
 #include <paddle_dp/nn.h>
 
 #include "imperative/autograd/part_context.h"
@@ -82,8 +84,14 @@ std::pair<Variable, Variable> measure_batch(const BatchNorm& layer, const Tensor
   const auto update = [=, running_mean = layer.running_mean, running_var = layer.running_var] {
     const Variable share = greater(count, scalar_like(count, 1)).to(float64) * momentum;  // One value has no variance.
     const Variable unbiased = variance * count / maximum(count - 1, scalar_like(count, 1));
-    running_mean.value().copy_from((running_mean + share * (mean - running_mean)).value());
-    running_var.value().copy_from((running_var + share * (unbiased - running_var)).value());
+    // Outside an executor's step, nothing else keeps one bad batch out of the statistics for good. NaN fails the test.
+    const Tensor is_usable = greater(scalar_like(unbiased, FLT_MAX), unbiased + abs(mean));
+    const auto move = [&](const Variable& running, const Variable& target) {
+      const Variable old = cast(running, float64);
+      running.value().copy_from(where(is_usable, old + share * (target - old), old).value());
+    };
+    move(running_mean, mean);
+    move(running_var, unbiased);
   };
   const PartContext* part = PartContext::current();
   part != nullptr && part->defer ? part->defer(update) : update();

@@ -4,6 +4,7 @@
 
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
+#include "runtime/core/finite.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp::nn {
@@ -67,6 +68,8 @@ void Module::load_state(const NamedTensors& state) const {
     } else if (is_floating(given->second.dtype()) != is_floating(tensor.dtype())) {
       misfits +=
           fmt::format("\n  wrong type: {} is {}, and the model needs {}", name, given->second.dtype(), tensor.dtype());
+    } else if (!is_finite(given->second.to(tensor.dtype())) && is_finite(tensor)) {  // A mask may hold infinities.
+      misfits += fmt::format("\n  not finite: {} holds NaN or infinity", name);
     }
   }
   for (const auto& [name, tensor] : state) {

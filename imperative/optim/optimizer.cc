@@ -21,7 +21,7 @@ std::vector<double> squared_gradient_norms(const std::vector<Variable>& paramete
     if (!has_gradient(parameter)) {
       op.inputs.push_back(op.output.slice(0, 0, 0));
     } else if (const auto* dense = std::get_if<Tensor>(&parameter.gradient())) {
-      op.inputs.push_back(*dense);
+      op.inputs.push_back(dense->contiguous());
     } else {
       op.inputs.push_back(autograd::merged_gradient(autograd::Access::leaf(parameter)).value);
     }
@@ -33,6 +33,17 @@ std::vector<double> squared_gradient_norms(const std::vector<Variable>& paramete
 double factor_to_limit(double norm, double limit) {
   constexpr double guard = 1e-6;  // As in PyTorch, so that results agree.
   return limit > 0 ? std::min(1.0, limit / (norm + guard)) : 1;
+}
+
+[[noreturn]] void fail_diverged(const Optimizer::State& state) {
+  const std::vector<double> squares = squared_gradient_norms(state.parameters);
+  const auto bad = std::ranges::find_if(squares, [](double square) { return !std::isfinite(square); });
+  const auto index = bad - squares.begin();
+  fail<Diverged>("training has diverged: after {} updates, the gradients were not finite {} times in a row{}",
+                 state.steps, state.skipped_in_a_row,
+                 bad == squares.end() ? ""
+                                      : fmt::format("; the first bad one is that of the optimizer's parameter {}, {}",
+                                                    index, state.parameters[index].value()));
 }
 
 }  // namespace
@@ -53,20 +64,18 @@ bool Optimizer::State::updates_every_row(const OptimizerSlot& slot) const {
 
 UpdateResult Optimizer::State::step(const UpdateOptions& options,
                                     const std::function<void(std::span<PlannedUpdate>)>& revise) {
-  UpdateResult result;
   std::vector<double> squares(options.squared_norms.begin(), options.squared_norms.end());
-  if (options.skip_overflow || clipping.global_norm > 0 || clipping.norm > 0) {
-    if (squares.empty()) squares = squared_gradient_norms(parameters);
-    require(squares.size() == parameters.size(), "step: {} norms were given for {} parameters", squares.size(),
-            parameters.size());
-    result.gradient_norm =
-        std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * std::abs(options.gradient_scale);
-    result.applied = !options.skip_overflow || std::isfinite(*result.gradient_norm);
-  }
+  if (squares.empty()) squares = squared_gradient_norms(parameters);
+  require(squares.size() == parameters.size(), "step: {} norms were given for {} parameters", squares.size(),
+          parameters.size());
+  const double norm =
+      std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * std::abs(options.gradient_scale);
+  const UpdateResult result{std::isfinite(norm), norm};
   if (!result.applied) return result;
 
   const double rate = scheduled_rate();
-  const double scale = options.gradient_scale * factor_to_limit(result.gradient_norm.value_or(0), clipping.global_norm);
+  require(std::isfinite(rate), "the schedule gives the learning rate {} after {} updates", rate, steps);
+  const double scale = options.gradient_scale * factor_to_limit(norm, clipping.global_norm);
   std::vector<PlannedUpdate> updates;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Variable& parameter = parameters[i];
@@ -94,7 +103,10 @@ UpdateResult Optimizer::step(const UpdateOptions& options) const {
             "options sharded_update and compression off");
     slot.share.reset();
   }
-  return state_->step(options, [](std::span<PlannedUpdate>) {});
+  const UpdateResult result = state_->step(options, [](std::span<PlannedUpdate>) {});
+  state_->skipped_in_a_row = result.applied || options.skip_overflow ? 0 : state_->skipped_in_a_row + 1;
+  if (state_->skipped_in_a_row >= most_non_finite_steps) fail_diverged(*state_);
+  return result;
 }
 
 void Optimizer::zero_grad() const {

@@ -28,6 +28,9 @@ struct PlannedUpdate {
   rule::Preparation preparation;
 };
 
+/// Training ends at this many updates in a row that are not finite. One bad sample should not end it.
+inline constexpr int64_t most_non_finite_steps = 5;
+
 struct OptimizerRule {
   /// What checkpoints call it, and each tensor of a slot's `state`.
   std::string name;
@@ -36,6 +39,8 @@ struct OptimizerRule {
   bool moves_idle_rows = false;
   /// Whether the first tensor of the state is a momentum.
   bool has_momentum = false;
+  /// Its options besides the rate and the decay, which ranks compare.
+  std::vector<double> constants{};
 };
 
 struct Optimizer::State {
@@ -48,6 +53,7 @@ struct Optimizer::State {
 
   Schedule schedule;
   int64_t steps = 0;
+  int64_t skipped_in_a_row = 0;  ///< By `Optimizer::step`.
   std::vector<Variable> parameters;
   std::vector<OptimizerSlot> slots;
   std::unordered_map<const Tensor*, size_t> position_of_value;

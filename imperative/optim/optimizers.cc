@@ -74,7 +74,11 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
   require_fraction("beta2", options.beta2);
   require_epsilon(options.epsilon);
   const double weight_decay = options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01);
-  const OptimizerRule adam{decay == Decay::l2 ? "adam" : "adamw", {"exp_avg", "exp_avg_sq"}, true, true};
+  const OptimizerRule adam{decay == Decay::l2 ? "adam" : "adamw",
+                           {"exp_avg", "exp_avg_sq"},
+                           true,
+                           true,
+                           {options.beta1, options.beta2, options.epsilon}};
   return make_state(adam, parameters, weight_decay, decay, options.lazy, [=](const PlannedUpdate& update) {
     const auto steps = static_cast<double>(update.slot.steps);
     const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
@@ -92,17 +96,18 @@ Sgd::Sgd(const std::vector<Variable>& parameters, const SgdOptions& options)
 }
 
 Momentum::Momentum(const std::vector<Variable>& parameters, const MomentumOptions& options)
-    : Optimizer(make_state({"momentum", {"momentum_buffer"}, true, true}, parameters, options.weight_decay, Decay::l2,
-                           options.lazy, [=](const PlannedUpdate& update) {
-                             return rule::Momentum{update.rate, options.momentum, options.nesterov};
-                           })) {
+    : Optimizer(
+          make_state({"momentum", {"momentum_buffer"}, true, true, {options.momentum, options.nesterov ? 1.0 : 0.0}},
+                     parameters, options.weight_decay, Decay::l2, options.lazy, [=](const PlannedUpdate& update) {
+                       return rule::Momentum{update.rate, options.momentum, options.nesterov};
+                     })) {
   require_fraction("the momentum", options.momentum);
   take_common_options(*this, options);
 }
 
 Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& options)
-    : Optimizer(make_state({"adagrad", {"sum"}}, parameters, options.weight_decay, Decay::l2, options.lazy,
-                           [=](const PlannedUpdate& update) {
+    : Optimizer(make_state({"adagrad", {"sum"}, false, false, {options.epsilon}}, parameters, options.weight_decay,
+                           Decay::l2, options.lazy, [=](const PlannedUpdate& update) {
                              return rule::Adagrad{update.rate, options.epsilon};
                            })) {
   require_epsilon(options.epsilon);
@@ -110,8 +115,8 @@ Adagrad::Adagrad(const std::vector<Variable>& parameters, const AdagradOptions& 
 }
 
 DecayedAdagrad::DecayedAdagrad(const std::vector<Variable>& parameters, const DecayedAdagradOptions& options)
-    : Optimizer(make_state({"decayed-adagrad", {"square_avg"}, true}, parameters, options.weight_decay, Decay::l2,
-                           options.lazy, [=](const PlannedUpdate& update) {
+    : Optimizer(make_state({"decayed-adagrad", {"square_avg"}, true, false, {options.decay, options.epsilon}},
+                           parameters, options.weight_decay, Decay::l2, options.lazy, [=](const PlannedUpdate& update) {
                              return rule::Adagrad{update.rate, options.epsilon, options.decay, 1 - options.decay};
                            })) {
   require_fraction("the decay", options.decay);

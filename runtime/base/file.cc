@@ -1,10 +1,49 @@
 #include "runtime/base/file.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <random>
 
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
+namespace {
+
+constexpr std::string_view draft_suffix = ".partial";
+
+bool is_draft_of(const std::filesystem::path& candidate, const std::filesystem::path& path) {
+  const std::string number = candidate.stem().extension();
+  return candidate.extension() == draft_suffix && candidate.stem().stem() == path.filename() && number.size() > 1 &&
+         number.find_first_not_of("0123456789", 1) == std::string::npos;
+}
+
+// A writer holds a lock on its draft for as long as it lives.
+void delete_abandoned_drafts(const std::filesystem::path& path) {
+  std::error_code unreadable;
+  for (const std::filesystem::path& other : std::filesystem::directory_iterator(path.parent_path(), unreadable)) {
+    if (!is_draft_of(other, path)) continue;
+    const FileDescriptor draft(open(other.c_str(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (draft && (flock(draft.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)) unlink(other.c_str());
+  }
+}
+
+// Only root can give a file away. If even the group cannot be kept, the new one does not get the old one's rights.
+void copy_permissions(const std::filesystem::path& from, const struct stat& old, int to) {
+  const bool has_same_group =
+      fchown(to, old.st_uid, old.st_gid) == 0 || fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
+  constexpr const char* access_list = "system.posix_acl_access";
+  std::string entries(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(from.c_str(), access_list, entries.data(), entries.size());
+  size > 0 ? fsetxattr(to, access_list, entries.data(), size, 0) : fremovexattr(to, access_list);
+  fchmod(to, old.st_mode & (has_same_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
+}
+
+}  // namespace
 
 FileDescriptor open_for_reading(const std::filesystem::path& path) {
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -22,15 +61,37 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
+std::filesystem::path resolved(std::filesystem::path path) {
+  constexpr int most_links = 40;  // As in Linux.
+  std::error_code error;
+  for (int links = 0; links < most_links && is_symlink(path, error); ++links)
+    path = path.parent_path() / read_symlink(path);
+  const std::filesystem::path real = weakly_canonical(absolute(path), error);
+  require<FileError>(!error, "{}: cannot be reached: {}", path.string(), error.message());
+  return real.has_filename() ? real : real.parent_path();
+}
+
 ReplacingFile::ReplacingFile(const std::filesystem::path& path) : path_(path) {
-  std::error_code missing;
-  const std::filesystem::file_status status = std::filesystem::status(path, missing);
-  if (is_regular_file(status)) path_ = canonical(path);  // A link keeps pointing at the new contents.
-  if (is_regular_file(status) || !exists(status)) draft_ = fmt::format("{}.{}.partial", path_.string(), gettid());
-  constexpr mode_t readable_and_writable = 0666;
+  const auto require_written = [&](bool holds) {
+    if (!holds) fail_with_errno<FileError>("{}: cannot be written", path.string());
+  };
+  struct stat old {};
+  const bool replaces = stat(path.c_str(), &old) == 0;
+  if ((replaces && !S_ISREG(old.st_mode)) || !path.has_filename()) {
+    file_ = FileDescriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    require_written(static_cast<bool>(file_));
+    return;
+  }
+  require_written(!replaces || access(path.c_str(), W_OK) == 0);  // Renaming would ignore that it is read-only.
+  path_ = resolved(path);                                         // A link keeps pointing at the new contents.
+  delete_abandoned_drafts(path_);
+  const std::string draft = fmt::format("{}.{}{}", path_.string(), std::random_device()(), draft_suffix);
   file_ = FileDescriptor(
-      open((draft_.empty() ? path_ : draft_).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, readable_and_writable));
-  if (!file_) fail_with_errno<FileError>("{}: cannot be written", path.string());
+      open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? S_IRUSR | S_IWUSR : DEFFILEMODE));
+  require_written(static_cast<bool>(file_));
+  draft_ = draft;
+  flock(file_.get(), LOCK_EX);
+  if (replaces) copy_permissions(path_, old, file_.get());
 }
 
 ReplacingFile::~ReplacingFile() {

@@ -15,7 +15,12 @@ FileDescriptor open_for_reading(const std::filesystem::path& path);
 /// Returns whether all the bytes were written. If not, `errno` says why.
 bool write_all(int descriptor, std::string_view bytes);
 
-/// Writes beside `path`, and takes its place only at `commit`. Dropped before that, it leaves nothing behind.
+/// The absolute path without links at which `path` is, or would be created.
+std::filesystem::path resolved(std::filesystem::path path);
+
+/// Writes a draft beside `path`, which takes its place only at `commit`, with the owner and permissions of the file
+/// that it replaces. Dropped before that, it leaves nothing behind. The draft of a killed writer is deleted by the
+/// next.
 class ReplacingFile {
  public:
   explicit ReplacingFile(const std::filesystem::path& path);

@@ -131,5 +131,37 @@ TEST(Checkpoints, ASecondJobOnTheFolderAndAFileInItsPlaceAreRefused) {
   ToyRun{{dir / "lock"}}.expect_error(HasSubstr("lock: cannot hold checkpoints"));
 }
 
+TEST(Checkpoints, ASecondJobThatTheLockMissesIsNoticedBeforeAnythingIsDeleted) {
+  const ScratchDir dir;
+  ToyRun run{{.folder = dir.path(), .every = 4, .keep = 1}};
+  run.after_step = [&](const Trainer&) { std::filesystem::create_directory(dir / "step-000000002"); };
+  run.expect_error(HasSubstr("step-000000004: was not saved: another job is using this checkpoint folder"));
+  EXPECT_THAT(names_in(dir.path()), testing::ElementsAre("lock", "step-000000002"));
+}
+
+TEST(Checkpoints, ALoadersOtherDataIsRefusedWithoutAnySetting) {
+  const ScratchDir dir;
+  const Communicator world = Communicator::alone();
+  const auto fit = [&](const DataLoader& data, int64_t steps) {
+    const ToyNet net;
+    const Trainer trainer(world, net, Sgd(net.parameters()), {net, toy_loss},
+                          {.parallel = {.checkpoints = {dir.path()}}});
+    return error_of([&] { trainer.fit(data, {.epochs = 9, .steps = steps}); });
+  };
+  const auto loop = [&](const DataLoader& data) {
+    const ToyNet net;
+    const DataParallel parallel(world, net, Sgd(net.parameters()), {.checkpoints = {dir.path()}});
+    return error_of([&] { parallel.steps(data.epoch(parallel.position().epoch)); });
+  };
+  const DataLoader own(world, toy_data(20), {.global_batch = 4}), other(world, toy_data(20, 2), {.global_batch = 4});
+  ASSERT_EQ(fit(own, 3), "no error");
+  EXPECT_THAT(fit(other, 3), HasSubstr("is the checkpoint of another run: the dataset's fingerprint was"));
+  EXPECT_THAT(fit(DataLoader(world, toy_data(20), {.global_batch = 5}), 6),
+              HasSubstr("the global batch was 4, and is now 5"));
+  EXPECT_THAT(loop(other), HasSubstr("in this epoch, the dataset's fingerprint was"));
+  EXPECT_EQ(loop(own), "no error");
+  EXPECT_EQ(fit(own, 7), "no error");
+}
+
 }  // namespace
 }  // namespace paddle_dp::test

@@ -72,7 +72,7 @@ TEST(LossScaling, WorksWithoutDataParallel) {
   EXPECT_EQ(weight.item(), 0);
 }
 
-TEST(LossScaling, AScaleStuckAtItsFloorNamesTheRankAndTheParameter) {
+TEST(LossScaling, ALossThatNoScaleCanMendNamesTheRankAndTheParameter) {
   run_ranks(2, [](const Communicator& world) {
     const ToyNet net;
     const auto poisoned = [&](const Variable& logits, const Batch& batch) {
@@ -80,8 +80,25 @@ TEST(LossScaling, AScaleStuckAtItsFloorNamesTheRankAndTheParameter) {
     };
     const Trainer trainer(world, net, Sgd(net.parameters()), {net, poisoned},
                           {.parallel = {LossScaler({.initial_scale = 2})}});
-    EXPECT_THAT(error_of([&] { trainer.fit(DataLoader(world, toy_data(100), {.global_batch = 4})); }),
-                testing::ContainsRegex("head.bias, and the loss was already -?nan on rank 1"));
+    EXPECT_THAT(
+        error_of([&] { trainer.fit(DataLoader(world, toy_data(100), {.global_batch = 4})); }),
+        testing::HasSubstr("on rank 1, where the loss was NaN, and the first bad gradient was that of head.bias"));
+  });
+}
+
+TEST(LossScaling, BackingOffIsNoDivergenceButAScaleStuckAtItsFloorIs) {
+  run_ranks(2, [](const Communicator& world) {
+    const ToyNet net;
+    const auto steep = [&](const Variable& logits, const Batch& batch) {  // The root of 0 has an infinite slope.
+      return Loss(toy_loss(logits, batch).sum() + sum(sqrt(net.head.bias * 0 + (1 - world.rank()))), batch.size());
+    };
+    const Trainer trainer(world, net, Sgd(net.parameters()), {net, steep},
+                          {.parallel = {LossScaler({.initial_scale = 1024})}});
+    const DataLoader data(world, toy_data(200), {.global_batch = 4});
+    trainer.fit(data, {.steps = 10});
+    EXPECT_EQ(trainer.parallel().loss_scale(), 1);
+    EXPECT_THAT(error_of([&] { trainer.fit(data, {.epochs = 9}); }),
+                testing::HasSubstr("steps 11 to 26 were not finite. It began on rank 1, where the loss was finite"));
   });
 }
 

@@ -119,6 +119,26 @@ TEST(Optimizer, AnOverflowOrAMissingGradientChangesNothing) {
   EXPECT_EQ(unused.item(), 1);
 }
 
+TEST(Optimizer, ANonFiniteGradientChangesNothingAndTheFifthInARowThrows) {
+  for (const Clipping clipping : {Clipping{}, {.global_norm = 1}, {.norm = 1}, {.value = 1}}) {
+    for (const double bad : {NAN, INFINITY}) {
+      const Variable first = Variable::parameter(Tensor::full({2}, 1));
+      const Variable second = Variable::parameter(Tensor::full({3}, 1));
+      const Sgd sgd({first, second}, {.learning_rate = 0.5, .clipping = clipping});
+      const auto step_with = [&](double gradient) {
+        first.set_gradient(Tensor::zeros({2}));
+        second.set_gradient(Tensor::full({3}, gradient));
+        return sgd.step().applied;
+      };
+      for (int i = 0; i < 4; ++i) EXPECT_FALSE(step_with(bad));
+      EXPECT_TRUE(step_with(0));
+      for (int i = 0; i < 4; ++i) EXPECT_FALSE(step_with(bad));
+      EXPECT_THAT([&] { step_with(bad); }, testing::ThrowsMessage<Diverged>(testing::HasSubstr("parameter 1")));
+      EXPECT_EQ(sum(first).item() + sum(second).item(), 5);
+    }
+  }
+}
+
 TEST(Optimizer, GroupsAndSchedulesScaleTheRate) {
   const Variable weight = Variable::parameter(Tensor::zeros({1}));
   const Sgd sgd({weight}, {.learning_rate = 8});

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <paddle_dp/encryption.h>
-#include <paddle_dp/tensor.h>
+#include <paddle_dp/communicator.h>
+#include <paddle_dp/safetensors.h>
 
 namespace paddle_dp {
 
@@ -27,7 +27,7 @@ struct CheckpointOptions {
   std::filesystem::path folder{};
   /// Steps between saves; with 0, it saves only when asked to.
   int64_t every = 1000;
-  /// How many of the newest checkpoints stay.
+  /// How many of the newest checkpoints stay. So does the newest one that is known to be from before any blow-up.
   int64_t keep = 3;
   /// Handles SIGUSR1 (save) and SIGTERM (save and stop) while the `DataParallel` exists. One rank's signal is enough.
   bool on_signals = false;
@@ -35,9 +35,17 @@ struct CheckpointOptions {
   /// Another run's folder, or one checkpoint in it. Unless `folder` has a checkpoint, training starts from its weights,
   /// optimizer state and loss scale, at step 0 of the data and of the schedule.
   std::filesystem::path continue_from{};
-  /// Whatever gives the data's position its meaning, such as the seed. A checkpoint with other values is refused.
+  /// Whatever must not change within a run, by name. A rank or a checkpoint with other values is refused. The size,
+  /// fingerprint, batch and seed of a `DataLoader` are compared without being named here.
   std::map<std::string, std::string> settings{};
   std::vector<ExtraState> extras{};
+  /// Stored as the metadata of the weights, for whatever gives them their meaning, such as the names of the classes.
+  decltype(Safetensors::metadata) metadata{};
 };
+
+/// Collective: the weights and metadata of a checkpoint, or of the newest whole one in a folder of them. It is enough
+/// that one host has it. Empty if none has.
+std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
+                                                   const std::optional<EncryptionKey>& key = {});
 
 }  // namespace paddle_dp

@@ -59,6 +59,9 @@ class Dataset {
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
   virtual NamedTensors load(const LoadRequest& request) const = 0;
+  /// A short text that changes when the samples do, such as a checksum or a version. Ranks compare it, and so does a
+  /// resume. Without one, they compare only the size.
+  virtual std::string fingerprint() const { return ""; }
 };
 
 /// Tensors in memory, whose first axis counts the samples.
@@ -70,6 +73,7 @@ class TensorDataset : public Dataset {
 
   int64_t size() const override;
   NamedTensors load(const LoadRequest& request) const override;
+  std::string fingerprint() const override;
 
  private:
   NamedTensors tensors_;

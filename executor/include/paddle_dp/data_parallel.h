@@ -54,14 +54,14 @@ struct DataPosition {
 
 /// What became of a step. All but the time is the same on every rank.
 struct StepResult {
-  /// False after an overflow or a veto, or if the losses counted nothing.
+  /// False if the loss or a gradient was not finite, after a veto, or if the losses counted nothing.
   bool applied = false;
   /// Over the global batch.
   Mean loss;
   int64_t samples = 0;
   /// The scale that this step used; 1 without a scaler.
   double loss_scale = 1;
-  /// The true gradients' global norm before clipping, if a scaler or clipping needed it.
+  /// The true gradients' global norm before clipping. Empty if the step was skipped before it was needed.
   std::optional<double> gradient_norm;
   /// From the opening to the end of the update; loading is not included.
   double seconds = 0;
@@ -111,6 +111,8 @@ class Step {
   void reduce_gradients();
 
   /// Collective: sums the gradients, agrees on the outcome, and updates. The parameters have no gradients afterwards.
+  /// A step whose loss or gradient is not finite changes nothing. The fifth in a row throws `Diverged`; a loss scaler's
+  /// normal backing off does not count.
   StepResult commit();
 
  private:
@@ -128,11 +130,12 @@ class DataParallel {
   class Steps;
 
   /// Collective. Gives every rank the parameters and buffers of rank 0, or the state of the newest checkpoint.
-  /// Move the model to its device first.
+  /// Move the model to its device first. Throws if the ranks' optimizers or options differ.
   DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
                const DataParallelOptions& options = {});
 
-  /// The steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
+  /// Collective: the steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
+  /// Throws if the ranks' loaders differ, and `Diverged` if the data ends in two or more steps that are not finite.
   /// A rank that goes on to the next step without a commit has vetoed the last one.
   /// After a resume, the first call takes the source of `position().epoch`, and passes over the steps already taken.
   Steps steps(BatchSource source) const;
@@ -141,8 +144,16 @@ class DataParallel {
   Step open_step(std::vector<Batch> parts) const;
 
   /// Collective, between steps: saves a checkpoint unless this step has one, and returns when it is on the disk.
-  /// Call it when training ends. Without a checkpoint folder it does nothing.
+  /// Call it when training ends. Without a checkpoint folder it saves nothing, but with or without one it throws
+  /// `Diverged` if the last step was not finite.
   void save_checkpoint() const;
+  /// Collective, when training has ended: judges the last update, which no later step has tested. `loss` is that of the
+  /// final weights on some training samples, and the same on all ranks. Throws `Diverged` if it or a weight is not
+  /// finite, or if it is over 10, and 10 times the run's first loss.
+  void check_final_loss(double loss) const;
+  /// Collective: adds to `CheckpointOptions::settings` what was not known at construction. Throws if the ranks, or the
+  /// checkpoint that this run has resumed, have other values.
+  void add_settings(const std::map<std::string, std::string>& settings) const;
   /// Collective, between steps: all that a checkpoint holds, as the same bytes on every rank, for a program that keeps
   /// restart files of its own. They are not encrypted.
   std::string serialize() const;

@@ -15,7 +15,7 @@ struct LossScalerOptions {
   /// The floor and the ceiling. They widen to take in the initial scale.
   double min_scale = 1;
   double max_scale = 0x1p32;
-  /// After this many overflows in a row at the floor, no scale will help, and training ends with an error.
+  /// After this many overflows in a row at the floor, no scale will help, and training ends with `Diverged`.
   int64_t patience = 16;
 };
 
@@ -28,6 +28,7 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
+  const LossScalerOptions& options() const { return options_; }
   double scale() const { return progress_.scale; }
   /// The mean loss times the scale.
   Variable scaled(const Loss& loss) const;

@@ -71,7 +71,8 @@ class Trainer {
 
   /// With a checkpoint folder, it goes on where the last run ended, and saves at its own end.
   void fit(const Epochs& data, const FitOptions& options = {}) const;
-  /// "evaluated" (the samples, each counted once), "loss" and the task's metrics, over all ranks.
+  /// "evaluated" (the samples, each counted once), "loss" and the task's metrics, over all ranks. Throws
+  /// `Diverged` if the loss is not finite.
   Scores evaluate(const BatchSource& data) const;
   /// Calls `deliver` on every rank with the ids and outputs of each global batch, on the CPU, ordered by id. So a
   /// loader that does not shuffle gives the input's order, on any number of ranks.

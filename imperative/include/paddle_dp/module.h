@@ -30,7 +30,8 @@ class Module {
 
   /// The parameters and buffers by name. The tensors are the module's own, not copies.
   NamedTensors state() const;
-  /// Copies `state` in. If names are missing, extra or of another shape, lists them all and changes nothing.
+  /// Copies `state` in. If tensors are missing, extra, of another shape, or not finite where the module's own are, it
+  /// throws a list of them all and changes nothing.
   void load_state(const NamedTensors& state) const;
 
   /// Moves every parameter and buffer, or converts the floating ones. Do this before the first update.

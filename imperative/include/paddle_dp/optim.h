@@ -34,15 +34,16 @@ struct GroupOptions {
 struct UpdateOptions {
   /// What the collected gradients are multiplied by to give the true ones, such as 1 / loss scale.
   double gradient_scale = 1;
-  /// Changes nothing if a gradient is not finite.
+  /// Whether the caller deals with skipped updates, as a loss scaler does, so that no run of them throws.
   bool skip_overflow = false;
   /// The sum of the squares of each of `parameters()`'s collected gradients, if the caller has them already.
   std::span<const double> squared_norms{};
 };
 
 struct UpdateResult {
+  /// False if the gradients' norm was not finite. Nothing has changed then.
   bool applied = true;
-  /// The true gradients' global norm before clipping, if clipping or the check for overflow needed it.
+  /// The true gradients' global norm before clipping.
   std::optional<double> gradient_norm;
 };
 
@@ -53,6 +54,7 @@ struct UpdateResult {
 /// it takes a pass over the whole table, unless the option `lazy` limits the update to the rows that were used.
 class Optimizer {
  public:
+  /// Skips the update if a gradient is not finite, and throws `Diverged` when that happens five times in a row.
   UpdateResult step(const UpdateOptions& options = {}) const;
   /// Drops the gradients; no memory is written.
   void zero_grad() const;

@@ -22,6 +22,12 @@ class FileError : public Error {
   using Error::Error;
 };
 
+/// Training whose numbers are no longer finite, or have blown up. The message says where it began and how to go on.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A device that is missing, out of memory or has failed.
 class DeviceError : public Error {
  public:
