@@ -7,7 +7,9 @@
 #include "collectives/core/group.h"
 #include "collectives/hosts/two_level.h"
 #include "collectives/shm/shm_backend.h"
+#include "runtime/base/cgroup.h"
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 
 namespace paddle_dp {
 namespace {
@@ -20,7 +22,14 @@ CardBackendFactory& card_backend_of(DeviceKind kind) {
 Crowding crowding_of(const std::vector<Contact>& local) {
   cpu_set_t any{};
   for (const Contact& contact : local) CPU_OR(&any, &any, &contact.cores);
-  return {.cores = std::max(CPU_COUNT(&any), 1), .ranks = static_cast<int>(local.size())};
+  return {.cores = cgroup_limits().usable_cores(CPU_COUNT(&any)), .ranks = static_cast<int>(local.size())};
+}
+
+// Under the launcher, its plan has said so already.
+void note_shared_cores(const Crowding& crowding) {
+  if (crowding.ranks <= crowding.cores || !settings().rendezvous.empty()) return;
+  log_warning("{} ranks share {} core(s), so they take turns; fewer ranks would be faster", crowding.ranks,
+              crowding.cores);
 }
 
 Seconds duration_or(std::optional<Seconds> given, const char* name, Seconds standard) {
@@ -73,7 +82,10 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   Contact own{.handover = handover_->address(), .secret = random_id(), .star = star ? star->address() : StarAddress{}};
   sched_getaffinity(0, sizeof own.cores, &own.cores);
   const Contacts contacts = introduce(own);
-  if (job_.crowding.cores == 0) job_.crowding = crowding_of(contacts.local);
+  if (job_.crowding.cores == 0) {
+    job_.crowding = crowding_of(contacts.local);
+    if (leads) note_shared_cores(job_.crowding);
+  }
 
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(settings().join_timeout);
   const Contact& leader = contacts.local[0];
