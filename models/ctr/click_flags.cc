@@ -1,21 +1,21 @@
 #include "models/ctr/click_job.h"
+#include "models/datasets/text_decoder.h"
 
 namespace paddle_dp::models {
 
 void ClickFlags::add_to(CommandLine& command_line) {
-  command_line.add("--data", data,
-                   "Files to train on, plain or compressed, or folders of them; by default a generated log");
-  command_line.add("--test", test, "Files to evaluate on");
-  command_line.add("--predict", predict, "Files to predict; they need no label");
-  command_line.add("--output", output, "Write the probabilities of --predict here, a line for each sample");
+  command_line.add_input("--data", data,
+                         "Files to train on, plain or compressed, or folders of them; by default a generated log");
+  command_line.add_input("--test", test, "Files to evaluate on");
+  command_line.add_input("--predict", predict, "Files to predict; they need no label");
+  command_line.add_output("--output", output, "Write the probabilities of --predict here, a line for each sample");
 
   command_line.add("--format", format, "CSV or TSV, Paddle's slots, or name:value pairs",
                    {"auto", "csv", "slots", "pairs"});
-  command_line.add("--encoding", encoding,
-                   "Of the logs, by one of iconv's names such as WINDOWS-1252; UTF-8 by default");
+  command_line.add("--encoding", encoding, encoding_help);
   command_line.add("--decimal", columns.decimal, "The decimal mark, if numbers such as 1,234 leave it open",
                    {"point", "comma"});
-  command_line.add("--feed", feed, "Paddle's data-feed description of slot files");
+  command_line.add_input("--feed", feed, "Paddle's data-feed description of slot files");
   command_line.add("--prefixes", prefixes, "Which of ins_id,content,logkey start a line of slots", ',');
   command_line.add("--label", columns.label, "The label's column, by name or by number from 1");
   command_line.add("--positive", columns.positive, "The label that means a click, in CSV whose labels are not 0 and 1");

@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <cmath>
+#include <set>
 
+#include "models/ctr/click_files.h"
 #include "models/ctr/formats.h"
 #include "models/ctr/labels.h"
 #include "models/ctr/planted_log.h"
@@ -84,13 +86,21 @@ void follow_saved_card(const ClickFlags& flags, const std::string& source, Model
     require<FileError>(role == saved.schema.columns[i].role, "{}: was trained with another use of the column {}",
                        source, shown(saved.schema.columns[i].name));
   }
-  const bool same_click =
-      flags.columns.positive.empty() ||
-      (!saved.schema.label_words.empty() && saved.schema.label_words[1] == label_word(flags.columns.positive));
-  require<FileError>(same_click && asked.metadata() == saved.metadata(),
-                     "{}: was trained with another --model, --table-rows, --width, --hidden, --log-numeric, "
-                     "--multi-task or --positive; leave these out, and they follow the weights",
-                     source);
+  const auto require_as_saved = [&](std::string_view flag, bool is_same) {
+    require<FileError>(is_same,
+                       "{}: was trained with another {}. Leave that flag out, and it follows the weights; or train a "
+                       "new model, without --init or --continue-from, and in a new --checkpoint-dir",
+                       source, flag);
+  };
+  const std::vector<std::string>& words = saved.schema.label_words;
+  require_as_saved("--positive", flags.columns.positive.empty() ||
+                                     (!words.empty() && words[1] == label_word(flags.columns.positive)));
+  require_as_saved("--model", asked.architecture == saved.architecture);
+  require_as_saved("--table-rows", asked.encoding.table_rows == saved.encoding.table_rows);
+  require_as_saved("--width", asked.width == saved.width);
+  require_as_saved("--hidden", asked.hidden == saved.hidden);
+  require_as_saved("--log-numeric", asked.encoding.logarithms == saved.encoding.logarithms);
+  require_as_saved("--multi-task", asked.metadata() == saved.metadata());
 }
 
 // The checkpoints of the first release have no card. Their numbers were rounded first, and of two label words the later
@@ -155,19 +165,58 @@ ClickLog survey_training(const Job& job, std::vector<TextSource> files, ClickJob
   return log;
 }
 
+ClickFiles find_files(Job& job, const ClickFlags& flags) {
+  ClickFiles files = ClickFiles::find(flags.data, flags.test, flags.predict, flags.feed);
+  if (!files.skipped.empty())
+    job.say(fmt::format("skipped {} file(s) that are not data, such as {}", files.skipped.size(),
+                        files.skipped[0].string()));
+  job.trains_on("--data", files.data);
+  job.reads("--test", files.test);
+  job.reads("--predict", files.predict);
+  job.reads("--feed", files.feed);
+  job.fix("--encoding", flags.encoding.empty() ? "not given" : flags.encoding);
+  job.fix("--decimal", flags.columns.decimal.empty() ? "not given" : flags.columns.decimal);
+  job.fix("--shuffle-buffer", std::to_string(flags.shuffle_buffer));
+  return files;
+}
+
+bool are_all_among(const ClickFiles::Paths& some, const ClickFiles::Paths& others) {
+  std::set<std::filesystem::path> known;
+  std::ranges::transform(others, std::inserter(known, known.end()), resolved);
+  return !some.empty() && std::ranges::all_of(some, [&](const auto& path) { return known.contains(resolved(path)); });
+}
+
+ModelCard choose_card(const Job& job, const ClickFlags& flags, const std::vector<TextSource>& data) {
+  const StartingPoint& start = job.start();
+  require<FileError>(!start.lacks_metadata,
+                     "{}: is a checkpoint that does not record its columns and their normalisation; give the weights "
+                     "that its run has saved as --init",
+                     start.source);
+  if (std::optional<ModelCard> saved =
+          start.weights ? ModelCard::from(start.weights->metadata, start.source) : std::nullopt) {
+    follow_saved_card(flags, start.source, *saved);
+    return std::move(*saved);
+  }
+  require(!data.empty(), "--test and --predict need --data, or --init with weights that train-ctr has saved");
+  ModelCard card;
+  card.schema = find_schema(job.world(), data, flags);
+  set_network(flags, card);
+  if (start.is_restored) follow_checkpoint_without_card(flags, card);
+  card.metadata();  // Fails now if it cannot be saved.
+  return card;
+}
+
 }  // namespace
 
-ClickJob ClickJob::open(const Job& job, const ClickFlags& given, bool is_restored) {
+ClickJob ClickJob::open(Job& job, const ClickFlags& given) {
   ClickFlags flags = given;
   const Communicator& world = job.world();
   require(flags.predict.empty() == flags.output.empty(), "--predict and --output go together");
-  if (world.rank() == 0) check_writable(flags.output);
-  ClickJob clicks;
-  clicks.files = ClickFiles::find(flags.data, flags.test, flags.predict, flags.feed);
-  if (const ClickFiles::Paths& skipped = clicks.files.skipped; !skipped.empty())
-    job.say(fmt::format("skipped {} file(s) that are not data, such as {}", skipped.size(), skipped[0].string()));
-  std::vector<TextSource> data = texts_of(clicks.files.data, flags.encoding);
-  std::vector<TextSource> test = texts_of(clicks.files.test, flags.encoding);
+  require(flags.predict.empty() || job.initial_weights() || job.learns_or_resumes(),
+          "--predict would use random weights, as nothing is trained; give --init, or train for some steps");
+  const ClickFiles files = find_files(job, flags);
+  std::vector<TextSource> data = texts_of(files.data, flags.encoding);
+  std::vector<TextSource> test = texts_of(files.test, flags.encoding);
   if (data.empty() && test.empty() && flags.predict.empty()) {
     job.say("no --data: training on a click log generated from a planted model");
     data = {planted_log(100'000, Generator(1))};
@@ -175,36 +224,24 @@ ClickJob ClickJob::open(const Job& job, const ClickFlags& given, bool is_restore
     if (flags.columns.numeric.empty()) flags.columns.numeric = planted_numeric;
   }
 
-  const auto& weights = job.initial_weights();
-  if (std::optional<ModelCard> saved = weights ? ModelCard::from(weights->metadata, job.flags().init) : std::nullopt) {
-    clicks.card = std::move(*saved);
-    follow_saved_card(flags, job.flags().init, clicks.card);
-  } else {
-    require(!data.empty(), "--test and --predict need --data, or --init with weights that train-ctr has saved");
-    clicks.card.schema = find_schema(world, data, flags);
-    set_network(flags, clicks.card);
-    if (is_restored) follow_checkpoint_without_card(flags, clicks.card);
-    clicks.card.metadata();  // Fails now if it cannot be saved.
-  }
+  ClickJob clicks{.card = choose_card(job, flags, data)};
   clicks.metrics = metrics_for(flags, clicks.card);
 
   const auto stream = [&](const ClickLog& log, const DataLoaderOptions& batches) {
     return ClickStream(world, log, clicks.card.encoding, batches, {.pile_size = flags.shuffle_buffer});
   };
-  const auto in_order = [&](std::vector<TextSource> files, Labels labels) {
-    return stream(ClickLog::survey(world, std::move(files), clicks.card.schema, labels), job.evaluation_batches());
+  const auto in_order = [&](std::vector<TextSource> texts, Labels labels) {
+    return stream(ClickLog::survey(world, std::move(texts), clicks.card.schema, labels), job.evaluation_batches());
   };
   if (!data.empty()) {
     const ClickLog log = survey_training(job, std::move(data), clicks);
     clicks.training = stream(log, job.training_batches());
-    if (test.empty()) {
-      job.say("no --test: the scores will be those of the training data");
-      clicks.test = stream(log, job.evaluation_batches());
-    }
+    clicks.training_in_order = stream(log, job.evaluation_batches());
+    if (test.empty()) clicks.test = clicks.training_in_order;
+    if (test.empty() || are_all_among(files.test, files.data)) clicks.scored_on = "training";
   }
   if (!test.empty()) clicks.test = in_order(std::move(test), Labels::read);
-  if (!flags.predict.empty())
-    clicks.to_predict = in_order(texts_of(clicks.files.predict, flags.encoding), Labels::unused);
+  if (!flags.predict.empty()) clicks.to_predict = in_order(texts_of(files.predict, flags.encoding), Labels::unused);
   return clicks;
 }
 

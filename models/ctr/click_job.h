@@ -1,13 +1,12 @@
 #pragma once
 
-#include "models/ctr/click_files.h"
 #include "models/ctr/click_stream.h"
 #include "models/ctr/model_card.h"
 #include "models/job/job.h"
 
 namespace paddle_dp::models {
 
-/// The flags of train-ctr. One that is empty follows the weights of `--init`, or else the recipe.
+/// The flags of train-ctr. One that is empty follows the weights that the job starts from, or else the recipe.
 struct ClickFlags {
   std::vector<std::string> data, test, predict;
   std::string output;
@@ -30,13 +29,16 @@ struct ClickFlags {
 
 /// What the flags of train-ctr ask for, with every file checked.
 struct ClickJob {
-  /// Collective. Call it after `Job::follow`. `is_restored` says that the weights will come from a checkpoint.
-  static ClickJob open(const Job& job, const ClickFlags& flags, bool is_restored = false);
+  /// Collective. Call it after `Job::follow`.
+  static ClickJob open(Job& job, const ClickFlags& flags);
 
-  ClickFiles files;
   ModelCard card;
   /// Each is there only if it is to be used.
   std::optional<ClickStream> training, test, to_predict;
+  /// The training data in the files' order, which is cheaper to begin than a shuffled epoch.
+  std::optional<ClickStream> training_in_order;
+  /// "test", or "training" if `test` is the training data.
+  std::string scored_on = "test";
   std::vector<std::shared_ptr<Metric>> metrics;
   /// Of the training data: "colliding_ids".
   Scores data_scores;

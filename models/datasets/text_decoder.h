@@ -10,6 +10,9 @@ namespace paddle_dp::models {
 /// The value of `--encoding` with which bytes are taken as they are, unchecked.
 inline constexpr const char* raw_bytes = "bytes";
 
+inline constexpr const char* encoding_help =
+    "Of the data, by one of iconv's names such as WINDOWS-1252; UTF-8 by default";
+
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 /// What becomes of bytes that are not text, when no encoding was named.

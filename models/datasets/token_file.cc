@@ -9,6 +9,7 @@
 #include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
+#include "runtime/core/sampled_digest.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -107,6 +108,16 @@ int64_t TokenFile::operator[](int64_t position) const {
   int64_t token = 0;
   read({&position, 1}, 1, &token);
   return token;
+}
+
+std::string TokenFile::fingerprint() const {
+  Checksum checksum;
+  add_sampled(checksum, bytes_, fingerprint_budget, [this](int64_t offset, int64_t length) {
+    std::string block(length, '\0');
+    read_bytes(offset, block);
+    return block;
+  });
+  return fmt::format("{:016x}", checksum.value());
 }
 
 int64_t TokenFile::position_of_largest() const {

@@ -30,6 +30,8 @@ class TokenFile {
   int64_t operator[](int64_t position) const;
   /// Where the first of the largest tokens is.
   int64_t position_of_largest() const;
+  /// Of the tokens, however they are stored. It reads at most 256 MiB.
+  std::string fingerprint() const;
 
  private:
   void read_bytes(int64_t offset, std::span<char> buffer) const;

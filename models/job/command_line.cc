@@ -3,6 +3,8 @@
 #include <charconv>
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "runtime/base/flag_parsing.h"
 
 namespace paddle_dp::models {
@@ -22,6 +24,13 @@ CLI::Option* add_number(CLI::App& app, const std::string& flag, Target& value, c
   return app.add_option_function<std::string>(flag, store, help)->type_name(whole ? "N" : "X");
 }
 
+constexpr const char* absent = "not given";
+
+template <class Number>
+std::string text_of(const std::optional<Number>& number) {
+  return number ? fmt::to_string(*number) : absent;
+}
+
 }  // namespace
 
 CommandLine::CommandLine(const std::string& description, const std::string& example)
@@ -34,35 +43,74 @@ CommandLine::~CommandLine() = default;
 
 void CommandLine::add(const std::string& flag, bool& value, const std::string& help) {
   app_->add_flag(flag, value, help);
+  shown_[flag] = [&value] { return value ? "given" : absent; };
 }
 
 void CommandLine::add(const std::string& flag, std::string& value, const std::string& help,
                       const std::vector<std::string>& choices) {
   CLI::Option* option = app_->add_option(flag, value, help)->default_str(value);
   if (!choices.empty()) option->check(CLI::IsMember(choices));
+  shown_[flag] = [&value] { return value.empty() ? absent : value; };
 }
 
 void CommandLine::add(const std::string& flag, std::vector<std::string>& values, const std::string& help,
                       char separator) {
   app_->add_option(flag, values, help)->delimiter(separator)->take_all();
+  shown_[flag] = [&values] { return values.empty() ? absent : fmt::to_string(fmt::join(values, ",")); };
 }
 
 void CommandLine::add(const std::string& flag, int64_t& value, const std::string& help, int64_t least) {
   add_number(*app_, flag, value, help, least)->default_str(std::to_string(value));
+  shown_[flag] = [&value] { return fmt::to_string(value); };
 }
 
 void CommandLine::add(const std::string& flag, std::optional<int64_t>& value, const std::string& help, int64_t least) {
   add_number(*app_, flag, value, help, least);
+  shown_[flag] = [&value] { return text_of(value); };
 }
 
 void CommandLine::add(const std::string& flag, double& value, const std::string& help) {
   add_number(*app_, flag, value, help, 0.0)->default_str(fmt::format("{}", value));
+  shown_[flag] = [&value] { return fmt::to_string(value); };
 }
 
 void CommandLine::add(const std::string& flag, std::optional<double>& value, const std::string& help) {
   add_number(*app_, flag, value, help, 0.0);
+  shown_[flag] = [&value] { return text_of(value); };
+}
+
+void CommandLine::add_input(const std::string& flag, std::string& path, const std::string& help) {
+  add(flag, path, help);
+  shown_[flag] = [&path] { return path.empty() ? absent : "given"; };
+}
+
+void CommandLine::add_input(const std::string& flag, std::vector<std::string>& paths, const std::string& help) {
+  add(flag, paths, help);
+  shown_[flag] = [&paths] { return paths.empty() ? absent : "given"; };
+}
+
+void CommandLine::add_output(const std::string& flag, std::string& path, const std::string& help) {
+  add(flag, path, help);
+  let_ranks_differ(flag);
+  outputs_[flag] = &path;
 }
 
 bool CommandLine::parse(int argc, const char* const* argv) { return parse_flags(*app_, argc, argv); }
+
+std::map<std::string, std::string> CommandLine::shared_values() const {
+  std::map<std::string, std::string> values;
+  for (const auto& [flag, show] : shown_) values[flag] = show();
+  // Another rank may leave an output out. If only that rank had it, nothing would be written.
+  for (const auto& [flag, path] : outputs()) values[flag] = "given";
+  return values;
+}
+
+std::map<std::string, std::string> CommandLine::outputs() const {
+  std::map<std::string, std::string> given;
+  for (const auto& [flag, path] : outputs_) {
+    if (!path->empty()) given[flag] = *path;
+  }
+  return given;
+}
 
 }  // namespace paddle_dp::models

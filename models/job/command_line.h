@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,11 +33,25 @@ class CommandLine {
   void add(const std::string& flag, double& value, const std::string& help);
   void add(const std::string& flag, std::optional<double>& value, const std::string& help);
 
+  /// Paths to read, which hosts may spell differently.
+  void add_input(const std::string& flag, std::string& path, const std::string& help);
+  void add_input(const std::string& flag, std::vector<std::string>& paths, const std::string& help);
+  /// A file that rank 0 writes.
+  void add_output(const std::string& flag, std::string& path, const std::string& help);
+  /// Says that a flag which has been added does not affect the result, so that ranks may differ in it.
+  void let_ranks_differ(const std::string& flag) { shown_.erase(flag); }
+
   /// False if help was asked for and printed. Throws `InvalidArgument` for a bad flag.
   bool parse(int argc, const char* const* argv);
+  /// After `parse`: what every rank must have as rank 0 has it, by flag.
+  std::map<std::string, std::string> shared_values() const;
+  /// After `parse`: the paths of the outputs that were given, by flag.
+  std::map<std::string, std::string> outputs() const;
 
  private:
   std::unique_ptr<CLI::App> app_;
+  std::map<std::string, std::function<std::string()>> shown_;  // The current value of each flag that ranks compare.
+  std::map<std::string, const std::string*> outputs_;
 };
 
 }  // namespace paddle_dp::models

@@ -33,22 +33,26 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--dgc-begin", dgc_begin, "Steps before DGC starts; 0 by default", 0);
   command_line.add("--dgc-ramp", dgc_ramp, "Steps over which DGC reaches its sparsity; 200 by default", 0);
 
-  command_line.add("--init", init,
-                   "Start from the weights in this safetensors file, or in this folder's model.safetensors");
-  command_line.add("--save", save, "Write the final weights to this safetensors file, or into this folder/");
-  command_line.add("--report", report, "Write losses, metrics, speed, memory and counters to this JSON file");
-  command_line.add("--trace", trace,
-                   "Write a Chrome trace of all ranks to this file, and show where a step's time goes");
-  command_line.add("--tensorboard", tensorboard, "Write curves for TensorBoard into this folder");
+  command_line.add_input("--init", init, "Start from the weights in this safetensors file, model folder or checkpoint");
+  command_line.add_output("--save", save, "Write the final weights to this safetensors file, or into this folder/");
+  command_line.add_output("--report", report, "Write losses, metrics, speed, memory and counters to this JSON file");
+  command_line.add_output("--trace", trace,
+                          "Write a Chrome trace of all ranks to this file, and show where a step's time goes");
+  command_line.add_input("--tensorboard", tensorboard, "Write curves for TensorBoard into this folder");
   command_line.add("--tensorboard-every", tensorboard_every, "Steps that make one point of a curve; 1 by default");
 
-  command_line.add("--checkpoint-dir", checkpoint_dir, "Save checkpoints in this folder, and resume from its newest");
+  command_line.add_input("--checkpoint-dir", checkpoint_dir,
+                         "Save checkpoints in this folder, and resume from its newest");
   command_line.add("--checkpoint-every", checkpoint_every,
                    "Steps between checkpoints; 1000 by default, and 0 saves only on a signal and at the end", 0);
   command_line.add("--checkpoint-keep", checkpoint_keep, "Checkpoints to keep; 3 by default");
-  command_line.add("--continue-from", continue_from,
-                   "Start a new run with the weights and optimizer state of this checkpoint folder");
-  command_line.add("--key-file", key_file, "Encrypt --save and checkpoints with this key, and decrypt them and --init");
+  command_line.add_input("--continue-from", continue_from,
+                         "Start a new run with the weights and optimizer state of this checkpoint folder");
+  command_line.add_input("--key-file", key_file,
+                         "Encrypt --save and checkpoints with this key, and decrypt them and --init");
+
+  for (const char* flag : {"--device", "--threads", "--tensorboard", "--tensorboard-every", "--checkpoint-keep"})
+    command_line.let_ranks_differ(flag);
 }
 
 }  // namespace paddle_dp::models

@@ -1,14 +1,19 @@
 #include "models/job/job.h"
 
-#include <climits>
 #include <cmath>
 #include <csignal>
 #include <iostream>
 #include <thread>
 
+#include "executor/parallel/agreement.h"
+#include "models/job/final_loss.h"
+#include "models/job/fingerprint.h"
 #include "models/job/report.h"
+#include "models/job/training_options.h"
+#include "runtime/base/cgroup.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
+#include "runtime/base/settings.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp::models {
@@ -18,23 +23,6 @@ Device device_named(const std::string& name) {
   if (name == "auto") return choose_device();
   if (name == "cpu") return cpu;
   return choose_device(name == "gpu" ? DeviceKind::gpu : DeviceKind::xpu);
-}
-
-Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& parameters) {
-  const std::string& name = flags.optimizer;
-  const double rate = *flags.learning_rate;
-  const double decay = flags.weight_decay.value_or(0);
-  if (name == "sgd") return Sgd(parameters, {.learning_rate = rate, .weight_decay = decay});
-  if (name == "momentum") return Momentum(parameters, {.learning_rate = rate, .weight_decay = decay});
-  if (name == "adagrad") return Adagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
-  if (name == "decayed-adagrad") return DecayedAdagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
-  const AdamOptions options{.learning_rate = rate, .weight_decay = flags.weight_decay, .lazy = name == "lazy-adam"};
-  return name == "adamw" ? Optimizer(AdamW(parameters, options)) : Adam(parameters, options);
-}
-
-// A folder holds its weights under the name that Hugging Face's libraries use.
-std::filesystem::path weights_file(const std::filesystem::path& path) {
-  return is_directory(path) ? path / "model.safetensors" : path;
 }
 
 std::string describe(const Scores& scores) {
@@ -58,37 +46,6 @@ void end_if_stopped(const DataParallel& parallel) {
   if (parallel.was_stopped()) throw Stopped{parallel.steps_taken()};
 }
 
-int logical_shards(const Flags& flags) {
-  require(flags.reproducible || !flags.shards, "--shards needs --reproducible");
-  require(flags.shards <= INT_MAX, "--shards is too large");
-  return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
-}
-
-Compression compression_of(const Flags& flags) {
-  require(flags.compress == "off" || !flags.reproducible,
-          "--reproducible refuses --compress, because what compression loses depends on the number of ranks");
-  require(flags.compress == "dgc" || (!flags.dgc_sparsity && !flags.dgc_begin && !flags.dgc_ramp),
-          "--dgc-sparsity, --dgc-begin and --dgc-ramp need --compress dgc");
-  if (flags.compress == "off") return {};
-  if (flags.compress != "dgc") return {flags.compress == "fp16" ? float16 : bfloat16};
-  DgcOptions dgc{.begin_step = flags.dgc_begin.value_or(0)};
-  dgc.ramp_steps = flags.dgc_ramp.value_or(dgc.ramp_steps);
-  const double last = flags.dgc_sparsity.value_or(dgc.sparsity.back());
-  std::erase_if(dgc.sparsity, [&](double stage) { return stage >= last; });
-  dgc.sparsity.push_back(last);
-  return {.dgc = dgc};
-}
-
-CheckpointOptions checkpoint_options(const Flags& flags) {
-  require(!flags.checkpoint_dir.empty() || (!flags.checkpoint_every && !flags.checkpoint_keep),
-          "--checkpoint-every and --checkpoint-keep need --checkpoint-dir");
-  CheckpointOptions options{.folder = flags.checkpoint_dir, .on_signals = true, .continue_from = flags.continue_from};
-  options.every = flags.checkpoint_every.value_or(options.every);
-  options.keep = flags.checkpoint_keep.value_or(options.keep);
-  if (!flags.key_file.empty()) options.key = EncryptionKey::load(flags.key_file);
-  return options;
-}
-
 }  // namespace
 
 int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train) {
@@ -99,7 +56,8 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
     if (!command_line.parse(argc, argv)) return 0;
     if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
-    Job job(std::move(flags), *world);
+    require_same_on_all_ranks(*world, command_line.shared_values());
+    Job job(std::move(flags), *world, command_line.outputs());
     try {
       train(job);
     } catch (const Stopped& stopped) {
@@ -115,26 +73,60 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
   }
 }
 
-Job::Job(Flags flags, const Communicator& world)
-    : flags_(std::move(flags)), world_(world), checkpoints_(checkpoint_options(flags_)) {
+Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs)
+    : flags_(std::move(flags)), world_(world), checkpoints_(checkpoints_for(flags_)) {
   // Ranks that nobody has bound to cores must still not all take the whole host.
-  const int cores = static_cast<int>(std::thread::hardware_concurrency());
+  const int cores = cgroup_limits().usable_cores(static_cast<int>(std::thread::hardware_concurrency()));
   constexpr int64_t most_threads = 1024;
   const int64_t threads = flags_.threads.value_or(std::clamp(cores / world.local_size(), 1, cpu_threads()));
   require(threads <= most_threads, "--threads is {}, and the limit is {}", threads, most_threads);
   set_cpu_threads(static_cast<int>(threads));
-  if (world.rank() == 0) {
-    if (flags_.save.ends_with('/')) std::filesystem::create_directories(flags_.save);
-    check_writable(weights_file(flags_.save));
-    check_writable(flags_.report);
-    check_writable(flags_.trace);
-  }
+  all_or_none(world, [&] {
+    if (world.rank() == 0) plan_outputs(outputs);
+  });
+  require(settings().first_step_file.empty() || !flags_.checkpoint_dir.empty(),
+          "--requeue_before needs --checkpoint-dir");
   require(!flags_.tensorboard.empty() || !flags_.tensorboard_every, "--tensorboard-every needs --tensorboard");
   if (!flags_.tensorboard.empty())
     curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every.value_or(1)});
-  if (!flags_.init.empty()) initial_weights_ = load_safetensors(weights_file(flags_.init), checkpoints_.key);
+  start_ = StartingPoint::find(world, flags_, checkpoints_.key);
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
                   threads, world.backend()));
+}
+
+void Job::plan_outputs(const std::map<std::string, std::string>& files) {
+  outputs_.add_folder("--checkpoint-dir", flags_.checkpoint_dir);
+  outputs_.add_folder("--tensorboard", flags_.tensorboard);
+  if (flags_.save.ends_with('/')) std::filesystem::create_directories(flags_.save);
+  std::error_code refused_later;
+  if (!flags_.checkpoint_dir.empty() && !flags_.save.empty() &&
+      resolved(flags_.save).parent_path() == resolved(flags_.checkpoint_dir))
+    std::filesystem::create_directories(flags_.checkpoint_dir, refused_later);
+  for (const auto& [flag, path] : files)
+    outputs_.add_file(flag, flag == "--save" ? weights_file(path) : std::filesystem::path(path));
+  const std::filesystem::path init = weights_file(flags_.init);
+  outputs_.spare("--init", std::array{init, init.parent_path() / "config.json"}, "--save");
+  outputs_.spare("--key-file", std::array{std::filesystem::path(flags_.key_file)});
+}
+
+void Job::spares(const std::string& flag, const Paths& files) const {
+  all_or_none(world_, [&] { outputs_.spare(flag, files); });
+}
+
+void Job::reads(const std::string& flag, const Paths& files) const {
+  spares(flag, files);
+  if (world_.size() > 1)
+    require_same_on_all_ranks(world_, {{"the fingerprint of " + flag, fingerprint_of_files(files)}});
+}
+
+void Job::trains_on(const std::string& flag, const Paths& files) {
+  spares(flag, files);
+  if (compares_data()) fix(training_data, fingerprint_of_files(files));
+}
+
+void Job::fix(const std::string& name, const std::string& value) {
+  require_same_on_all_ranks(world_, {{name, value}});
+  checkpoints_.settings[name] = value;
 }
 
 void Job::say(std::string_view line) const {
@@ -151,46 +143,42 @@ void Job::follow(const Recipe& recipe) {
   if (flags_.schedule.empty()) flags_.schedule = recipe.schedule;
 }
 
-void Job::prepare(const nn::Module& model, const std::function<void(NamedTensors&)>& adapt) {
+void Job::prepare(const nn::Module& model, Metadata metadata, const std::function<void(NamedTensors&)>& adapt) {
+  NamedTensors tensors = start_.weights ? std::exchange(start_.weights->tensors, {}) : NamedTensors{};
   try {
-    if (initial_weights_ && adapt) adapt(initial_weights_->tensors);
-    if (initial_weights_) model.load_state(std::exchange(initial_weights_->tensors, {}));
+    if (start_.weights && !start_.is_restored) {
+      if (adapt) adapt(tensors);
+      model.load_state(tensors);
+    }
   } catch (const InvalidArgument& error) {
-    fail<FileError>("{}: {}", flags_.init, error.what());
+    fail<FileError>("{}: {}", start_.source, error.what());
   }
   model.to(world_.device());
+  metadata_ = checkpoints_.metadata = std::move(metadata);
+  checkpoints_.metadata[StartingPoint::origin_key] = start_.origin;
+  all_or_none(world_, [&] {
+    if (world_.rank() != 0 || flags_.save.empty()) return;
+    outputs_.add_file("--save", config_file());
+    require_replaceable_by_model(weights_file(flags_.save), config_file());
+  });
+}
+
+// Beside weights that are saved into a folder, as Hugging Face's libraries expect it.
+std::filesystem::path Job::config_file() const {
+  const std::filesystem::path folder = flags_.save;
+  return is_directory(folder) && metadata_.contains("config") ? folder / "config.json" : "";
 }
 
 Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch) {
-  checkpoints_.settings = {{"--batch", std::to_string(*flags_.batch)},
-                           {"--seed", std::to_string(flags_.seed)},
-                           {"--no-shuffle", flags_.no_shuffle ? "on" : "off"}};
+  checkpoints_.settings.insert({{"--batch", std::to_string(*flags_.batch)},
+                                {"--seed", std::to_string(flags_.seed)},
+                                {"--no-shuffle", flags_.no_shuffle ? "on" : "off"}});
   if (steps_per_epoch) checkpoints_.settings["the number of steps in an epoch"] = std::to_string(*steps_per_epoch);
-  Optimizer optimizer = optimizer_named(flags_, model.parameters());
-  optimizer.set_clipping({.global_norm = *flags_.clip_norm});
-  int64_t steps = flags_.steps.value_or(INT64_MAX);
-  if (flags_.epochs && steps_per_epoch > 0 && *flags_.epochs <= steps / *steps_per_epoch)
-    steps = *flags_.epochs * *steps_per_epoch;
-  const bool constant = flags_.schedule == "constant";
-  require(constant || steps < INT64_MAX, "--schedule {} needs --steps, because an epoch's length is not known",
-          flags_.schedule);
-  const auto schedule = flags_.schedule == "cosine" ? cosine_schedule : linear_schedule;
-  optimizer.set_schedule(schedule(std::max(steps, flags_.warmup), flags_.warmup, constant ? 1 : 0));
-  optimizer_ = optimizer;
   steps_per_epoch_ = steps_per_epoch;
-  return optimizer;
+  return optimizer_.emplace(optimizer_for(flags_, model.parameters(), steps_per_epoch));
 }
 
-DataLoaderOptions Job::training_batches() const {
-  // The seed is turned round, so that the data's order and the initial weights draw on different numbers.
-  return {*flags_.batch,
-          flags_.accumulate,
-          !flags_.no_shuffle,
-          ~static_cast<uint64_t>(flags_.seed),
-          /*discard_remainder=*/false,
-          /*prefetch=*/world_.device().is_cpu() ? 0 : 2,
-          logical_shards(flags_)};
-}
+DataLoaderOptions Job::training_batches() const { return batches_for(flags_, world_.device()); }
 
 DataLoaderOptions Job::evaluation_batches() const {
   DataLoaderOptions options = training_batches();
@@ -199,21 +187,17 @@ DataLoaderOptions Job::evaluation_batches() const {
   return options;
 }
 
-std::optional<DType> Job::autocast() const {
-  if (flags_.amp == "off") return std::nullopt;
-  return flags_.amp == "fp16" ? float16 : bfloat16;
-}
-
-DataParallelOptions Job::parallel_options() const {
-  DataParallelOptions options{.checkpoints = checkpoints_, .shards = logical_shards(flags_)};
-  options.sharded_update = !flags_.no_sharded_update;
-  options.compression = compression_of(flags_);
-  if (autocast() == float16) options.scaler = LossScaler();
-  if (flags_.loss_scale) options.scaler = LossScaler({.initial_scale = *flags_.loss_scale});
-  return options;
-}
+std::optional<DType> Job::autocast() const { return autocast_for(flags_); }
+DataParallelOptions Job::parallel_options() const { return parallel_options_for(flags_, checkpoints_); }
 
 void Job::begin(const DataParallel& parallel) {
+  const auto require_not_past = [&](const char* flag, std::optional<int64_t> limit, int64_t done) {
+    require(limit.value_or(0) == 0 || done <= *limit,
+            "{}: has trained for longer than {} {} already; raise that to go on, or name a new --checkpoint-dir",
+            parallel.resumed_from().string(), flag, limit.value_or(0));
+  };
+  require_not_past("--steps", flags_.steps, parallel.steps_taken());
+  require_not_past("--epochs", flags_.epochs, parallel.position().epoch);
   if (!parallel.resumed_from().empty())
     say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
   progress_.emplace(world_, RunLength{flags_.epochs, flags_.steps, steps_per_epoch_});
@@ -246,27 +230,39 @@ void Job::finish_watching() {
   if (tracer_) say(to_string(tracer_->finish()));
 }
 
-void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved) {
+void Job::save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
+               const NamedTensors& exported) {
   if (progress_) progress_->finish();
-  if (curves_) curves_->add(parallel.steps_taken(), "test", scores);
-  const std::string report = make_report(world_, model, parallel, history_, scores);
+  if (parallel.steps_taken() > 0) check_final_weights(world_, model, parallel, task, training);
+  all_or_none(world_, [&] {
+    if (world_.rank() != 0 || flags_.save.empty() || parallel.steps_taken() > parallel.steps_skipped()) return;
+    require(parallel.steps_taken() == 0,
+            "all {} steps were skipped, so --save would get weights that have learnt nothing; "
+            "train for longer, or start from a lower --loss-scale",
+            parallel.steps_taken());
+    const std::filesystem::path file = weights_file(flags_.save);
+    require(start_.weights || start_.is_restored || !is_regular_file(file) || is_empty(file),
+            "--save would replace {} by random weights, as nothing was trained; give --init, or delete that file",
+            file.string());
+  });
+  if (world_.rank() != 0 || flags_.save.empty()) return;
+  Safetensors saved{exported.empty() ? model.state() : exported, metadata_};
+  saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
+  save_safetensors(weights_file(flags_.save), saved, checkpoints_.key);
+  if (!config_file().empty()) replace_file(config_file(), metadata_.at("config"));
+}
+
+void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
+                 const std::string& scored_on) {
+  if (curves_) curves_->add(parallel.steps_taken(), scored_on, scores);
+  const std::string report = make_report(world_, model, parallel, history_, scores, scored_on);
   if (!history_.losses().empty())
     say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
                     history_.median_step_ms()));
   if (scores.contains("evaluated"))
-    say(fmt::format("test {} on {:.0f} samples", describe(scores), scores.at("evaluated")));
-  if (world_.rank() == 0) write_results(model, std::move(saved), report);
+    say(fmt::format("{} {} on {:.0f} samples", scored_on, describe(scores), scores.at("evaluated")));
+  if (world_.rank() == 0 && !flags_.report.empty()) replace_file(flags_.report, report);
   finish_watching();  // Last, as nothing else should be lost if it fails.
-}
-
-void Job::write_results(const nn::Module& model, Safetensors saved, const std::string& report) const {
-  if (saved.tensors.empty()) saved.tensors = model.state();
-  saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
-  if (!flags_.save.empty()) save_safetensors(weights_file(flags_.save), saved, checkpoints_.key);
-  if (const std::filesystem::path folder = flags_.save; is_directory(folder) && saved.metadata.contains("config")) {
-    replace_file(folder / "config.json", saved.metadata.at("config"));
-  }
-  if (!flags_.report.empty()) replace_file(flags_.report, report);
 }
 
 }  // namespace paddle_dp::models

@@ -9,6 +9,8 @@
 #include "models/job/command_line.h"
 #include "models/job/flags.h"
 #include "models/job/history.h"
+#include "models/job/outputs.h"
+#include "models/job/starting_point.h"
 #include "runtime/base/file.h"
 
 namespace paddle_dp::models {
@@ -28,6 +30,9 @@ struct Recipe {
 /// saved weights, progress, curves, the trace and the report.
 class Job {
  public:
+  using Paths = std::vector<std::filesystem::path>;
+  using Metadata = decltype(Safetensors::metadata);
+
   /// Parses the common flags besides those of `command_line`, runs `train`, and returns the exit status.
   /// A failure becomes one line on standard error, and reaches the other ranks. After SIGTERM and its checkpoint,
   /// `fit` and `continues` end the program with status 143.
@@ -43,10 +48,28 @@ class Job {
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
 
-  /// The contents of `--init`, if it was given.
-  const std::optional<Safetensors>& initial_weights() const { return initial_weights_; }
-  /// Loads `--init` into the model, through `adapt` if given, and moves the model to this rank's device.
-  void prepare(const nn::Module& model, const std::function<void(NamedTensors&)>& adapt = {});
+  /// Collective: names the files that `flag` stands for. Throws if an output would replace one.
+  void spares(const std::string& flag, const Paths& files) const;
+  /// Collective: the same, and it throws too if the ranks see different contents.
+  void reads(const std::string& flag, const Paths& files) const;
+  /// Collective: the same for the training data, which a resume must find unchanged too.
+  void trains_on(const std::string& flag, const Paths& files);
+  /// Collective: names something else that must be the same on all ranks and in a resume.
+  void fix(const std::string& name, const std::string& value);
+  /// For a program that fingerprints its data itself: whether anything will compare that, and the name to `fix` it by.
+  bool compares_data() const { return world_.size() > 1 || !flags_.checkpoint_dir.empty(); }
+  static constexpr const char* training_data = "the fingerprint of the training data";
+
+  const StartingPoint& start() const { return start_; }
+  /// Whether the job will train its weights, or restore them from a checkpoint.
+  bool learns_or_resumes() const {
+    return start_.is_restored || (flags_.steps != 0 && flags_.epochs != 0 && flags_.learning_rate != 0);
+  }
+  /// Those of `start`. A model follows their shapes and metadata.
+  const std::optional<Safetensors>& initial_weights() const { return start_.weights; }
+  /// Collective: loads `--init` into the model, through `adapt` if given, and moves the model to this rank's device.
+  /// `metadata` is all that is needed to use the weights again, and goes with them into checkpoints and `--save`.
+  void prepare(const nn::Module& model, Metadata metadata, const std::function<void(NamedTensors&)>& adapt = {});
 
   /// `steps_per_epoch` lets a schedule span a length given in epochs.
   Optimizer optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch = {});
@@ -64,20 +87,29 @@ class Job {
   Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task);
   FitOptions length() const { return {flags_.epochs, flags_.steps}; }
 
-  /// Collective. Prints the scores, and writes `--trace`, `--report` and `--save`. `saved` gives the metadata, and
-  /// tensors to store in place of the model's state if it has any.
-  void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores, Safetensors saved = {});
+  /// Collective, as soon as training has ended: throws if the final weights have blown up, which it tries on some steps
+  /// of `training` if there is any, and otherwise writes `--save`. `exported` takes the place of the model's state
+  /// there.
+  void save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
+            const NamedTensors& exported = {});
+  /// Collective. Prints the scores, which are of the "test" or the "training" data, and writes `--report` and
+  /// `--trace`.
+  void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
+              const std::string& scored_on = "test");
 
  private:
-  Job(Flags flags, const Communicator& world);
+  Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs);
+  void plan_outputs(const std::map<std::string, std::string>& files);
+  std::filesystem::path config_file() const;
   /// Collective.
   void finish_watching();
-  void write_results(const nn::Module& model, Safetensors saved, const std::string& report) const;
 
   Flags flags_;
   Communicator world_;
   CheckpointOptions checkpoints_;
-  std::optional<Safetensors> initial_weights_;
+  Outputs outputs_;  // Empty except on rank 0, which writes them.
+  StartingPoint start_;
+  Metadata metadata_;
   std::optional<Optimizer> optimizer_;
   std::optional<int64_t> steps_per_epoch_;
   History history_;
@@ -85,7 +117,5 @@ class Job {
   std::optional<Curves> curves_;
   std::optional<Tracer> tracer_;
 };
-
-using paddle_dp::check_writable;
 
 }  // namespace paddle_dp::models

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 #include "runtime/base/utf8.h"
 
@@ -55,8 +56,9 @@ std::string continuation(const Job& job, const TextFlags& flags, const LanguageM
 }  // namespace
 
 void TextFlags::add_to(CommandLine& command_line) {
-  command_line.add("--data", data, "A text, plain or gzipped, whose bytes are the tokens");
-  command_line.add("--tokens", tokens, "In place of --data, a flat file of little-endian uint16 token ids");
+  command_line.add_input("--data", data, "A text, plain or compressed, whose bytes in UTF-8 are the tokens");
+  command_line.add("--encoding", encoding, encoding_help);
+  command_line.add_input("--tokens", tokens, "In place of --data, a flat file of little-endian uint16 token ids");
   command_line.add("--vocabulary", vocabulary,
                    "Tokens that the model knows; by default 256, or as many as --tokens uses");
   command_line.add("--held-out-windows", held_out_windows,
@@ -66,9 +68,15 @@ void TextFlags::add_to(CommandLine& command_line) {
   command_line.add("--temperature", temperature, "Of the sample; 0 always takes the likeliest token");
 }
 
-TokenFile TextFlags::open() const {
+TokenFile TextFlags::open(Job& job) const {
   require(tokens.empty() || data == gcide_path, "give --data or --tokens, not both");
-  return tokens.empty() ? TokenFile(data, TokenFile::Format::bytes) : TokenFile(tokens, TokenFile::Format::uint16);
+  require(tokens.empty() || encoding.empty(), "--encoding is for the text of --data, not for --tokens");
+  const std::string& path = tokens.empty() ? data : tokens;
+  TokenFile file(path, tokens.empty() ? TokenFile::Format::bytes : TokenFile::Format::uint16, encoding);
+  job.spares(tokens.empty() ? "--data" : "--tokens", {path});
+  if (job.compares_data()) job.fix(Job::training_data, file.fingerprint());
+  job.fix("--tokens", tokens.empty() ? "not given" : "given");
+  return file;
 }
 
 int64_t TextFlags::vocabulary_for(const TokenFile& file) const {
@@ -77,7 +85,7 @@ int64_t TextFlags::vocabulary_for(const TokenFile& file) const {
 }
 
 void train_language_model(Job& job, const TextFlags& flags, const TokenFile& file, const LanguageModel& model,
-                          const std::function<Safetensors()>& saved) {
+                          const std::function<NamedTensors()>& exported) {
   if (model.vocabulary < (flags.tokens.empty() ? 1 << 8 : 1 << 16)) {
     const int64_t position = file.position_of_largest();
     require<FileError>(file[position] < model.vocabulary,
@@ -85,6 +93,7 @@ void train_language_model(Job& job, const TextFlags& flags, const TokenFile& fil
                        file[position], model.vocabulary);
   }
   const std::vector<int64_t> prompt = prompt_tokens(flags, file, model.vocabulary);
+  job.fix("--context", std::to_string(model.context));
   const auto windows = TokenWindows::split(file, model.context, !job.flags().no_shuffle, flags.held_out_windows);
   const DataLoader data{job.world(), windows.training, job.training_batches()};
   const DataLoader held_out{job.world(), windows.held_out, job.evaluation_batches()};
@@ -94,7 +103,8 @@ void train_language_model(Job& job, const TextFlags& flags, const TokenFile& fil
       .loss = [](const Variable& logits, const Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); }};
   const Trainer trainer = job.trainer(model.network, job.optimizer(model.network, data.steps_per_epoch()), task);
   trainer.fit(data, job.length());
-  job.finish(model.network, trainer.parallel(), trainer.evaluate(held_out.epoch(0)), saved());
+  job.save(model.network, trainer.parallel(), task, data.epoch(0), exported ? exported() : NamedTensors{});
+  job.finish(model.network, trainer.parallel(), trainer.evaluate(held_out.epoch(0)));
   if (flags.sample > 0 && job.world().rank() == 0) job.say(continuation(job, flags, model, prompt));
 }
 

@@ -11,7 +11,7 @@ namespace paddle_dp::models {
 
 struct TextFlags {
   std::string data = gcide_path;
-  std::string tokens;
+  std::string encoding, tokens;
   std::optional<int64_t> vocabulary;
   int64_t held_out_windows = 2048;
   int64_t sample = 0;
@@ -19,7 +19,8 @@ struct TextFlags {
   double temperature = 1;
 
   void add_to(CommandLine& command_line);
-  TokenFile open() const;
+  /// Collective.
+  TokenFile open(Job& job) const;
   /// That of the flag, or else the smallest vocabulary that suits `file`.
   int64_t vocabulary_for(const TokenFile& file) const;
 };
@@ -30,9 +31,9 @@ struct LanguageModel {
   int64_t vocabulary, context;
 };
 
-/// Trains and evaluates a model that `Job::prepare` has seen, and prints a sample if asked to. `saved` gives what to
-/// store, once training has ended.
+/// Trains and evaluates a model that `Job::prepare` has seen, and prints a sample if asked to. `exported`, if given,
+/// makes the tensors to store once training has ended.
 void train_language_model(Job& job, const TextFlags& flags, const TokenFile& file, const LanguageModel& model,
-                          const std::function<Safetensors()>& saved);
+                          const std::function<NamedTensors()>& exported = {});
 
 }  // namespace paddle_dp::models

@@ -33,7 +33,7 @@ uint64_t digest_of(const nn::Module& model) {
 }  // namespace
 
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
-                        const History& history, const Scores& scores) {
+                        const History& history, const Scores& scores, const std::string& scored_on) {
   nlohmann::ordered_json report{{"world_size", world.size()},
                                 {"device", to_string(world.device().kind)},
                                 {"backend", world.backend()},
@@ -43,7 +43,8 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
                                 {"loss_scale", parallel.loss_scale()},
                                 {"step_ms_median", history.median_step_ms()},
                                 {"samples_per_s", history.samples_per_second()},
-                                {"metrics", scores}};
+                                {"metrics", scores},
+                                {"metrics_on", scored_on}};
   if (scores.contains("evaluated")) report["metrics"]["evaluated"] = std::llround(scores.at("evaluated"));
   report["counters"] = nlohmann::ordered_json::parse(counters_as_json(world));
   const auto of_each_rank = [&](int64_t own) {

@@ -8,6 +8,6 @@ namespace paddle_dp::models {
 
 /// Collective: the JSON object of `--report`.
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
-                        const History& history, const Scores& scores);
+                        const History& history, const Scores& scores, const std::string& scored_on);
 
 }  // namespace paddle_dp::models

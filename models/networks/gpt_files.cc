@@ -74,9 +74,15 @@ GptShape parse_config(const Json& config) {
   return shape;
 }
 
+bool have_same_values(const Tensor& first, const Tensor& second) {
+  if (first.shape() != second.shape()) return false;
+  const Tensor own = first.to(float32), other = second.to(float32);
+  return std::ranges::equal(own.values<float>(), other.values<float>());
+}
+
 }  // namespace
 
-std::optional<GptShape> stored_gpt_shape(const std::filesystem::path& path, const Safetensors& weights) {
+std::optional<GptConfig> stored_gpt_config(const std::filesystem::path& path, const Safetensors& weights) {
   const auto inside = weights.metadata.find("config");
   const bool is_inside = inside != weights.metadata.end();
   const std::filesystem::path source =
@@ -85,7 +91,12 @@ std::optional<GptShape> stored_gpt_shape(const std::filesystem::path& path, cons
   constexpr int64_t longest_config = 1 << 20;
   const Tensor bytes = is_inside ? Tensor{} : InputFile(source).read_up_to(longest_config);
   try {
-    return parse_config(Json::parse(is_inside ? inside->second : std::string(bytes.data<char>(), bytes.numel())));
+    Json config = Json::parse(is_inside ? inside->second : std::string(bytes.data<char>(), bytes.numel()));
+    const GptShape shape = parse_config(config);
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      if (config.contains(key)) config[key] = "float32";
+    }
+    return GptConfig{shape, config.dump(2)};
   } catch (const std::exception& error) {
     fail<FileError>("{}: {}", source.string(), error.what());
   }
@@ -107,24 +118,30 @@ std::string gpt_config(const GptShape& shape) {
 void import_gpt_weights(const GptShape& shape, NamedTensors& tensors) {
   if (!shape.gpt2) return;
   NamedTensors own;
+  std::map<std::string, std::string> sources;
   for (const auto& [stored_name, tensor] : tensors) {
-    std::string name = stored_name;
-    // Older files also hold the causal mask, and the head that is the token table.
-    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name == "lm_head.weight") continue;
+    // Older files hold the causal mask, which transformers ignores too, and the token table once more as the head.
+    if (stored_name.ends_with(".attn.bias") || stored_name.ends_with(".attn.masked_bias")) continue;
+    std::string name = stored_name == "lm_head.weight" ? "wte.weight" : stored_name;
     replace_part(name, gpt2_prefix, "");
     for (const auto& [ours, theirs] : gpt2_names) replace_part(name, theirs, ours);
-    own[name] = flipped_for_gpt2(name, tensor);
+    const Tensor value = name == stored_name ? tensor : flipped_for_gpt2(name, tensor);  // A checkpoint has our names.
+    const std::string& source = sources.try_emplace(name, stored_name).first->second;
+    const auto [place, is_new] = own.try_emplace(name, value);
+    require(is_new || have_same_values(place->second.contiguous(), value.contiguous()),
+            "{} and {} differ, but this model has one tensor for both, and would have to ignore one", source,
+            stored_name);
   }
   tensors = std::move(own);
 }
 
-Safetensors export_gpt_weights(const GptShape& shape, const NamedTensors& state) {
-  Safetensors stored{shape.gpt2 ? NamedTensors{} : state, {{"architecture", "gpt"}, {"config", gpt_config(shape)}}};
-  if (!shape.gpt2) return stored;
+NamedTensors export_gpt_weights(const GptShape& shape, const NamedTensors& state) {
+  if (!shape.gpt2) return state;
+  NamedTensors stored;
   for (const auto& [own_name, tensor] : state) {
     std::string name = own_name;
     for (const auto& [ours, theirs] : gpt2_names) replace_part(name, ours, theirs);
-    stored.tensors[std::string(gpt2_prefix) + name] = flipped_for_gpt2(own_name, tensor);
+    stored[std::string(gpt2_prefix) + name] = flipped_for_gpt2(own_name, tensor);
   }
   return stored;
 }

@@ -59,14 +59,16 @@ void train(dp::models::Job& job, const dp::models::ClickFlags& flags) {
   job.follow({.optimizer = "adagrad", .learning_rate = 0.05, .batch = 256, .epochs = 3});
   const auto clicks = dp::models::ClickJob::open(job, flags);
   const ClickNetwork net{clicks.card, job.rng()};
-  job.prepare(net);
+  job.prepare(net, clicks.card.metadata());
 
   const dp::Optimizer optimizer = job.optimizer(net, clicks.training ? clicks.training->steps_per_epoch() : 1);
-  const dp::Trainer trainer = job.trainer(net, optimizer, {net, log_loss, clicks.metrics});
+  const dp::Task task{net, log_loss, clicks.metrics};
+  const dp::Trainer trainer = job.trainer(net, optimizer, task);
   if (clicks.training) trainer.fit(*clicks.training, job.length());
+  job.save(net, trainer.parallel(), task, clicks.training ? clicks.training_in_order->epoch(0) : dp::BatchSource{});
   dp::Scores scores = clicks.data_scores;
   if (clicks.test) scores.merge(trainer.evaluate(clicks.test->epoch(0)));
-  job.finish(net, trainer.parallel(), scores, {.metadata = clicks.card.metadata()});
+  job.finish(net, trainer.parallel(), scores, clicks.scored_on);
   if (!clicks.to_predict) return;
   dp::models::write_click_probabilities(trainer, *clicks.to_predict, flags.output);
   job.say("predictions are in " + flags.output);

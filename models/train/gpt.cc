@@ -15,16 +15,17 @@ struct Options {
 };
 
 // Stored weights bring their own shape. The flags may only agree with it, or shorten the context.
-dp::models::GptShape choose_shape(const dp::models::Job& job, const Options& options,
-                                  const dp::models::TokenFile& file) {
-  const auto& weights = job.initial_weights();
-  const auto stored = weights ? dp::models::stored_gpt_shape(job.flags().init, *weights) : std::nullopt;
+dp::models::GptShape choose_shape(const dp::models::Job& job, const Options& options, const dp::models::TokenFile& file,
+                                  const std::optional<dp::models::GptConfig>& config) {
+  const auto stored = config ? std::optional(config->shape) : std::nullopt;
   dp::models::GptShape shape = stored.value_or(dp::models::GptShape{.gpt2 = options.gpt2});
   const auto take = [&](const char* flag, std::optional<int64_t> given, int64_t& size) {
-    dp::require(!stored || given.value_or(size) == size, "{} is {}, but the weights of --init have {}", flag,
-                given.value_or(0), size);
+    dp::require(!stored || given.value_or(size) == size, "{} is {}, but the weights of {} have {}", flag,
+                given.value_or(0), job.start().source, size);
     size = given.value_or(size);
   };
+  dp::require(shape.gpt2 || !options.gpt2, "--gpt2 is given, but the weights of {} do not have GPT-2's form",
+              job.start().source);
   if (!stored) shape.vocabulary = options.text.vocabulary_for(file);
   take("--vocabulary", options.text.vocabulary, shape.vocabulary);
   take("--depth", options.depth, shape.depth);
@@ -37,10 +38,13 @@ dp::models::GptShape choose_shape(const dp::models::Job& job, const Options& opt
 
 void train(dp::models::Job& job, const Options& options) {
   job.follow({.optimizer = "adamw", .learning_rate = 1e-3, .batch = 16, .steps = 1000});
-  const dp::models::TokenFile file = options.text.open();
-  const dp::models::GptShape shape = choose_shape(job, options, file);
+  const dp::models::TokenFile file = options.text.open(job);
+  const auto& weights = job.initial_weights();
+  const auto config = weights ? dp::models::stored_gpt_config(job.start().source, *weights) : std::nullopt;
+  const dp::models::GptShape shape = choose_shape(job, options, file, config);
   const dp::models::Gpt net{shape, options.training, job.rng()};
-  job.prepare(net, [&](dp::NamedTensors& tensors) { import_gpt_weights(shape, tensors); });
+  job.prepare(net, {{"architecture", "gpt"}, {"config", config ? config->text : gpt_config(shape)}},
+              [&](dp::NamedTensors& tensors) { import_gpt_weights(shape, tensors); });
   const int64_t context = options.context.value_or(std::min(shape.positions, dp::models::GptShape{}.positions));
   train_language_model(job, options.text, file, {net, shape.vocabulary, context},
                        [&] { return export_gpt_weights(shape, net.state()); });

@@ -30,13 +30,12 @@ nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Gene
 
 void train(dp::models::Job& job, const Options& options) {
   job.follow({.optimizer = "adam", .learning_rate = 2e-3, .batch = 16, .steps = 1000, .clip_norm = 1});
-  const dp::models::TokenFile file = options.text.open();
+  const dp::models::TokenFile file = options.text.open(job);
   const int64_t vocabulary = options.text.vocabulary_for(file);
   const nn::Sequential net = make_network(options, vocabulary, job.rng());
-  job.prepare(net);
-  train_language_model(job, options.text, file, {net, vocabulary, options.context}, [&] {
-    return dp::Safetensors{.metadata = {{"architecture", options.model}}};
-  });
+  job.fix("--model", options.model);
+  job.prepare(net, {{"architecture", options.model}});
+  train_language_model(job, options.text, file, {net, vocabulary, options.context});
 }
 
 }  // namespace

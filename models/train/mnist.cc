@@ -5,6 +5,7 @@
 #include "models/datasets/idx.h"
 #include "models/job/job.h"
 #include "models/vision/predictions.h"
+#include "runtime/base/check.h"
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -43,10 +44,12 @@ dp::Task classification(const nn::Sequential& net) {
           .metrics = {std::make_shared<dp::Accuracy>()}};
 }
 
-void train(dp::models::Job& job, const nn::Sequential& net, const std::string& model, const std::string& folder) {
+void train(dp::models::Job& job, const nn::Sequential& net, const std::string& folder) {
   const dp::Communicator& world = job.world();
   const dp::DataLoader data{world, read_images(folder, "train"), job.training_batches()};
   const dp::DataLoader test_data{world, read_images(folder, "t10k"), job.evaluation_batches()};
+  job.trains_on("--data", dp::models::idx_files_in(folder, "train"));
+  job.reads("--data", dp::models::idx_files_in(folder, "t10k"));
   const dp::DataParallel parallel{world, net, job.optimizer(net, data.steps_per_epoch()), job.parallel_options()};
 
   job.begin(parallel);
@@ -61,9 +64,10 @@ void train(dp::models::Job& job, const nn::Sequential& net, const std::string& m
     }
   }
   parallel.save_checkpoint();
+  job.save(net, parallel, classification(net), data.epoch(0));
 
   const dp::Scores scores = dp::evaluate(world, net, classification(net), test_data.epoch(0));
-  job.finish(net, parallel, scores, {.metadata = {{"architecture", model}}});
+  job.finish(net, parallel, scores);
 }
 
 struct Options {
@@ -76,11 +80,14 @@ void run(dp::models::Job& job, Options options) {
   if (options.model.empty()) options.model = weights && weights->tensors.contains("conv1.weight") ? "cnn" : "mlp";
   job.follow({.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = options.model == "mlp" ? 5 : 2});
   options.predictions.prepare(job);
-  const bool only_predicts = options.predictions.is_wanted() && weights && options.data.empty();
+  const bool only_predicts =
+      options.predictions.is_wanted() && !job.flags().init.empty() && !job.start().is_restored && options.data.empty();
+  dp::require(!only_predicts || (job.flags().save.empty() && job.flags().checkpoint_dir.empty()),
+              "with --init and --predict, nothing is trained or saved unless you also give --data");
   const nn::Sequential net = options.model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
-  job.prepare(net);
-  if (!only_predicts)
-    train(job, net, options.model, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
+  job.fix("--model", options.model);
+  job.prepare(net, {{"architecture", options.model}});
+  if (!only_predicts) train(job, net, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
   options.predictions.write(job, net, classification(net), {1, 28, 28}, dp::models::numbered_classes(10));
 }
 
@@ -91,7 +98,8 @@ int main(int argc, char** argv) {
   dp::models::CommandLine flags{"Trains a classifier on Fashion-MNIST, or on other images in its format.",
                                 "paddle-launch --nproc_per_node 2 train-mnist --model cnn --amp fp16"};
   flags.add("--model", options.model, "The network; by default that of --init, or mlp", {"mlp", "cnn"});
-  flags.add("--data", options.data, "The folder of the four IDX files, plain or gzipped; by default Fashion-MNIST");
+  flags.add_input("--data", options.data,
+                  "The folder of the four IDX files, plain or compressed; by default Fashion-MNIST");
   options.predictions.add_to(flags);
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { run(job, options); });
 }

@@ -12,14 +12,14 @@ void train(dp::models::Job& job, dp::models::ImageFlags flags) {
   flags.predictions.prepare(job);
   const auto images = dp::models::ImageJob::open(job, flags);
   job.follow({.optimizer = "momentum",
-              .learning_rate = images.replaces_head ? 0.01 : 0.1,  // Fine-tuning must not undo what was learnt.
+              .learning_rate = images.fine_tunes ? 0.01 : 0.1,  // Fine-tuning must not undo what was learnt.
               .batch = 128,
               .epochs = 1,
               .weight_decay = 5e-4,
               .schedule = "linear"});
   const nn::Sequential net =
       dp::models::resnet(images.architecture, images.format.channels, std::ssize(images.classes), job.rng());
-  job.prepare(net, [&](dp::NamedTensors& weights) { images.adapt(weights, net); });
+  job.prepare(net, images.metadata(), [&](dp::NamedTensors& weights) { images.adapt(weights, net); });
 
   std::optional<dp::DataLoader> data;
   if (images.training) data.emplace(job.world(), *images.training, job.training_batches());
@@ -29,11 +29,12 @@ void train(dp::models::Job& job, dp::models::ImageFlags flags) {
                       .metrics = {std::make_shared<dp::Accuracy>()}};
   const dp::Trainer trainer = job.trainer(net, job.optimizer(net, data ? data->steps_per_epoch() : 1), task);
   if (data) trainer.fit(*data, job.length());
+  job.save(net, trainer.parallel(), task, data ? data->epoch(0) : dp::BatchSource{});
 
   dp::Scores scores;
   if (images.test)
     scores = trainer.evaluate(dp::DataLoader{job.world(), *images.test, job.evaluation_batches()}.epoch(0));
-  job.finish(net, trainer.parallel(), scores, {.metadata = images.metadata()});
+  job.finish(net, trainer.parallel(), scores, images.scored_on);
   flags.predictions.write(job, net, task, images.format, images.classes);
 }
 

@@ -1,9 +1,13 @@
 // Skip-gram with negative sampling. Both tables have sparse gradients, so a step costs only the rows that it touches.
+#include <fmt/format.h>
 #include <paddle_dp/nn.h>
 
 #include "models/datasets/skip_gram_pairs.h"
+#include "models/datasets/text_decoder.h"
+#include "models/job/fingerprint.h"
 #include "models/job/job.h"
 #include "models/networks/word_vectors.h"
+#include "runtime/base/check.h"
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -12,7 +16,7 @@ namespace {
 
 struct Options {
   std::string data = dp::models::gcide_path;
-  std::string vectors;
+  std::string encoding, vectors;
   int64_t width = 128;
   int64_t min_count = 5;
   dp::models::SkipGramOptions pairs;
@@ -49,12 +53,29 @@ void show_neighbours(const dp::models::Job& job, const std::vector<std::string>&
   }
 }
 
+// A row means the word at its place in the vocabulary, so stored weights fit only the vocabulary that they were made
+// for.
+dp::models::Job::Metadata describe(const dp::models::Job& job, const std::vector<std::string>& words) {
+  const std::string vocabulary = dp::models::fingerprint_of_words(words);
+  if (const auto& weights = job.initial_weights(); weights && weights->metadata.contains("vocabulary")) {
+    dp::require(weights->metadata.at("vocabulary") == vocabulary,
+                "{}: has the vectors of another vocabulary than this --data and --min-count give, so its rows would "
+                "stand for other words; train a new model",
+                job.start().source);
+  }
+  return {{"architecture", "word2vec"}, {"vocabulary", vocabulary}};
+}
+
 void train(dp::models::Job& job, Options options) {
   job.follow({.optimizer = "adagrad", .learning_rate = 0.1, .batch = 2048, .steps = 16'000});
   const bool is_first_rank = job.world().rank() == 0;
-  if (is_first_rank) dp::models::check_writable(options.vectors);
-  dp::models::Corpus corpus = dp::models::read_corpus(options.data, options.min_count);
+  job.spares("--data", {options.data});
+  dp::models::Corpus corpus = dp::models::read_corpus(options.data, options.min_count, options.encoding);
   job.say(std::to_string(corpus.words.size()) + " words, " + std::to_string(corpus.tokens.size()) + " tokens");
+  job.fix(dp::models::Job::training_data, dp::models::fingerprint_of(dp::Tensor::wrap<int32_t>(corpus.tokens)));
+  job.fix("--window", std::to_string(options.pairs.window));
+  job.fix("--negatives", std::to_string(options.pairs.negatives));
+  job.fix("--subsampling", fmt::to_string(options.pairs.subsampling));
 
   dp::DataLoaderOptions batches = job.training_batches();
   options.pairs.shuffle = std::exchange(batches.shuffle, false);
@@ -64,17 +85,15 @@ void train(dp::models::Job& job, Options options) {
   const dp::DataLoader held_out{job.world(), std::move(pairs.held_out), batches};
 
   const SkipGram net{std::ssize(corpus.words), options.width, job.rng()};
-  job.prepare(net);
-  const dp::Trainer trainer =
-      job.trainer(net, job.optimizer(net, data.steps_per_epoch()), {net, negative_sampling_loss});
+  job.prepare(net, describe(job, corpus.words));
+  const dp::Task task{net, negative_sampling_loss};
+  const dp::Trainer trainer = job.trainer(net, job.optimizer(net, data.steps_per_epoch()), task);
   trainer.fit(data, job.length());
-  job.finish(net, trainer.parallel(), trainer.evaluate(held_out.epoch(0)),
-             {.metadata = {{"architecture", "word2vec"}}});
-
-  if (!is_first_rank) return;
-  show_neighbours(job, corpus.words, net.centre.weight.value());
-  if (!options.vectors.empty())
+  job.save(net, trainer.parallel(), task, data.epoch(0));
+  if (is_first_rank && !options.vectors.empty())
     dp::models::write_word_vectors(options.vectors, corpus.words, net.centre.weight.value());
+  job.finish(net, trainer.parallel(), trainer.evaluate(held_out.epoch(0)));
+  if (is_first_rank) show_neighbours(job, corpus.words, net.centre.weight.value());
 }
 
 }  // namespace
@@ -83,8 +102,9 @@ int main(int argc, char** argv) {
   Options options;
   dp::models::CommandLine flags{"Learns word vectors from a text.",
                                 "paddle-launch --nproc_per_node 2 train-word2vec --data books.txt --vectors books.vec"};
-  flags.add("--data", options.data, "UTF-8 text, plain or gzipped");
-  flags.add("--vectors", options.vectors, "Write the vectors to this file, in word2vec's text format");
+  flags.add_input("--data", options.data, "A text, plain or compressed");
+  flags.add("--encoding", options.encoding, dp::models::encoding_help);
+  flags.add_output("--vectors", options.vectors, "Write the vectors to this file, in word2vec's text format");
   flags.add("--width", options.width, "Numbers in a vector");
   flags.add("--window", options.pairs.window, "The farthest neighbour");
   flags.add("--negatives", options.pairs.negatives, "Noise words for each pair");

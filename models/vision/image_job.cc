@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "models/job/fingerprint.h"
 #include "models/vision/image_check.h"
 #include "models/vision/labelled_images.h"
 #include "models/vision/resnet.h"
@@ -13,6 +14,8 @@ namespace paddle_dp::models {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ImageFormat, channels, height, width, standardised, centre_crop)
 
 namespace {
+
+constexpr const char* fine_tuned_key = "fine_tuned";
 
 // 0 if the weights lack the tensor or the axis; loading them then says so.
 int64_t size_in(const Safetensors& weights, const std::string& name, int axis) {
@@ -47,20 +50,20 @@ KnownModel describe_weights(const Job& job, const std::string& architecture) try
     model.format = saved.at("format").get<ImageFormat>();
     saved.at("classes").get_to(model.classes);
   } else {
-    model.classes = read_timm_config(job.flags().init, architecture);
+    model.classes = read_timm_config(job.start().source, architecture);
     if (model.classes.empty()) return {{}, numbered_classes(outputs)};
   }
   require<FileError>(std::ssize(model.classes) == outputs && size_in(weights, "fc.bias", 0) == outputs,
-                     "{}: names {} classes, but its fc.weight and fc.bias do not have as many rows", job.flags().init,
+                     "{}: names {} classes, but its fc.weight and fc.bias do not have as many rows", job.start().source,
                      model.classes.size());
   return model;
 } catch (const nlohmann::json::exception& error) {
-  fail<FileError>("{}: its description of the model cannot be used: {:.200}", job.flags().init, error.what());
+  fail<FileError>("{}: its description of the model cannot be used: {:.200}", job.start().source, error.what());
 }
 
 // Decides which rows of the weights' head serve the data's classes. `learns` says whether new rows will be trained.
 void choose_head(const Job& job, const ImageFlags& flags, const KnownModel& model, bool learns, ImageJob& images) {
-  const std::string& file = job.flags().init;
+  const std::string& file = job.start().source;
   require<FileError>(!images.classes.empty() || !model.classes.empty(), "{}: has no fc.weight, so it is not a ResNet's",
                      file);
   if (images.classes.empty()) images.classes = model.classes;
@@ -78,6 +81,11 @@ void choose_head(const Job& job, const ImageFlags& flags, const KnownModel& mode
       unknown.push_back(images.classes[label]);
     }
   }
+  // A checkpoint's optimizer state belongs to its head.
+  require<FileError>(!job.start().is_restored || file == job.flags().init,
+                     "{}: was trained on other classes than the data's{}; to fine-tune its weights for these, give it "
+                     "as --init, with a new --checkpoint-dir",
+                     file, unknown.empty() ? "" : fmt::format(", and has none named '{}'", unknown[0]));
   if (!unknown.empty()) {
     require<FileError>(learns,
                        "{}: has no output for {} of the data's classes, such as '{}', and no step would train one; "
@@ -127,13 +135,24 @@ void check_format(const ImageFormat& format) {
   require(format.channels == 1 || format.channels == 3, "the model takes {} channels, not 1 or 3", format.channels);
 }
 
+void record_training_data(Job& job, const ImageSet& training, const ImageJob& images, const std::string& augment) {
+  const Job::Paths files = training.sources();
+  job.trains_on("--data", files);
+  std::vector<std::string> folders;  // They give the labels.
+  for (size_t i = 0; training.files && i < files.size(); ++i) folders.push_back(files[i].parent_path().filename());
+  job.fix("the fingerprint of the images' folders", fingerprint_of_words(folders));
+  job.fix("the fingerprint of the classes' names", fingerprint_of_words(images.classes));
+  job.fix("--size", fmt::format("{} by {}", images.format.width, images.format.height));
+  job.fix("--augment", augment);
+}
+
 }  // namespace
 
 void ImageFlags::add_to(CommandLine& command_line) {
-  command_line.add(
+  command_line.add_input(
       "--data", data,
       "A folder of JPEG, PNG or WebP images for each class, or the folder of four IDX files; by default Fashion-MNIST");
-  command_line.add("--test", test, "The same, to evaluate on");
+  command_line.add_input("--test", test, "The same, to evaluate on");
   command_line.add("--validation", validation, "Without --test, hold out this share of each class; 0.1 by default");
   command_line.add("--model", model, "The network; by default that of --init, or small", resnet_architectures);
   command_line.add("--size", size, "The side in pixels that images are resized to");
@@ -143,11 +162,12 @@ void ImageFlags::add_to(CommandLine& command_line) {
   predictions.add_to(command_line);
 }
 
-ImageJob ImageJob::open(const Job& job, const ImageFlags& flags) {
+ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   const std::optional<Safetensors>& weights = job.initial_weights();
-  const bool trains = !weights || !flags.data.empty() || (flags.test.empty() && !flags.predictions.is_wanted());
+  const bool trains = !weights || job.start().is_restored || !flags.data.empty() ||
+                      (flags.test.empty() && !flags.predictions.is_wanted());
   const bool takes_steps = job.flags().steps != 0 && job.flags().epochs != 0;
-  const bool learns = learns_or_resumes(job);
+  const bool learns = job.learns_or_resumes();
   ImageJob images{.architecture = flags.model};
   if (flags.model.empty()) images.architecture = weights ? resnet_architecture_of(weights->tensors) : "small";
   const KnownModel known = weights ? describe_weights(job, images.architecture) : KnownModel{};
@@ -158,10 +178,11 @@ ImageJob ImageJob::open(const Job& job, const ImageFlags& flags) {
   require_utf8(data.classes);
 
   images.classes = data.classes;
-  images.training_files = data.training.sources();
   choose_format(job, data, images);
   images.format = known.format.value_or(images.format);
   if (weights) choose_head(job, flags, known, learns, images);
+  images.fine_tunes =
+      images.replaces_head || (job.start().is_restored && weights && weights->metadata.contains(fine_tuned_key));
   if (flags.size) images.format.height = images.format.width = *flags.size;
   images.format.centre_crop = flags.centre_crop.value_or(images.format.centre_crop);
   check_format(images.format);
@@ -171,7 +192,8 @@ ImageJob ImageJob::open(const Job& job, const ImageFlags& flags) {
     images.training.emplace(data.training, images.format,
                             Augmentation{augment.starts_with("crop"), augment.ends_with("flip")});
   if (!flags.test.empty()) data.test = read_test(job, flags.test, images.classes);
-  images.held_out_files = data.test.sources();
+  record_training_data(job, data.training, images, augment);
+  job.reads(flags.test.empty() ? "--data" : "--test", data.test.sources());
   job.say(fmt::format("{} on images of {} by {} in {} classes: {} to train on and {} held out", images.architecture,
                       images.format.width, images.format.height, images.classes.size(), data.training.size,
                       data.test.size));
@@ -200,8 +222,10 @@ void ImageJob::adapt(NamedTensors& weights, const nn::Module& model) const {
 
 decltype(Safetensors::metadata) ImageJob::metadata() const {
   const nlohmann::json description{{"format", format}, {"classes", classes}};
-  return {{"architecture", architecture},
-          {"image_model", description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
+  Job::Metadata metadata{{"architecture", architecture},
+                         {"image_model", description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
+  if (fine_tunes) metadata[fine_tuned_key] = "yes";
+  return metadata;
 }
 
 }  // namespace paddle_dp::models

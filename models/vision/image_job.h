@@ -4,7 +4,7 @@
 
 namespace paddle_dp::models {
 
-/// The flags of train-resnet. One that is empty follows the weights of `--init`, or else the data.
+/// The flags of train-resnet. One that is empty follows the weights that the job starts from, or else the data.
 struct ImageFlags {
   std::string data, test, model, augment;
   std::optional<int64_t> size;
@@ -17,7 +17,7 @@ struct ImageFlags {
 /// What the flags of train-resnet ask for.
 struct ImageJob {
   /// Collective. Call it after `flags.predictions.prepare`: it checks those images together with the data's.
-  static ImageJob open(const Job& job, const ImageFlags& flags);
+  static ImageJob open(Job& job, const ImageFlags& flags);
 
   /// Makes the tensors of `--init` fit `model`: without PyTorch's batch counters, and with the model's own head, but
   /// for `kept_rows`, if the classes differ.
@@ -28,11 +28,11 @@ struct ImageJob {
   std::string architecture;
   ImageFormat format;
   std::vector<std::string> classes;
-  /// The image files in order, or the two IDX files. Empty for a part that the job does not have.
-  std::vector<std::filesystem::path> training_files, held_out_files;
   /// "test", or "training" if every held-out image is also trained on.
   std::string scored_on = "test";
   bool replaces_head = false;
+  /// Whether this run, or the one that it goes on from, began by replacing a head.
+  bool fine_tunes = false;
   /// For each label whose class the replaced head also had, its row there.
   std::map<int64_t, int64_t> kept_rows;
   /// Each is there only if it is to be used.

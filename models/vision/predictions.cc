@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include <fmt/format.h>
-#include <paddle_dp/collectives.h>
 
 #include "models/datasets/input_file.h"
 #include "models/vision/class_folders.h"
@@ -37,31 +36,17 @@ std::vector<std::string> numbered_classes(int64_t count) {
   return names;
 }
 
-bool learns_or_resumes(const Job& job) {
-  const Flags& flags = job.flags();
-  if (flags.steps != 0 && flags.epochs != 0 && flags.learning_rate != 0) return true;
-  if (!flags.continue_from.empty()) return true;
-  if (flags.checkpoint_dir.empty()) return false;
-  std::array<int64_t, 1> found{};
-  std::error_code missing;
-  for (const std::filesystem::path& entry : std::filesystem::directory_iterator(flags.checkpoint_dir, missing))
-    found[0] += entry.filename().string().starts_with("step-") && !entry.has_extension() ? 1 : 0;
-  all_reduce(job.world(), Tensor::wrap<int64_t>(found));
-  return found[0] > 0;
-}
-
 void ImagePredictions::add_to(CommandLine& command_line) {
-  command_line.add("--predict", input_, "Classify an image, a folder of images, or an IDX file");
-  command_line.add("--output", output_, "Write class, probability and file of each of those here, as CSV");
+  command_line.add_input("--predict", input_, "Classify an image, a folder of images, or an IDX file");
+  command_line.add_output("--output", output_, "Write class, probability and file of each of those here, as CSV");
   command_line.add("--logits", logits_, "Add every class's logit to those lines");
 }
 
 void ImagePredictions::prepare(const Job& job) {
   require(input_.empty() == output_.empty(), "--predict and --output go together");
   if (!is_wanted()) return;
-  require(job.initial_weights() || learns_or_resumes(job),
+  require(job.initial_weights() || job.learns_or_resumes(),
           "--predict would use random weights, as nothing is trained; give --init, or train for some steps");
-  if (job.world().rank() == 0) check_writable(output_);
   if (holds_idx_images(input_)) {
     images_ = ImageSet::of(IdxImages(input_, "t10k"));
     images_.idx_files = idx_files_in(input_, "t10k");
@@ -78,6 +63,7 @@ void ImagePredictions::prepare(const Job& job) {
     images_ = is_idx_file(input_) ? ImageSet::of(read_idx_images(input_)) : ImageSet::of(std::vector{input_});
     if (!images_.files) images_.idx_files = {input_};
   }
+  job.reads("--predict", images_.sources());
   if (check_ == Check::in_prepare) check_images(job, {&images_});
 }
 

@@ -8,9 +8,6 @@ namespace paddle_dp::models {
 /// "0" to `count` - 1.
 std::vector<std::string> numbered_classes(int64_t count);
 
-/// Collective. Whether the job will train its weights, or restore them from a checkpoint.
-bool learns_or_resumes(const Job& job);
-
 /// `--predict` and `--output`, for any classifier whose task reads the field "images".
 class ImagePredictions {
  public:

@@ -55,7 +55,7 @@ TEST_F(LaunchedRun, ARestartResumes) {
   // In the first attempt, rank 1 kills itself once there is a checkpoint.
   const Words dying = shell(R"(if [ $RANK$TORCHELASTIC_RESTART_COUNT = 10 ]; then
       (until [ -d saved/step-000000010 ]; do sleep 0.01; done; kill -9 $$) & fi
-    [ $TORCHELASTIC_RESTART_COUNT = 0 ] || set -- "$@" --steps 1; exec "$0" "$@")");
+    [ $TORCHELASTIC_RESTART_COUNT = 0 ] || set -- "$@" --steps 0; exec "$0" "$@")");
   const Words program =
       word2vec_in(dir, "--checkpoint-dir saved --checkpoint-every 10 --checkpoint-keep 9999 --steps 100000000");
   EXPECT_THAT(launch(dying + program, "--max_restart 1"),

@@ -32,6 +32,38 @@ class TrainCtr : public TrainingProgram {
       "--data day1.csv day2.csv day3.csv --test day4.csv --numeric price,quality --table-rows 4096 ";
 };
 
+TEST_F(TrainCtr, AResumeRefusesWhateverWouldChangeTheMeaningOfItsWeights) {
+  const auto log_of = [](int shift) {
+    std::string text = "label,price,item\n";
+    for (int i = 0; i < 60; ++i) text += fmt::format("{},{},item{}\n", i % 3 == 0 ? "yes" : "no", i + shift, i % 6);
+    return text;
+  };
+  folder.write("a.csv", log_of(0));
+  folder.write("b.csv", log_of(1));
+  const std::string flags = "--label label --numeric price --table-rows 64 --batch 10 --checkpoint-dir ck --data ";
+  EXPECT_EQ(train(1, flags + "a.csv --steps 2")["metrics_on"], "training");
+  for (const std::string change : {"--positive no", "--model deepfm", "--log-numeric"}) {
+    EXPECT_THAT(launch(1, flags + "a.csv --steps 4 " + change).output,
+                HasSubstr("ck: was trained with another " + change.substr(0, change.find(' '))));
+  }
+  EXPECT_THAT(launch(1, flags + "b.csv --steps 2").output, HasSubstr("the fingerprint of the training data was"));
+  EXPECT_EQ(train(2, flags + "a.csv --steps 4")["losses"].size(), 2);
+}
+
+TEST_F(TrainCtr, ContinuingKeepsTheNormalisationWithoutInit) {
+  train(1, "--data day1.csv --numeric price,quality --table-rows 4096 --steps 5 --checkpoint-dir ck --save w");
+  const std::string flags = "--data day2.csv --test day4.csv --steps 2 --continue-from ck";
+  EXPECT_EQ(train(1, flags)["losses"], train(1, flags + " --init w")["losses"]);
+  EXPECT_EQ(train(1, "--init ck --test day4.csv")["metrics"], train(1, "--init w --test day4.csv")["metrics"]);
+}
+
+TEST_F(TrainCtr, PredictionsDoNotReplaceTheirInput) {
+  const std::string before = read_file(folder / "day3.csv");
+  EXPECT_THAT(launch(2, days + "--predict day3.csv --output ./day3.csv").output,
+              HasSubstr("--output would replace day3.csv"));
+  EXPECT_EQ(read_file(folder / "day3.csv"), before);
+}
+
 TEST_F(TrainCtr, LearnsAlikeOnAnyNumberOfRanks) {
   const std::string flags = days + "--model deepfm --epochs 2 --batch 200 --accumulate 2 --shuffle-buffer 700";
   const nlohmann::json alone = train(1, flags);

@@ -77,8 +77,8 @@ TEST_F(GpuJob, ADenseStepWaitsForTheCardOnceAndAllocatesNothing) {
         std::regex_search(outcome.output, match, std::regex("card 1: ([0-9]+) downloads, ([0-9]+) allocations")));
     return std::pair(std::stoi(match.str(1)), std::stoi(match.str(2)));
   };
-  const auto [few_downloads, few_allocations] = counts(4);
-  const auto [downloads, allocations] = counts(24);
+  const auto [few_downloads, few_allocations] = counts(16);  // The final check takes up to as many batches.
+  const auto [downloads, allocations] = counts(36);
   EXPECT_EQ(downloads - few_downloads, 20);
   EXPECT_LT(allocations - few_allocations, 10);  // How far the loader gets ahead varies.
 }

@@ -85,15 +85,15 @@ TEST(GptFiles, AGpt2IsStoredUnderItsPublishedNamesAndComesBack) {
   const models::GptShape shape{
       .vocabulary = 9, .positions = 4, .depth = 1, .width = 4, .heads = 2, .hidden_width = 6, .gpt2 = true};
   const models::Gpt net(shape, {}, Generator{1});
-  Safetensors stored = export_gpt_weights(shape, net.state());
-  EXPECT_EQ(stored.tensors.at("transformer.h.0.mlp.c_fc.weight").shape(), Shape({4, 6}));
+  NamedTensors stored = export_gpt_weights(shape, net.state());
+  EXPECT_EQ(stored.at("transformer.h.0.mlp.c_fc.weight").shape(), Shape({4, 6}));
   const ScratchDir dir;
-  dir.write("config.json", stored.metadata.at("config"));
-  EXPECT_EQ(gpt_config(models::stored_gpt_shape(dir.path(), {}).value()), gpt_config(shape));
-  import_gpt_weights(shape, stored.tensors);
-  EXPECT_TRUE(is_close(stored.tensors, net.state(), 0));
+  dir.write("config.json", gpt_config(shape));
+  EXPECT_EQ(gpt_config(models::stored_gpt_config(dir.path(), {}).value().shape), gpt_config(shape));
+  import_gpt_weights(shape, stored);
+  EXPECT_TRUE(is_close(stored, net.state(), 0));
   dir.write("config.json", R"({"model_type": "llama"})");
-  EXPECT_THAT(error_of([&] { models::stored_gpt_shape(dir.path(), {}); }),
+  EXPECT_THAT(error_of([&] { models::stored_gpt_config(dir.path(), {}); }),
               HasSubstr("config.json: describes a model of the type 'llama'"));
 }
 
@@ -102,7 +102,7 @@ TEST(GptConfig, NamesTheKeyOfABadSize) {
   const auto shape_with = [&](const std::string& width) {
     dir.write("config.json",
               R"({"model_type": "gpt2", "vocab_size": 9, "n_positions": 8, "n_layer": 1, "n_head": 2)" + width + "}");
-    return models::stored_gpt_shape(dir.path(), {}).value();
+    return models::stored_gpt_config(dir.path(), {}).value().shape;
   };
   const auto refusal = [&](const std::string& width) { return error_of([&] { shape_with(width); }); };
   EXPECT_EQ(shape_with(R"(, "n_embd": 16.0)").width, 16);

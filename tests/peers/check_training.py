@@ -3,6 +3,7 @@
 
 import itertools
 import tempfile
+from pathlib import Path
 
 import torch
 from gensim.models import KeyedVectors
@@ -28,6 +29,7 @@ def check_losses(name, weights):
     """Rounding parts the cnn's runs for about a third of the seeds, but not at once. A fault parts them for all."""
     gaps_by_ranks = {1: [], 2: [], 3: []}
     for seed in range(5):
+        Path(weights).unlink(missing_ok=True)
         train(1, "train-mnist", "--model", name, "--steps", 0, "--seed", seed, "--save", weights)
         losses = torch_losses(name, weights)
         for ranks, gaps in gaps_by_ranks.items():

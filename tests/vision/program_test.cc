@@ -40,6 +40,19 @@ class TrainResNet : public TrainingProgram {
   }
 };
 
+TEST_F(TrainResNet, AResumeRefusesARenamedClassAndKeepsAFineTunesRate) {
+  train(1, "--data photos --size 8 --batch 6 --steps 1 --save base");
+  add_class("photos/green", 1);
+  const std::string flags = "--data photos --init base --batch 6 --schedule constant ";
+  const nlohmann::json unbroken = train(1, flags + "--steps 3");
+  train(1, flags + "--steps 1 --checkpoint-dir ck");
+  EXPECT_EQ(train(1, flags + "--steps 3 --checkpoint-dir ck")["weights_digest"], unbroken["weights_digest"]);
+
+  std::filesystem::rename(folder / "photos/blue", folder / "photos/teal");
+  EXPECT_THAT(refusal(1, flags + "--steps 4 --checkpoint-dir ck"),
+              HasSubstr("ck: was trained on other classes than the data's, and has none named 'teal'"));
+}
+
 TEST_F(TrainResNet, LearnsClassFoldersAndItsWeightsAloneClassifyOnAnyNumberOfRanks) {
   const std::string flags = "--data photos --size 8 --batch 7 --lr 0.02 --schedule constant ";
   const nlohmann::json alone = train(1, flags + "--steps 40 --save w");

@@ -1,0 +1,95 @@
+#include "models/job/training_options.h"
+
+#include <climits>
+
+#include "runtime/base/check.h"
+
+namespace paddle_dp::models {
+namespace {
+
+Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& parameters) {
+  const std::string& name = flags.optimizer;
+  const double rate = *flags.learning_rate;
+  const double decay = flags.weight_decay.value_or(0);
+  if (name == "sgd") return Sgd(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "momentum") return Momentum(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "adagrad") return Adagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "decayed-adagrad") return DecayedAdagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  const AdamOptions options{.learning_rate = rate, .weight_decay = flags.weight_decay, .lazy = name == "lazy-adam"};
+  return name == "adamw" ? Optimizer(AdamW(parameters, options)) : Adam(parameters, options);
+}
+
+int logical_shards(const Flags& flags) {
+  require(flags.reproducible || !flags.shards, "--shards needs --reproducible");
+  require(flags.shards <= INT_MAX, "--shards is too large");
+  return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
+}
+
+Compression compression_of(const Flags& flags) {
+  require(flags.compress == "off" || !flags.reproducible,
+          "--reproducible refuses --compress, because what compression loses depends on the number of ranks");
+  require(flags.compress == "dgc" || (!flags.dgc_sparsity && !flags.dgc_begin && !flags.dgc_ramp),
+          "--dgc-sparsity, --dgc-begin and --dgc-ramp need --compress dgc");
+  if (flags.compress == "off") return {};
+  if (flags.compress != "dgc") return {flags.compress == "fp16" ? float16 : bfloat16};
+  DgcOptions dgc{.begin_step = flags.dgc_begin.value_or(0)};
+  dgc.ramp_steps = flags.dgc_ramp.value_or(dgc.ramp_steps);
+  const double last = flags.dgc_sparsity.value_or(dgc.sparsity.back());
+  std::erase_if(dgc.sparsity, [&](double stage) { return stage >= last; });
+  dgc.sparsity.push_back(last);
+  return {.dgc = dgc};
+}
+
+}  // namespace
+
+Optimizer optimizer_for(const Flags& flags, const std::vector<Variable>& parameters,
+                        std::optional<int64_t> steps_per_epoch) {
+  Optimizer optimizer = optimizer_named(flags, parameters);
+  optimizer.set_clipping({.global_norm = *flags.clip_norm});
+  int64_t steps = flags.steps.value_or(INT64_MAX);
+  if (flags.epochs && steps_per_epoch > 0 && *flags.epochs <= steps / *steps_per_epoch)
+    steps = *flags.epochs * *steps_per_epoch;
+  const bool constant = flags.schedule == "constant";
+  require(constant || steps < INT64_MAX, "--schedule {} needs --steps, because an epoch's length is not known",
+          flags.schedule);
+  const auto schedule = flags.schedule == "cosine" ? cosine_schedule : linear_schedule;
+  optimizer.set_schedule(schedule(std::max(steps, flags.warmup), flags.warmup, constant ? 1 : 0));
+  return optimizer;
+}
+
+DataLoaderOptions batches_for(const Flags& flags, Device device) {
+  // The seed is turned round, so that the data's order and the initial weights draw on different numbers.
+  return {*flags.batch,
+          flags.accumulate,
+          !flags.no_shuffle,
+          ~static_cast<uint64_t>(flags.seed),
+          /*discard_remainder=*/false,
+          /*prefetch=*/device.is_cpu() ? 0 : 2,
+          logical_shards(flags)};
+}
+
+std::optional<DType> autocast_for(const Flags& flags) {
+  if (flags.amp == "off") return std::nullopt;
+  return flags.amp == "fp16" ? float16 : bfloat16;
+}
+
+CheckpointOptions checkpoints_for(const Flags& flags) {
+  require(!flags.checkpoint_dir.empty() || (!flags.checkpoint_every && !flags.checkpoint_keep),
+          "--checkpoint-every and --checkpoint-keep need --checkpoint-dir");
+  CheckpointOptions options{.folder = flags.checkpoint_dir, .on_signals = true, .continue_from = flags.continue_from};
+  options.every = flags.checkpoint_every.value_or(options.every);
+  options.keep = flags.checkpoint_keep.value_or(options.keep);
+  if (!flags.key_file.empty()) options.key = EncryptionKey::load(flags.key_file);
+  return options;
+}
+
+DataParallelOptions parallel_options_for(const Flags& flags, const CheckpointOptions& checkpoints) {
+  DataParallelOptions options{.checkpoints = checkpoints, .shards = logical_shards(flags)};
+  options.sharded_update = !flags.no_sharded_update;
+  options.compression = compression_of(flags);
+  if (autocast_for(flags) == float16) options.scaler = LossScaler();
+  if (flags.loss_scale) options.scaler = LossScaler({.initial_scale = *flags.loss_scale});
+  return options;
+}
+
+}  // namespace paddle_dp::models

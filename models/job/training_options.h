@@ -1,0 +1,19 @@
+#pragma once
+
+#include <paddle_dp/data_parallel.h>
+
+#include "models/job/flags.h"
+
+// The library's options that the flags ask for. The recipe must have filled in the flags that were left open.
+namespace paddle_dp::models {
+
+/// With its clipping and schedule. `steps_per_epoch` lets the schedule span a length given in epochs.
+Optimizer optimizer_for(const Flags& flags, const std::vector<Variable>& parameters,
+                        std::optional<int64_t> steps_per_epoch);
+DataLoaderOptions batches_for(const Flags& flags, Device device);
+std::optional<DType> autocast_for(const Flags& flags);
+/// This one needs no recipe.
+CheckpointOptions checkpoints_for(const Flags& flags);
+DataParallelOptions parallel_options_for(const Flags& flags, const CheckpointOptions& checkpoints);
+
+}  // namespace paddle_dp::models
