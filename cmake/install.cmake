@@ -85,5 +85,5 @@ configure_file(cmake/paddle-dp.pc.in paddle-dp.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/paddle-dp.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 set(manual ${CMAKE_INSTALL_DATADIR}/doc/paddle-dp)
-install(FILES README.md LICENSE DESTINATION ${manual})
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
