@@ -28,7 +28,7 @@ _paddle_dp() {
   elif $split; then
     return
   elif [[ $cur == -* ]]; then
-    choices=$(grep -E '^ {1,12}-' <<<"$help" | grep -oE -- '--[a-z][a-z0-9_-]*')
+    choices=$(grep -oE '^ {1,12}-[^ ]*(, +-[^ ]*)*' <<<"$help" | grep -oE -- '--[a-z][a-z0-9_-]*')
   else
     choices=$(sed -nE 's/^ +[a-z]+ [A-Z]+:\{([^}]*)\}.*/\1/p' <<<"$help" | tr , ' ')
   fi

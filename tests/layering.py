@@ -1,5 +1,6 @@
 """Fails if a source includes a header of a layer that it must not know, or a public header or an example includes a
-private one. It first checks that it would notice."""
+private one. Also fails if `imperative` knows of ranks, or the executor reaches into its private state. It first checks
+that it would notice."""
 
 import re
 import sys
@@ -16,7 +17,14 @@ ALLOWED = {
     "collectives": ["runtime"],
     "launcher": [*BASE, "collectives/rendezvous"],
     "imperative": ["runtime"],
-    "executor": LIBRARY,
+    "executor": [
+        "runtime",
+        "collectives",
+        "imperative/include",
+        "imperative/autograd/gradient_control.h",
+        "imperative/autograd/part_context.h",
+    ],
+    "executor/state": ["runtime", "collectives"],
     "models/datasets": LIBRARY,
     "models/examples": [f"{layer}/include" for layer in LIBRARY],
     "models/examples/xpu_kernels": ["runtime"],
@@ -47,11 +55,25 @@ for name, forbidden in [
     ("runtime/base/a.cc", "runtime/core/allocator.h"),
     ("launcher/a.cc", "collectives/core/group.h"),
     ("executor/a.cc", "tests/support/process.h"),
+    ("executor/sync/a.cc", "imperative/autograd/node.h"),
+    ("executor/checkpoint/a.cc", "imperative/optim/optimizer_state.h"),
     ("executor/include/paddle_dp/a.h", "runtime/base/check.h"),
     ("runtime/include/paddle_dp/a.h", "fmt/core.h"),
     ("models/examples/loop/a.cc", "runtime/base/check.h"),
 ]:
     assert not may_include(Path(name), forbidden), f"{name} could include {forbidden}"
+
+
+def words_of_ranks(code: str) -> list[str]:
+    """A tensor's `rank()` is its number of axes. Comments may tell users what a layer does on several ranks."""
+    without_prose = re.sub(r'//.*|"(?:[^"\\]|\\.)*"', "", code)
+    return re.findall(
+        r"\w*(?:ranks|_rank\b(?<!max_rank)|[Ss]hard|Share\b|[Ww]orld|Communicator|[Dd]gc)\w*", without_prose
+    )
+
+
+assert words_of_ranks("std::optional<Share> share; sum_across_ranks(x);") == ["Share", "sum_across_ranks"]
+assert not words_of_ranks("x.rank() < Shape::max_rank  // On all ranks.")
 
 faults = [
     f"{source.relative_to(ROOT)} includes {header}"
@@ -60,5 +82,11 @@ faults = [
     if source.suffix in (".h", ".cc", ".cu", ".cuh")
     for header in re.findall(r'^\s*#\s*include\s*[<"](.*?)[>"]', source.read_text(), re.MULTILINE)
     if not may_include(source.relative_to(ROOT), header)
+]
+faults += [
+    f"{source.relative_to(ROOT)} knows of ranks: {word}"
+    for source in (ROOT / "imperative").rglob("*")
+    if source.suffix in (".h", ".cc")
+    for word in words_of_ranks(source.read_text())
 ]
 sys.exit("\n".join(faults) or None)

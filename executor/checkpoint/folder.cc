@@ -9,7 +9,7 @@
 
 #include <paddle_dp/collectives.h>
 
-#include "executor/parallel/agreement.h"
+#include "executor/state/agreement.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/base/log.h"
@@ -66,64 +66,84 @@ int64_t newest_up_to(const CheckpointPaths& checkpoints, int64_t step) {
   return later == checkpoints.begin() ? -1 : std::prev(later)->first;
 }
 
-CheckpointFolder::CheckpointFolder(fs::path path)
-    : path_(std::move(path)), lock_(lock_folder(path_)), known_(list_checkpoints(path_)) {}
-
-// Making a folder is atomic on every shared file system, so the ranks race to make one of the same name.
-std::optional<CheckpointFolder> CheckpointFolder::claim(const Communicator& world, const fs::path& path) {
+CheckpointFolder::CheckpointFolder(const Communicator& world, fs::path path)
+    : path_(std::move(path)), rank_(world.rank()) {
   std::array<int64_t, 1> token{std::random_device()()};
   broadcast(world, Tensor::wrap<int64_t>(token));
-  const fs::path mark = path / fmt::format("{}{:x}", claim_prefix, token[0]);
-  std::optional<CheckpointFolder> folder;
-  for (const bool is_own_turn : {world.rank() == 0, world.rank() != 0}) {
+  const fs::path mark = path_ / fmt::format("{}{:x}", claim_prefix, token[0]);
+  int keeper = -1;
+  for (const bool is_own_turn : {rank_ == 0, rank_ != 0}) {
     all_or_none(world, [&] {
-      if (!is_own_turn) return;
-      std::error_code error;
-      create_directories(path, error);
-      const bool is_first = !error && create_directory(mark, error);
-      require<FileError>(!error, "{}: cannot hold checkpoints: {}", path.string(), error.message());
-      try {
-        if (is_first) folder = CheckpointFolder(path);
-      } catch (const FileError&) {
-        remove(mark, error);
-        throw;
-      }
+      if (is_own_turn) keeper = claim(mark);
     });
   }
   all_or_none(world, [&] {
-    if (!folder) return;
-    for (const fs::path& entry : fs::directory_iterator(path)) {
+    if (keeper >= 0) return;
+    for (const fs::path& name : fs::directory_iterator(mark)) keeper = std::stoi(name.filename());
+    require<FileError>(keeper >= 0, "{}: its file system does not show this rank what another has written",
+                       path_.string());
+  });
+  for (const int64_t of_rank : number_of_each_rank(world, keeper)) keepers_.push_back(static_cast<int>(of_rank));
+  all_or_none(world, [&] {
+    if (!is_keeper()) return;
+    for (const fs::path& entry : fs::directory_iterator(path_)) {
       const bool was_cut_short = entry.extension() == partial_suffix && step_named(entry.stem().string());
       if (was_cut_short || entry.filename().string().starts_with(claim_prefix)) remove_all(entry);
     }
+    for (const auto& entry : list_checkpoints(path_)) known_.insert(entry.first);
   });
-  return folder;
 }
 
-void CheckpointFolder::add(const Checkpoint& checkpoint, const std::optional<EncryptionKey>& key, int64_t keep) {
-  const fs::path target = path_ / name_of_step(checkpoint.manifest.steps());
-  const fs::path draft = as_partial(target);
-  const auto is_known = [&](const auto& entry) { return known_.contains(entry.first); };
-  require<FileError>(std::ranges::all_of(list_checkpoints(path_), is_known) && !exists(draft),
-                     "{}: was not saved: another job is using this checkpoint folder", target.string());
+// Making a folder is atomic on every shared file system, so the ranks race to make `mark`. The winner leaves its rank
+// in it, and returns that. The others return -1.
+int CheckpointFolder::claim(const fs::path& mark) {
+  std::error_code error;
+  create_directories(path_, error);
+  const bool is_first = !error && create_directory(mark, error);
+  require<FileError>(!error, "{}: cannot hold checkpoints: {}", path_.string(), error.message());
+  if (!is_first) return -1;
   try {
-    create_directory(draft);
-    write_checkpoint(draft, checkpoint, key);
-    fs::rename(draft, target);
-    sync_folder(path_);
-  } catch (const std::exception& error) {
-    std::error_code ignored;
-    remove_all(draft, ignored);
-    fail<FileError>("{}: was not saved: {}", target.string(), error.what());
+    lock_ = lock_folder(path_);
+  } catch (const FileError&) {
+    remove(mark, error);
+    throw;
   }
-  known_[checkpoint.manifest.steps()] = target;
+  create_directory(mark / std::to_string(rank_));
+  return rank_;
+}
+
+fs::path CheckpointFolder::path_of_step(int64_t step) const { return path_ / name_of_step(step); }
+fs::path CheckpointFolder::draft_of_step(int64_t step) const { return as_partial(path_of_step(step)); }
+
+std::vector<int> CheckpointFolder::ranks_with(int keeper) const {
+  std::vector<int> ranks{keeper};
+  for (int rank = 0; rank < std::ssize(keepers_); ++rank) {
+    if (keepers_[rank] == keeper && rank != keeper) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+bool CheckpointFolder::begin_draft(int64_t step) {
+  const CheckpointPaths present = list_checkpoints(path_);
+  const auto is_known = [&](const auto& entry) { return known_.contains(entry.first); };
+  require<FileError>(
+      std::ranges::all_of(present, is_known) && (present.contains(step) || create_directory(draft_of_step(step))),
+      "another job is using this checkpoint folder");
+  known_.insert(step);
+  return !present.contains(step);
+}
+
+void CheckpointFolder::publish_draft(int64_t step, int64_t keep, int64_t healthy_step) const {
+  sync_folder(draft_of_step(step));
+  fs::rename(draft_of_step(step), path_of_step(step));
+  sync_folder(path_);
   CheckpointPaths older = list_checkpoints(path_);
-  const int64_t healthy = newest_up_to(older, checkpoint.manifest.loss_history().healthy_steps());
+  const int64_t healthy = newest_up_to(older, healthy_step);
   for (; keep > 0 && !older.empty(); --keep) older.erase(std::prev(older.end()));
   older.erase(healthy);
-  for (const auto& [step, path] : older) {
-    fs::rename(path, as_partial(path));
-    remove_all(as_partial(path));
+  for (const auto& entry : older) {
+    fs::rename(entry.second, as_partial(entry.second));
+    remove_all(as_partial(entry.second));
   }
 }
 

@@ -1,9 +1,7 @@
-// Gives a checkpoint's state back to a replica.
+// Gives a checkpoint's state back to a replica. Every rank sees the same checkpoint, so all refuse it at the same
+// point.
 #include <set>
 
-#include <paddle_dp/ops.h>
-
-#include "executor/checkpoint/named_slots.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
 #include "runtime/base/check.h"
@@ -12,70 +10,57 @@
 namespace paddle_dp {
 namespace {
 
-void require_optimizer_fits(const Replica& replica, const Checkpoint& checkpoint) {
-  const OptimizerRule& rule = replica.optimizer.state().rule;
-  const stored::Manifest::Optimizer& stored = checkpoint.manifest.optimizer();
-  require(stored.rule() == rule.name, "its optimizer is {}, and this run's is {}", stored.rule(), rule.name);
-  const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
-  std::set<std::string> names;
-  for (const NamedSlot& named : named_slots(replica)) {
-    const auto require_stored = [&](const std::string& key) {
-      require(tensors.contains(key) && tensors.at(key).shape() == named.parameter.shape(),
-              "its optimizer has no {} of shape {}", key, named.parameter.shape());
-    };
-    names.insert(named.name);
-    if (named.name.starts_with(unnamed_prefix)) require_stored(named.name);
-    if (stored.parameter_steps().contains(named.name))
-      for (const std::string& state_name : rule.state_names) require_stored(named.key_of(state_name));
-  }
-  for (const auto& entry : stored.parameter_steps())
-    require(names.contains(entry.first), "its optimizer trains {}, and this run's does not", entry.first);
-}
+enum class Extent : uint8_t { learning, run };
 
-void restore_optimizer(const Replica& replica, const Checkpoint& checkpoint) {
-  const auto& steps = checkpoint.manifest.optimizer().parameter_steps();
-  const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
-  for (const NamedSlot& named : named_slots(replica)) {
-    if (named.name.starts_with(unnamed_prefix)) named.parameter.value().copy_from(tensors.at(named.name));
-    named.slot = {named.slot.group, steps.contains(named.name) ? steps.at(named.name) : 0};
-    if (named.slot.steps == 0) continue;
-    for (const std::string& state_name : replica.optimizer.state().rule.state_names) {
-      const Tensor& state = tensors.at(named.key_of(state_name));
-      named.slot.state.push_back(state.to(named.parameter.dtype()).to(named.parameter.device()));
+void require_optimizers_fit(const Replica& replica, const stored::Manifest& manifest) {
+  require(manifest.optimizers_size() == std::ssize(replica.optimizers), "it has {} optimizer(s), and this run has {}",
+          manifest.optimizers_size(), replica.optimizers.size());
+  for (int i = 0; i < manifest.optimizers_size(); ++i) {
+    const stored::Manifest::Optimizer& stored = manifest.optimizers(i);
+    const std::string& rule = replica.optimizers[i].rule().name;
+    require(stored.rule() == rule, "its optimizer is {}, and this run's is {}", stored.rule(), rule);
+    std::set<std::string> names;
+    for (const SyncedParameter& parameter : replica.synchroniser.parameters()) {
+      if (parameter.optimizer_number == static_cast<size_t>(i)) names.insert(parameter.name);
     }
+    for (const auto& entry : stored.parameter_steps())
+      require(names.contains(entry.first), "its optimizer {} trains {}, and this run's does not", rule, entry.first);
   }
 }
 
-// Each rank takes its own residual and state. On another number of ranks it takes the mean residual: the weights move
-// by the mean of what the ranks send, so that shares out what was held back.
-void restore_unsent(const Replica& replica, const Checkpoint& checkpoint) {
-  const NamedTensors& tensors = checkpoint.files.at(Checkpoint::optimizer_file);
-  const Communicator& world = replica.world;
-  const std::vector<std::string>& state_names = replica.optimizer.state().rule.state_names;
-  for (const NamedSlot& named : named_slots(replica)) {
-    if (!tensors.contains(named.dgc_key_of(residual_name))) continue;
-    const auto own_of = [&](const std::string& state_name) {
-      const std::string key = named.dgc_key_of(state_name);
-      require(tensors.contains(key) && tensors.at(key).rank() == 2 &&
-                  tensors.at(key).size(1) == named.parameter.value().numel(),
-              "its optimizer has no {} with a row for each rank", key);
-      const Tensor& all = tensors.at(key);
-      const Tensor own = all.size(0) == world.size() ? all.slice(0, world.rank(), 1) : mean(all, {0}).value();
-      return own.reshape(named.parameter.shape()).to(named.parameter.dtype()).clone().to(world.device());
-    };
-    named.slot.residual = own_of(residual_name).reshape({-1});
-    for (size_t i = 0; i < named.slot.state.size(); ++i) named.slot.state[i] = own_of(state_names[i]);
+void require_same_companions(const Replica& replica, const stored::Manifest& manifest) {
+  std::set<std::string> names;
+  for (const Companion& companion : replica.companions) {
+    require(manifest.companions().contains(companion.name()), "it has no companion '{}'", companion.name());
+    names.insert(companion.name());
   }
+  for (const auto& entry : manifest.companions())
+    require(names.contains(entry.first), "it has the companion '{}', and this run has not", entry.first);
 }
 
-void restore_bucket_order(Replica& replica, const stored::Manifest& manifest) {
-  std::map<std::string, Variable> parameters;
-  for (const NamedSlot& named : named_slots(replica)) parameters[named.name] = named.parameter;
-  std::vector<Variable> order;
-  for (const std::string& name : manifest.bucket_order()) {
-    if (parameters.contains(name)) order.push_back(parameters.at(name));
+// Nothing changes unless both the model and the optimizers fit. Another model is best explained by its tensors.
+void restore_model(const Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors) {
+  const NamedTensors weights = tensors.read_whole();
+  const auto name = &NamedTensors::value_type::first;
+  if (std::ranges::equal(weights, replica.model.state(), {}, name, name)) require_optimizers_fit(replica, manifest);
+  replica.model.load_state(weights);
+}
+
+void restore_optimizers(Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors,
+                        int64_t step) {
+  Receivers outside_model;
+  for (const SyncedParameter& parameter : replica.synchroniser.parameters()) {
+    if (!parameter.optimizer) continue;
+    const auto& steps = manifest.optimizers(static_cast<int>(*parameter.optimizer_number)).parameter_steps();
+    parameter.optimizer->set_state(parameter.variable, {steps.contains(parameter.name) ? steps.at(parameter.name) : 0});
+    if (!parameter.name.starts_with(unnamed_prefix)) continue;
+    const Shape& shape = parameter.variable.shape();
+    require(tensors.entries.contains(parameter.name) && tensors.entries.at(parameter.name).shape == shape,
+            "its optimizer has no {} of shape {}", parameter.name, shape);
+    outside_model[parameter.name] = keeping(shape, {{}, parameter.variable.value()});
   }
-  replica.flow.restart(std::move(order));
+  tensors.read(outside_model);
+  replica.synchroniser.load_state(step, {manifest.bucket_order().begin(), manifest.bucket_order().end()}, tensors);
 }
 
 // A checkpoint without a history is not known to be healthy, but those before it have outlasted many steps.
@@ -86,50 +71,61 @@ LossHistory loss_history_in(const stored::Manifest& manifest) {
           stored.lowest_mean(), stored.healthy_steps()};
 }
 
-void restore_extras(const Checkpoint& checkpoint, const std::vector<ExtraState>& extras) {
-  for (const ExtraState& extra : extras) {
-    NamedTensors own;
-    for (const auto& [key, tensor] : checkpoint.files.at(Checkpoint::extras_file)) {
-      if (key.starts_with(extra.name + '/')) own[key.substr(extra.name.size() + 1)] = tensor;
-    }
-    if (!own.empty()) extra.restore(own);
-  }
-}
-
-void take_learning(Replica& replica, const Checkpoint& checkpoint) {
-  replica.model.load_state(checkpoint.files.at(Checkpoint::model_file));
-  require_optimizer_fits(replica, checkpoint);
-  restore_optimizer(replica, checkpoint);
-  restore_unsent(replica, checkpoint);
-  restore_bucket_order(replica, checkpoint.manifest);
-  if (!replica.scaler || !checkpoint.manifest.has_scaler()) return;
-  const stored::Manifest::Scaler& scaler = checkpoint.manifest.scaler();
-  replica.scaler->restore({scaler.scale(), scaler.good_steps(), scaler.overflows_at_floor()});
-}
-
-void take_run(Replica& replica, const Checkpoint& checkpoint) {
-  const stored::Manifest& manifest = checkpoint.manifest;
-  NamedValues settings(manifest.settings().begin(), manifest.settings().end());
-  require_same_settings(settings, replica.saving.settings);
-  take_learning(replica, checkpoint);
-  const auto describe = [](int shards) {
-    return shards > 0 ? fmt::format("reproducible in {} shards", shards) : "not reproducible";
+void require_same_run(const Replica& replica, const stored::Manifest& manifest) {
+  require_same_settings({manifest.settings().begin(), manifest.settings().end()}, replica.saving.settings);
+  const auto describe = [](int groups) {
+    return groups > 0 ? fmt::format("reproducible in {} sample groups", groups) : "not reproducible";
   };
-  require(manifest.shards() == replica.shards, "that run was {}, and this one is {}", describe(manifest.shards()),
-          describe(replica.shards));
-  replica.optimizer.state().steps = manifest.optimizer().steps();
-  // A rate that the run has changed on its way is kept, unless the program now starts with another.
-  if (manifest.optimizer().first_learning_rate() == replica.first_learning_rate)
-    replica.optimizer.set_learning_rate(manifest.optimizer().learning_rate());
+  require(manifest.groups() == replica.groups(), "that run was {}, and this one is {}", describe(manifest.groups()),
+          describe(replica.groups()));
+}
+
+void restore_progress(Replica& replica, const stored::Manifest& manifest) {
+  for (int i = 0; i < manifest.optimizers_size(); ++i) {
+    const stored::Manifest::Optimizer& stored = manifest.optimizers(i);
+    replica.optimizers[i].set_steps(stored.steps());
+    // A rate that the run has changed on its way is kept, unless the program now starts with another.
+    if (stored.first_learning_rate() == replica.first_learning_rates[i])
+      replica.optimizers[i].set_learning_rate(stored.learning_rate());
+  }
   replica.steps_taken = manifest.steps();
   replica.steps_skipped = manifest.skipped_steps();
   replica.position = {manifest.epoch(), manifest.step_in_epoch()};
   replica.resumes_an_epoch = true;
   replica.loss_history = loss_history_in(manifest);
   replica.non_finite_steps.clear();
-  settings.insert(replica.saving.settings.begin(), replica.saving.settings.end());
-  replica.settings = std::move(settings);
-  restore_extras(checkpoint, replica.saving.extras);
+  replica.settings = {manifest.settings().begin(), manifest.settings().end()};
+  replica.settings.insert(replica.saving.settings.begin(), replica.saving.settings.end());
+}
+
+void restore_extras(const Replica& replica, const StoredTensors& tensors) {
+  for (const ExtraState& extra : replica.saving.extras) {
+    const NamedTensors own = tensors.below(extra.name + '/').read_whole();
+    all_or_none(replica.world, [&] {
+      if (!own.empty()) extra.restore(own);
+    });
+  }
+}
+
+void restore(Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors, Extent extent) {
+  if (extent == Extent::run) require_same_run(replica, manifest);
+  require_same_companions(replica, manifest);
+  restore_model(replica, manifest, tensors.below("model/"));
+  restore_optimizers(replica, manifest, tensors.below("optimizer/"),
+                     extent == Extent::run ? manifest.steps() : replica.steps_taken);
+  if (replica.scaler && manifest.has_scaler()) {
+    const stored::Manifest::Scaler& scaler = manifest.scaler();
+    replica.scaler->restore({scaler.scale(), scaler.good_steps(), scaler.overflows_at_floor()});
+  }
+  for (const Companion& companion : replica.companions) {
+    restore(companion.replica(), manifest.companions().at(companion.name()),
+            tensors.below(fmt::format("companions/{}/", companion.name())), extent);
+  }
+  if (extent == Extent::run) {
+    restore_progress(replica, manifest);
+    restore_extras(replica, tensors.below("extras/"));
+  }
+  empty_cache(cpu);  // Of the copy of the weights.
 }
 
 }  // namespace
@@ -158,12 +154,14 @@ void refusing_another_run(const Communicator& world, const std::string& path, co
   });
 }
 
-void restore_learning(Replica& replica, const Checkpoint& checkpoint) {
-  refusing_another_run(replica.world, checkpoint.path, [&] { take_learning(replica, checkpoint); });
+void restore_learning(Replica& replica, const StoredState& state) {
+  refusing_another_run(replica.world, state.path,
+                       [&] { restore(replica, state.manifest, state.tensors, Extent::learning); });
 }
 
-void restore_run(Replica& replica, const Checkpoint& checkpoint) {
-  refusing_another_run(replica.world, checkpoint.path, [&] { take_run(replica, checkpoint); });
+void restore_run(Replica& replica, const StoredState& state) {
+  refusing_another_run(replica.world, state.path,
+                       [&] { restore(replica, state.manifest, state.tensors, Extent::run); });
 }
 
 }  // namespace paddle_dp

@@ -1,28 +1,39 @@
 #pragma once
 
-#include "executor/checkpoint/checkpoint.h"
-#include "executor/parallel/agreement.h"
+#include "executor/checkpoint/manifest.h"
+#include "executor/state/agreement.h"
+#include "executor/state/state_tensors.h"
 
-// What a checkpoint takes from a replica, and gives back.
+// What a checkpoint takes from a replica, and gives back. The rest of this folder sees nothing else of a run.
 namespace paddle_dp {
 
 class Replica;
 
-/// Collective: copies the whole state into `copy`, whose CPU tensors are used again where they fit. A rank that gives
-/// none only sends its shares.
-void copy_state(const Replica& replica, Checkpoint* copy);
+/// The whole state of a run between two steps, as one rank has it. The manifest is the same on all ranks.
+struct TrainingState {
+  stored::Manifest manifest;
+  StateTensors tensors;
+};
 
-/// The name of the first weight or optimizer state in the checkpoint that should be finite and is not; or "".
-std::string first_non_finite(const Replica& replica, const Checkpoint& checkpoint);
+/// The same as it has been stored, by any number of ranks.
+struct StoredState {
+  stored::Manifest manifest;
+  StoredTensors tensors;
+  /// For messages.
+  std::string path;
+};
 
-/// Tensors of the shapes and types that such a copy will have once every parameter has been updated.
-Checkpoint foresee_state(const Replica& replica);
+/// That of the replica and of its companions. The tensors are their own, not copies.
+TrainingState list_state(const Replica& replica);
 
-/// Collective: restores the weights, the optimizer's state and the loss scale. Throws `FileError` if they do not fit.
-void restore_learning(Replica& replica, const Checkpoint& checkpoint);
+/// Whether the state's tensor of this name is a weight or optimizer state, and no mask. Any thread may call it.
+bool must_be_finite(const Replica& replica, std::string_view name);
+
+/// Collective: restores the weights, the optimizers' state and the loss scale. Throws `FileError` if they do not fit.
+void restore_learning(Replica& replica, const StoredState& state);
 
 /// Collective: restores those and everything else. Also throws if the checkpoint was made with other settings.
-void restore_run(Replica& replica, const Checkpoint& checkpoint);
+void restore_run(Replica& replica, const StoredState& state);
 
 /// Throws `InvalidArgument`, naming each setting that both have with different values, and the way to go on.
 void require_same_settings(const NamedValues& before, const NamedValues& now);

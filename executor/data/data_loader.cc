@@ -6,7 +6,7 @@
 
 namespace paddle_dp {
 
-struct DataLoader::Sharding {
+struct DataLoader::Dealer {
   std::shared_ptr<const Dataset> dataset;
   DataLoaderOptions options;
   int rank, ranks;
@@ -27,11 +27,11 @@ struct DataLoader::Sharding {
   }
 
   // `order` is empty for the file's order.
-  std::vector<Batch> load_step(Range positions, int share, int shares, const std::vector<int64_t>& order,
+  std::vector<Batch> load_step(Range positions, int portion, int portions, const std::vector<int64_t>& order,
                                const Generator& rng) const {
     std::vector<Batch> parts;
     for (int64_t part = 0; part < std::min(options.accumulate, positions.length); ++part) {
-      const Range own = positions.share(part, options.accumulate).share(share, shares);
+      const Range own = positions.share(part, options.accumulate).share(portion, portions);
       std::vector<int64_t> ids(own.length);
       for (int64_t i = 0; i < own.length; ++i) ids[i] = order.empty() ? own.first + i : order[own.first + i];
       parts.push_back(Batch{dataset->load({ids, rng}), Tensor::from(ids)}.to(device));
@@ -46,35 +46,35 @@ DataLoader::DataLoader(const Communicator& world, std::shared_ptr<const Dataset>
   require(options.accumulate >= 1 && options.global_batch >= options.accumulate,
           "a global batch of {} samples cannot be split into {} part(s)", options.global_batch, options.accumulate);
   std::string fingerprint = dataset->fingerprint();
-  sharding_ = std::make_shared<Sharding>(
-      Sharding{std::move(dataset), options, world.rank(), world.size(), world.device(), std::move(fingerprint)});
+  dealer_ = std::make_shared<Dealer>(
+      Dealer{std::move(dataset), options, world.rank(), world.size(), world.device(), std::move(fingerprint)});
 }
 
 BatchSource DataLoader::epoch(int64_t number) const {
-  const auto open = [sharding = sharding_, number](int64_t first_step) {
-    const DataLoaderOptions& options = sharding->options;
+  const auto open = [dealer = dealer_, number](int64_t first_step, int groups) {
+    const DataLoaderOptions& options = dealer->options;
     const Generator of_epoch = Generator(options.seed).fork(number);
     const auto order = std::make_shared<const std::vector<int64_t>>(
-        of_epoch.fork(0).permutation(options.shuffle ? sharding->dataset->size() : 0));
-    const auto open_share = [&](int share, int shares) -> BatchSource {
-      return [=, rng = of_epoch.fork(1),
-              done = std::min(first_step * options.global_batch, sharding->samples())]() mutable {
-        const Range positions{done, std::min(sharding->options.global_batch, sharding->samples() - done)};
-        done += positions.length;
-        return sharding->load_step(positions, share, shares, *order, rng);
-      };
+        of_epoch.fork(0).permutation(options.shuffle ? dealer->dataset->size() : 0));
+    const auto open_portion = [&](int portion, int portions) -> BatchSource {
+      return
+          [=, rng = of_epoch.fork(1), done = std::min(first_step * options.global_batch, dealer->samples())]() mutable {
+            const Range positions{done, std::min(dealer->options.global_batch, dealer->samples() - done)};
+            done += positions.length;
+            return dealer->load_step(positions, portion, portions, *order, rng);
+          };
     };
-    BatchSource source = options.shards == 0 ? open_share(sharding->rank, sharding->ranks)
-                                             : in_shards(options.shards, sharding->rank, sharding->ranks,
-                                                         [&](int shard) { return open_share(shard, options.shards); });
+    BatchSource source = groups == 0 ? open_portion(dealer->rank, dealer->ranks)
+                                     : in_shards(groups, dealer->rank, dealer->ranks,
+                                                 [&](int group) { return open_portion(group, groups); });
     return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
   };
-  return seekable(open, {sharding_->ranks, sharding_->settings()});
+  return seekable(open, {dealer_->ranks, dealer_->settings(), dealer_->options.shards});
 }
 
 int64_t DataLoader::steps_per_epoch() const {
-  const int64_t samples = sharding_->samples();
-  return samples == 0 ? 0 : (samples - 1) / sharding_->options.global_batch + 1;
+  const int64_t samples = dealer_->samples();
+  return samples == 0 ? 0 : (samples - 1) / dealer_->options.global_batch + 1;
 }
 
 }  // namespace paddle_dp

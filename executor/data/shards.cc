@@ -1,13 +1,13 @@
 #include <paddle_dp/data.h>
 
-#include "executor/data/share.h"
+#include "executor/data/sample_groups.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
 
 BatchSource in_shards(int shards, int rank, int ranks, const std::function<BatchSource(int shard)>& open) {
-  require(shards > 0, "in_shards: there cannot be {} shards", shards);
-  const Range own = shards_of_rank(shards, rank, ranks);
+  require(shards > 0, "in_shards: there cannot be {} sample groups", shards);
+  const Range own = groups_of_rank(shards, rank, ranks);
   std::map<int, BatchSource> sources;
   for (auto shard = static_cast<int>(own.first); shard < own.first + own.length; ++shard) sources[shard] = open(shard);
   return [sources] {

@@ -3,13 +3,22 @@
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/packed_state.h"
 #include "executor/data/seeking.h"
-#include "executor/parallel/transaction.h"
+#include "executor/step/transaction.h"
 #include "runtime/base/check.h"
+#include "runtime/core/finite.h"
 
 namespace paddle_dp {
+namespace {
+
+void require_finite_last_step(Replica& replica) {
+  if (replica.non_finite_steps.count() > 0) replica.fail_diverged(replica.non_finite_steps.describe());
+  for (const Companion& companion : replica.companions) require_finite_last_step(companion.replica());
+}
+
+}  // namespace
 
 const Batch& Step::Parts::Iterator::operator*() const { return transaction->enter_part(index); }
-size_t Step::Parts::size() const { return transaction_->part_count(); }
+size_t Step::Parts::size() const { return transaction_->parts().size(); }
 
 Step::Step(std::unique_ptr<Transaction> transaction) : transaction_(std::move(transaction)) {}
 Step::Step(Step&&) noexcept = default;
@@ -17,13 +26,23 @@ Step& Step::operator=(Step&&) noexcept = default;
 Step::~Step() = default;
 
 void Step::backward(const Loss& loss) { transaction_->backward(loss); }
+void Step::backward(const std::vector<LossTerm>& terms) { transaction_->backward(terms); }
 void Step::veto() { transaction_->veto(); }
 void Step::reduce_gradients() { transaction_->reduce_gradients(); }
 StepResult Step::commit() { return transaction_->commit(); }
 
 DataParallel::DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
                            const DataParallelOptions& options)
-    : replica_(std::make_shared<Replica>(world, model, optimizer, options)) {}
+    : DataParallel(world, model, std::vector{optimizer}, options) {}
+
+DataParallel::DataParallel(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
+                           const DataParallelOptions& options)
+    : replica_(std::make_shared<Replica>(world, model, std::move(optimizers), options)) {}
+
+Companion::Companion(std::string name, const DataParallel& parallel)
+    : name_(std::move(name)), replica_(parallel.replica_) {}
+
+std::string DataParallel::plan() const { return to_string(replica_->synchroniser.plan()); }
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
@@ -38,6 +57,7 @@ DataParallel::Steps DataParallel::steps(BatchSource source) const {
   if (std::ranges::count(number_of_each_rank(replica_->world, std::ssize(loader)), 0) == 0)
     replica_->record_settings(loader, resumes_midway);
 
+  if (replica_->groups() > 0) split_into_groups(source, replica_->groups());
   if (std::exchange(replica_->resumes_an_epoch, false)) {
     skip_steps(source, position.step);
   } else if (std::exchange(position.step, 0) > 0 && !replica_->was_stopped) {
@@ -48,15 +68,19 @@ DataParallel::Steps DataParallel::steps(BatchSource source) const {
 
 void DataParallel::save_checkpoint() const {
   require(!replica_->has_open_step, "save_checkpoint: a step is open; commit it first");
-  if (replica_->non_finite_steps.count() > 0) replica_->fail_diverged(replica_->non_finite_steps.describe());
+  require_finite_last_step(*replica_);
+  replica_->compare_merged_buffers();
   if (replica_->checkpoints) replica_->checkpoints->save();
 }
 
 void DataParallel::check_final_loss(double loss) const {
   Replica& replica = *replica_;
   require(!replica.has_open_step, "check_final_loss: a step is open; commit it first");
-  if (replica.non_finite_steps.count() > 0) replica.fail_diverged(replica.non_finite_steps.describe());
-  if (const auto name = first_message(replica.world, replica.first_non_finite(replica.model.state())))
+  require_finite_last_step(replica);
+  const NamedTensors weights = replica.model.state();
+  const auto bad = std::ranges::find_if(
+      weights, [&](const auto& entry) { return !replica.is_mask(entry.first) && !is_finite(entry.second); });
+  if (const auto name = first_message(replica.world, bad != weights.end() ? bad->first : ""))
     replica.fail_diverged(fmt::format("after step {}, {} is not finite", replica.steps_taken, *name));
   if (replica.loss_history.has_blown_up(loss))
     replica.fail_diverged(fmt::format("after step {}, the loss is {:.4g}", replica.steps_taken, loss));
@@ -80,6 +104,12 @@ DataPosition DataParallel::position() const { return replica_->position; }
 
 Step DataParallel::open_step(std::vector<Batch> parts) const {
   return Step(std::make_unique<Transaction>(replica_, std::move(parts)));
+}
+
+Step DataParallel::open_step(const Step& other) const {
+  Step step = open_step(other.transaction_->parts());
+  step.transaction_->follow(*other.transaction_);
+  return step;
 }
 
 void DataParallel::request_stop() const { replica_->stop_requested = true; }

@@ -5,15 +5,15 @@
 
 namespace paddle_dp {
 
-/// Notices replicas that have drifted apart. Each comparison takes the next stretch of the parameters, so that its cost
+/// Notices replicas that have drifted apart. Each comparison takes the next stretch of the tensors, so that its cost
 /// does not grow with the model.
 class Digests {
  public:
-  /// Collective. Throws, naming the parameter and a rank, if the ranks' stretches differ.
-  void compare_next(const Communicator& world, const nn::Module& model, int64_t step, int64_t elements);
+  /// Collective. Throws, naming the tensor and a rank, if the ranks' stretches differ.
+  void compare_next(const Communicator& world, const nn::NamedVariables& tensors, int64_t step, int64_t elements);
 
  private:
-  size_t parameter_ = 0;
+  size_t tensor_ = 0;
   int64_t element_ = 0;
 };
 

@@ -1,13 +1,12 @@
 #include "executor/parallel/replica.h"
 
-#include <set>
+#include <mutex>
 
 #include <paddle_dp/stats.h>
 
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/run_settings.h"
-#include "imperative/optim/optimizer_state.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
@@ -17,44 +16,89 @@ namespace {
 
 StatValue<int64_t> skipped_steps("skipped_steps");
 
+// In the order in which they were made. That is collective, so the order is the same on all ranks.
+std::mutex living_replicas_mutex;
+std::vector<const Replica*> living_replicas;
+
 // First of all, because ranks with other options would go on to make other collectives.
-Communicator agreeing_group(const Communicator& world, const Optimizer& optimizer, const DataParallelOptions& options) {
+Communicator agreeing_group(const Communicator& world, std::span<const Optimizer> optimizers,
+                            const DataParallelOptions& options) {
+  require(!optimizers.empty(), "a DataParallel needs at least one optimizer");
   Communicator group = world.split(0);
   NamedValues settings = settings_of(options);
-  settings.merge(settings_of(optimizer));
+  settings.merge(settings_of(optimizers));
   require_same_on_all_ranks(group, settings);
   return group;
 }
 
 }  // namespace
 
-Replica::Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
+Replica::Replica(const Communicator& programs_world, const nn::Module& module, std::vector<Optimizer> its_optimizers,
                  const DataParallelOptions& options)
-    : world(agreeing_group(callers_world, its_optimizer, options)),
+    : world(agreeing_group(programs_world, its_optimizers, options)),
       model(module),
-      optimizer(its_optimizer),
-      shards(options.shards),
-      own_shards(shards_of_rank(shards, world.rank(), world.size())),
-      layers(world, shards == 0 ? module : nn::Module()),
-      first_learning_rate(optimizer.state().learning_rate),
+      buffers(model),
+      optimizers(std::move(its_optimizers)),
+      synchroniser(world, model, optimizers, options),
+      exchange(programs_world, model, groups() > 0),
       scaler(options.scaler),
-      flow(world, optimizer, options),
+      companions(options.companions),
       saving(options.checkpoints),
       settings(saving.settings),
       compare_every_(options.compare_every) {
-  constexpr int most_shards = 1 << 16;
-  require(shards == 0 || (std::has_single_bit(static_cast<unsigned>(shards)) && shards > 0 && shards <= most_shards),
-          "a reproducible run needs a power of two of shards, up to {}, not {}", most_shards, shards);
-  if (!scaler && options.compression.dtype == float16) scaler.emplace();  // Its range is as narrow on a link.
-  std::set<const void*> shared;
-  const auto share = [&](const std::string& name, const Tensor& tensor) {
+  for (const Optimizer& optimizer : optimizers) first_learning_rates.push_back(optimizer.base_learning_rate());
+  if (!scaler && synchroniser.plan().needs_scaler) scaler.emplace();
+  require_fit_companions();
+  broadcast_initial_state();
+  if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
+  if (saving.folder.empty()) checkpoints = nullptr;
+  synchroniser.prepare(steps_taken);
+  versions_after_step_ = versions();
+  for (const Companion& companion : companions) companion.replica().leader_ = this;
+  const std::scoped_lock lock(living_replicas_mutex);
+  living_replicas.push_back(this);
+}
+
+Replica::~Replica() {
+  checkpoints = nullptr;  // First, because its thread reads the other members.
+  for (const Companion& companion : companions) companion.replica().leader_ = nullptr;
+  const std::scoped_lock lock(living_replicas_mutex);
+  std::erase(living_replicas, this);
+}
+
+ModelBuffers Replica::buffers_in_steps() const {
+  ModelBuffers all = buffers;
+  const std::scoped_lock lock(living_replicas_mutex);
+  for (const Replica* other : living_replicas) {
+    if (other != this && exchange.is_beside(other->exchange)) all.add(other->buffers);
+  }
+  return all;
+}
+
+void Replica::require_fit_companions() const {
+  std::set<std::string> names;
+  for (const Companion& companion : companions) {
+    const std::string& name = companion.name();
+    const Replica& other = companion.replica();
+    require(!name.empty() && name.find('/') == std::string::npos && names.insert(name).second,
+            "each companion needs a name of its own, without a slash, not '{}'", name);
+    require(other.world.size() == world.size() && other.world.rank() == world.rank(),
+            "the companion '{}' runs on other ranks than this DataParallel", name);
+    require(!other.checkpoints && other.leader_ == nullptr && other.companions.empty(),
+            "the companion '{}' has checkpoints or companions already; give those to one DataParallel", name);
+  }
+}
+
+void Replica::broadcast_initial_state() {
+  std::set<const void*> sent;
+  const auto send = [&](const std::string& name, const Tensor& tensor) {
     require(tensor.device() == world.device(),
             "DataParallel: {} is on {}, but this rank trains on {}; call to(world.device())", name, tensor.device(),
             world.device());
-    if (shared.insert(tensor.address()).second) broadcast(world, tensor);
+    if (sent.insert(tensor.address()).second) broadcast(world, tensor);
   };
-  for (const auto& [name, tensor] : model.state()) share(name, tensor);
-  for (const Variable& parameter : optimizer.parameters()) share("a parameter", parameter.value());
+  for (const auto& [name, tensor] : model.state()) send(name, tensor);
+  for (const SyncedParameter& parameter : synchroniser.parameters()) send("a parameter", parameter.variable.value());
   for (const nn::NamedVariables& variables : {model.named_parameters(), model.named_buffers()}) {
     for (const auto& [name, variable] : variables) {
       if (is_finite(variable.value())) continue;
@@ -62,26 +106,35 @@ Replica::Replica(const Communicator& callers_world, const nn::Module& module, co
       masks_.insert(name);
     }
   }
-  if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
-  if (saving.folder.empty()) checkpoints = nullptr;
-  flow.prepare(steps_taken);
-  versions_after_step_ = weight_versions();
 }
 
-Replica::~Replica() { checkpoints = nullptr; }  // First, because its thread reads the other members.
-
-uint64_t Replica::weight_versions() const {
+uint64_t Replica::versions() const {
   uint64_t total = 0;
-  for (const Variable& parameter : optimizer.parameters()) total += parameter.value().version();
+  for (const SyncedParameter& parameter : synchroniser.parameters()) total += parameter.variable.value().version();
+  for (const auto& [name, buffer] : buffers.equal) total += buffer.value().version();
   return total;
 }
 
-void Replica::compare_weights(int ranks_that_edited) {
-  if (world.size() == 1 || compare_every_ == 0) return;
+uint64_t Replica::merged_versions() const {
+  uint64_t total = 0;
+  for (const auto& [buffer, merge] : buffers.merged) total += buffer.value().version();
+  return total;
+}
+
+void Replica::compare_merged_buffers() {
+  if (world.size() == 1 || compare_every_ == 0 || buffers.merged.empty()) return;
+  Digests().compare_next(world, model.named_buffers(), steps_taken + 1, INT64_MAX);
+}
+
+void Replica::compare_replicas(int ranks_that_edited) {
   const int64_t step = steps_taken + 1;
-  if (ranks_that_edited % world.size() != 0) return Digests().compare_next(world, model, step, INT64_MAX);
+  const bool is_suspect = ranks_that_edited % world.size() != 0;
+  if (world.size() == 1 || compare_every_ == 0 || (!is_suspect && step % compare_every_ != 0)) return;
+  nn::NamedVariables tensors = model.named_parameters();
+  tensors.insert(tensors.end(), buffers.equal.begin(), buffers.equal.end());
   constexpr int64_t elements_at_a_time = 1 << 21;
-  if (step % compare_every_ == 0) digests_.compare_next(world, model, step, elements_at_a_time);
+  is_suspect ? Digests().compare_next(world, tensors, step, INT64_MAX)
+             : digests_.compare_next(world, tensors, step, elements_at_a_time);
 }
 
 void Replica::end_step(bool applied) {
@@ -89,31 +142,14 @@ void Replica::end_step(bool applied) {
   ++position.step;
   steps_skipped += applied ? 0 : 1;
   if (!applied) skipped_steps.increase();
-  optimizer.zero_grad();
-  versions_after_step_ = weight_versions();
-  if (shards > 0 && applied) {
-    for (const auto& [name, buffer] : model.named_buffers()) broadcast(world, buffer.value());
-  }
-}
-
-std::string Replica::name_of(const Variable& parameter) const {
-  for (const auto& [name, candidate] : model.named_parameters()) {
-    if (candidate.is(parameter)) return name;
-  }
-  return to_string(parameter.value());
-}
-
-std::string Replica::first_non_finite(const NamedTensors& tensors) const {
-  for (const auto& [name, tensor] : tensors) {
-    if (!masks_.contains(name) && !is_finite(tensor)) return name;
-  }
-  return "";
+  merged_versions_after_step_ = merged_versions();
+  versions_after_step_ = versions();
 }
 
 void Replica::fail_diverged(const std::string& what) {
-  optimizer.zero_grad();
+  Checkpointer* saver = (leader_ != nullptr ? leader_ : this)->checkpoints.get();
   const std::string way_on =
-      checkpoints ? checkpoints->roll_back() : "If the data is right, train again with a lower learning rate";
+      saver != nullptr ? saver->roll_back() : "If the data is right, train again with a lower learning rate";
   wait_until_all_know(world);
   fail<Diverged>("training has diverged: {}. {}", what, way_on);
 }

@@ -5,35 +5,40 @@
 
 #include <paddle_dp/data_parallel.h>
 
-#include "executor/data/share.h"
-#include "executor/parallel/agreement.h"
 #include "executor/parallel/digests.h"
 #include "executor/parallel/divergence.h"
-#include "executor/parallel/gradient_flow.h"
-#include "executor/parallel/layer_exchange.h"
+#include "executor/state/agreement.h"
+#include "executor/step/exchange.h"
+#include "executor/step/step_buffers.h"
+#include "executor/sync/synchroniser.h"
 
 namespace paddle_dp {
 
 class Checkpointer;
 
-/// What a `DataParallel` keeps from step to step.
+/// What a `DataParallel` keeps from step to step: one rank's copy of the model, and of the run's counters.
 class Replica {
  public:
-  Replica(const Communicator& callers_world, const nn::Module& module, const Optimizer& its_optimizer,
+  Replica(const Communicator& programs_world, const nn::Module& module, std::vector<Optimizer> its_optimizers,
           const DataParallelOptions& options);
   ~Replica();
 
-  /// Whether the program has written to a parameter on this rank since the last step.
-  bool has_edited_weights() const { return weight_versions() != versions_after_step_; }
-  /// Collective in some steps, before the update, which may overwrite a difference: throws if the replicas differ.
-  void compare_weights(int ranks_that_edited);
-  /// Collective in some steps: the last part of a step, which keeps the replicas alike.
-  void end_step(bool applied);
-  std::string name_of(const Variable& parameter) const;
+  /// The sample groups of a reproducible run, or 0.
+  int groups() const { return synchroniser.plan().groups; }
 
-  /// The name of the first of the model's tensors, or of the optimizer's, that should be finite and is not; or "".
-  /// Any thread may call it.
-  std::string first_non_finite(const NamedTensors& tensors) const;
+  /// Whether the program has written to a parameter or a buffer on this rank since the last step.
+  bool has_edited_model() const { return versions() != versions_after_step_; }
+  /// Collective in some steps, before the update, which may overwrite a difference: throws if the replicas differ.
+  void compare_replicas(int ranks_that_edited);
+  /// The same for the merged buffers, which differ during a step, and so are compared between steps.
+  bool has_edited_merged_buffers() const { return merged_versions() != merged_versions_after_step_; }
+  void compare_merged_buffers();
+  /// Its own, and those of the other replicas on the program's communicator, whose models may run in its steps.
+  ModelBuffers buffers_in_steps() const;
+  void end_step(bool applied);
+
+  /// Whether the model's tensor of this name was not finite to begin with, as a mask is. Any thread may call it.
+  bool is_mask(const std::string& name) const { return masks_.contains(name); }
   /// Collective: sets aside the checkpoints from after the blow-up, and throws `Diverged` with `what` and the way on.
   [[noreturn]] void fail_diverged(const std::string& what);
 
@@ -41,16 +46,17 @@ class Replica {
   /// value does.
   void record_settings(const NamedValues& values, bool must_be_as_before);
 
-  /// A group of its own, so that the caller's collectives cannot fall between buckets on some ranks only.
+  /// A group of its own, so that the program's collectives cannot fall between buckets on some ranks only.
   const Communicator world;
   const nn::Module model;
-  const Optimizer optimizer;
-  const int shards;
-  const Range own_shards;
-  const LayerExchange layers;
-  const double first_learning_rate;
+  const ModelBuffers buffers;
+  const std::vector<Optimizer> optimizers;
+  /// Of each optimizer, as the program began with it.
+  std::vector<double> first_learning_rates;
+  Synchroniser synchroniser;
+  StepExchange exchange;
   std::optional<LossScaler> scaler;
-  GradientFlow flow;
+  const std::vector<Companion> companions;
 
   int64_t steps_taken = 0, steps_skipped = 0;
   DataPosition position;
@@ -67,12 +73,16 @@ class Replica {
   std::unique_ptr<Checkpointer> checkpoints;  ///< Null without a folder to save in.
 
  private:
-  uint64_t weight_versions() const;
+  void require_fit_companions() const;
+  void broadcast_initial_state();
+  uint64_t versions() const;
+  uint64_t merged_versions() const;
 
-  std::set<std::string> masks_;  // The model's buffers and frozen parameters that were not finite to begin with.
+  Replica* leader_ = nullptr;  // The replica that has this one as a companion.
+  std::set<std::string> masks_;
   int64_t compare_every_;
   Digests digests_;
-  uint64_t versions_after_step_ = 0;
+  uint64_t versions_after_step_ = 0, merged_versions_after_step_ = 0;
 };
 
 }  // namespace paddle_dp

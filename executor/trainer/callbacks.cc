@@ -71,6 +71,14 @@ Callback restore_best_model(const Goal& goal) {
           .state = saved_best_epoch("best_model", best)};
 }
 
+Callback average_weights(const nn::WeightAverage& average) {
+  return {.after_step =
+              [average](const Trainer&, const StepResult& step) {
+                if (step.applied) average.update();
+              },
+          .state = extra_state("weight_average", average)};
+}
+
 Callback show_progress() {
   const auto progress = std::make_shared<std::unique_ptr<Progress>>();
   return {.after_step = [progress](const Trainer& trainer,

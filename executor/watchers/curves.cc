@@ -38,6 +38,9 @@ void Curves::record(const DataParallel& parallel, const Optimizer& optimizer, co
   writer.pace.add(step);
   writer.last_values = {{"loss_scale", step.loss_scale}, {"learning_rate", optimizer.learning_rate()}};
   if (step.gradient_norm) writer.last_values["gradient_norm"] = *step.gradient_norm;
+  for (const auto& [name, mean] : step.terms) {
+    if (mean.count > 0) writer.last_values["loss_" + name] = mean.value();
+  }
   if (writer.last_step % writer.every == 0) writer.write_point();
 }
 

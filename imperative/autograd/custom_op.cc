@@ -54,6 +54,8 @@ void Backward::add(int input, const Variable& gradient) {
   const NoGrad as_the_pass(!higher);
   const Node& target = *pending->node;
   const bool opaque = higher && node_->derivatives == Derivatives::first_only;
+  // Under `Autocast`, the sum of a broadcast 16-bit gradient is not rounded to 16 bits on its way to a wider input.
+  const Autocast wide_sums(is_half(gradient.dtype()) ? std::optional(gradient.dtype()) : std::nullopt);
   const Variable fitted = cast(
       sum_to(opaque ? without_derivative(*node_, gradient_, gradient.value()) : gradient, target.shape), target.dtype);
   if (pending->owns_dense) {
@@ -74,10 +76,10 @@ void Backward::add(int input, const FactoredRows& gradient) {
   const auto* pending = engine_.pending_input(*node_, input);
   if (pending == nullptr) return;
   autograd::Leaf* leaf = pending->node->leaf.get();
-  if (leaf == nullptr || !leaf->takes_factors || engine_.wanted_ != nullptr || !pending->node->hooks.empty() ||
+  if (leaf == nullptr || !leaf->may_keep_factors || engine_.wanted_ != nullptr || !pending->node->hooks.empty() ||
       !leaf->ready_hooks.empty())
     return add(input, merge_rows(gradient));
-  leaf->takes_factors = false;
+  leaf->may_keep_factors = false;
   leaf->factors = gradient;
   leaf->factors->vectors = gradient.vectors.clone();
   leaf->factors->weights = gradient.weights.clone();

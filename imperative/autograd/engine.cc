@@ -28,7 +28,7 @@ std::vector<Variable> Engine::run() {
   const Autocast as_recorded(std::nullopt);
   if (output_.requires_grad()) {
     find_nodes();
-    if (wanted_ != nullptr) mark_needed();
+    wanted_ != nullptr ? mark_needed() : ask_gates();
     seed();
   }
   for (Pending* pending : newest_first_) {
@@ -73,6 +73,16 @@ void Engine::mark_needed() {
   for (const Variable& input : *wanted_) pending_[Access::node(input).get()].wanted = true;
   std::for_each(newest_first_.rbegin(), newest_first_.rend(),
                 [&](Pending* pending) { pending->needed = pending->wanted || has_needed_input(*pending->node); });
+}
+
+void Engine::ask_gates() {
+  bool leaves_any_out = false;
+  std::for_each(newest_first_.rbegin(), newest_first_.rend(), [&](Pending* pending) {
+    const Leaf* leaf = pending->node->leaf.get();
+    if (leaf != nullptr && leaf->gate) pending->needed = leaf->gate();
+    if (leaf == nullptr && leaves_any_out) pending->needed = has_needed_input(*pending->node);
+    leaves_any_out |= !pending->needed;
+  });
 }
 
 void Engine::seed() {

@@ -34,6 +34,7 @@ class Engine {
 
   void find_nodes();
   void mark_needed();
+  void ask_gates();
   void seed();
   void run_hooks(Pending& pending);
   void finish_parameter(Pending& pending);

@@ -32,7 +32,9 @@ Node::~Node() {
   links_to_drop = nullptr;
 }
 
-Tensor Node::room_for_gradient() const { return leaf && leaf->home ? leaf->home : Tensor::empty(shape, dtype, device); }
+Tensor Node::room_for_gradient() const {
+  return leaf && leaf->buffer ? leaf->buffer : Tensor::empty(shape, dtype, device);
+}
 
 void Node::collect(const Gradient& gradient) const {
   leaf->merged = false;
@@ -40,7 +42,7 @@ void Node::collect(const Gradient& gradient) const {
     return launch(Map<fn::Add>{{}, {*total, dense_gradient(gradient)}, *total});
   }
   leaf->gradient = add_gradients(leaf->gradient, gradient);
-  if (leaf->sparse && std::holds_alternative<SelectedRows>(leaf->gradient)) return;
+  if (leaf->sparse && !leaf->buffer && std::holds_alternative<SelectedRows>(leaf->gradient)) return;
   // What came down the tape may be shared with other parameters, so it is copied.
   const Tensor dense = dense_gradient(leaf->gradient);
   const Tensor room = room_for_gradient();
@@ -65,11 +67,6 @@ Gradient add_gradients(const Gradient& first, const Gradient& second) {
   Tensor sum = Tensor::empty_like(dense);
   launch(Map<fn::Add>{{}, {dense, dense_gradient(second)}, sum});
   return sum;
-}
-
-Tensor summed_values(const Leaf& leaf) {
-  if (const auto* sparse = std::get_if<SelectedRows>(&leaf.gradient)) return sparse->value;
-  return leaf.home ? leaf.home : dense_gradient(leaf.gradient);
 }
 
 const SelectedRows& merged_gradient(Leaf& leaf) {

@@ -4,7 +4,7 @@
 
 #include <paddle_dp/custom_op.h>
 
-#include "runtime/core/factored_rows.h"
+#include "imperative/autograd/gradient_control.h"
 
 namespace paddle_dp {
 
@@ -22,11 +22,10 @@ struct Leaf {
   bool frozen = false;
   /// Whether a sparse `gradient` is known to be merged.
   bool merged = false;
-  /// If defined, where a dense gradient must be kept: a view into a bucket.
-  Tensor home;
-  /// Whether the next backward may leave a part of a sparse gradient in `factors`, for whoever has set this to take.
-  /// `Variable::gradient` adds it to the rest.
-  bool takes_factors = false;
+  /// `GradientControl` sets and explains these four.
+  std::function<bool()> gate;
+  Tensor buffer;
+  bool may_keep_factors = false;
   std::optional<FactoredRows> factors;
   std::map<uint64_t, std::function<void()>> ready_hooks;
 };
@@ -39,7 +38,7 @@ struct Node {
 
   /// For a parameter: adds to the gradient that it has collected.
   void collect(const Gradient& gradient) const;
-  /// Uninitialised memory for a dense gradient: its home, if it has one.
+  /// Uninitialised memory for a dense gradient: its buffer, if it has one.
   Tensor room_for_gradient() const;
 
   std::string_view name;
@@ -70,15 +69,6 @@ struct Access {
   static void rebind(const Variable& variable, const Tensor& value);
   static HookHandle hook_handle(const std::shared_ptr<Node>& node, uint64_t id);
 };
-
-/// The sum of gradients of one table: sparse if both are. Neither is changed.
-Gradient add_gradients(const Gradient& first, const Gradient& second);
-
-/// An undefined tensor for an absent gradient.
-Tensor dense_gradient(const Gradient& gradient);
-
-/// The elements that a parameter's gradient stores, or else its home: undefined if it has neither.
-Tensor summed_values(const Leaf& leaf);
 
 /// A parameter's sparse gradient, which is merged now unless it already was.
 const SelectedRows& merged_gradient(Leaf& leaf);

@@ -8,8 +8,8 @@
 
 namespace paddle_dp {
 
-/// What layers may know of the part of a training step that they run in. The executor provides it; without one, a
-/// layer acts on its own.
+/// What layers may know of the part of a batch (the micro-batch) that they run on. Whoever runs the training step
+/// provides it. Without one, a layer treats its input as the whole batch.
 struct PartContext {
   /// Differs from step to step. Random layers mix it into their keys.
   uint64_t step = 0;
@@ -17,15 +17,23 @@ struct PartContext {
   Tensor sample_ids;
   /// The keys of the random layers that have run in this part, once for each call.
   std::vector<uint64_t> random_calls;
-  /// If set: collective, sums a tensor over the ranks in place. `layer` is a parameter of the caller, so that ranks in
-  /// different layers get an error.
-  std::function<void(const Tensor& values, const Variable& layer)> sum_across_ranks;
-  /// If set: takes a change to a layer's state, to make when the step is applied, or never.
-  std::function<void(std::function<void()>)> defer;
+  /// If set, it adds to `totals` those that the same layer has computed on the rest of the batch. `layer` is one of
+  /// the caller's parameters, and identifies it.
+  std::function<void(const Tensor& totals, const Variable& layer)> add_rest_of_batch;
+  /// If set, it takes a change to a layer's `buffers`, and makes it only if the step is applied.
+  std::function<void(std::function<void()> change, std::vector<Variable> buffers)> defer;
+
+  /// Makes the layers leave their buffers as they are.
+  void discard_changes() {
+    defer = [](const std::function<void()>&, const std::vector<Variable>&) {};
+  }
 
   /// This thread's, or null. The pointer may be assigned.
   static PartContext*& current();
 };
+
+/// The buffers with a `BufferMerge` of all living modules that this thread has made.
+std::vector<Variable> merged_buffers_of_thread();
 
 /// Makes a context the thread's own for a while.
 class PartScope {

@@ -32,7 +32,7 @@ Variable recompute(const std::function<Variable()>& block) {
   PartContext outside_steps{.step = ++calls_outside_steps};
   PartContext& context = PartContext::current() != nullptr ? *PartContext::current() : outside_steps;
   PartContext replay = context;
-  replay.defer = [](const std::function<void()>&) {};  // Running statistics count the block once.
+  replay.discard_changes();  // Running statistics count the block once.
 
   const PartScope scope(context);
   const uint64_t start = autograd::next_sequence();

@@ -28,7 +28,7 @@ void Access::rebind(const Variable& variable, const Tensor& value) {
   const Tensor& old = variable.value();
   if (value.address() == old.address() && value.device() == old.device()) return;
   if (Node* node = variable.state_->node.get()) {
-    require(!node->leaf->home, "a model cannot be moved or converted while a DataParallel trains it");
+    require(!node->leaf->gate, "a model cannot be moved or converted while a DataParallel trains it");
     node->dtype = value.dtype();
     node->device = value.device();
     node->leaf->gradient = {};
@@ -68,6 +68,8 @@ bool Variable::requires_grad() const {
   return state_ && state_->node && !(state_->node->leaf && state_->node->leaf->frozen);
 }
 
+bool Variable::is_sparse() const { return Access::leaf(*this).sparse; }
+
 void Variable::set_requires_grad(bool required) const { Access::leaf(*this).frozen = !required; }
 
 const Gradient& Variable::gradient() const {
@@ -80,12 +82,15 @@ Tensor Variable::grad() const { return autograd::dense_gradient(gradient()); }
 
 void Variable::set_gradient(const Gradient& gradient) const {
   const Node& node = Access::parameter_node(*this);
+  const auto is_absent = [](const Gradient& any) { return std::holds_alternative<std::monostate>(any); };
+  if (is_absent(gradient) && is_absent(node.leaf->gradient) && !node.leaf->factors) return;
+  if (node.leaf->gate) node.leaf->gate();
   Gradient own = autograd::checked_gradient(gradient, node, "set_gradient");
   if (auto* sparse = std::get_if<SelectedRows>(&own))
     *sparse = {sparse->rows.clone(), sparse->value.clone(), sparse->height};
   node.leaf->gradient = {};
   node.leaf->factors.reset();
-  if (!std::holds_alternative<std::monostate>(own)) node.collect(own);
+  if (!is_absent(own)) node.collect(own);
 }
 
 HookHandle Variable::add_hook(std::function<void(Gradient&)> hook) const {

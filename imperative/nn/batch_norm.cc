@@ -9,10 +9,10 @@
 namespace paddle_dp::nn {
 namespace {
 
-// Sums a tensor over the ranks in place; empty if there is nobody to sum with.
-using SumAcrossRanks = std::function<void(const Tensor&)>;
+// Adds the totals of the rest of the batch; empty if the input is all that counts.
+using AddRestOfBatch = std::function<void(const Tensor&)>;
 
-// Over all ranks' rows, in float64: each column's sum of `a`, its sum of `a` * `b`, and how many rows there are.
+// In float64: each column's sum of `a`, its sum of `a` * `b`, and how many rows there are.
 struct ColumnTotals {
   ColumnTotals(const Tensor& a, const Tensor& b) : all(Tensor::zeros({3, a.size(1)}, float64, a.device())) {
     if (a.numel() > 0) launch(ColumnSums{a, b, all.slice(0, 0, 2)});
@@ -30,7 +30,7 @@ struct ColumnTotals {
 struct ColumnStatistics {
   Tensor mean, inverse_deviation;  // float64[channels]
   bool from_batch;                 // Whether they depend on the input, and so take part in its gradient.
-  SumAcrossRanks sum_across_ranks;
+  AddRestOfBatch add_rest_of_batch;
 };
 
 Tensor transform_columns(const Tensor& input, const Tensor& other, const std::vector<Variable>& coefficients,
@@ -47,16 +47,16 @@ void batch_norm_derivative(Backward& back, const ColumnStatistics& statistics, c
   const Tensor& inverse = statistics.inverse_deviation;
   const ColumnTotals totals(gradient, input);
   const auto along_normal = [&] { return (totals.products() - totals.sums() * mean) * inverse; };
-  back.add(1, along_normal());  // This rank's share: the ranks' gradients are summed later.
+  back.add(1, along_normal());  // Of these rows only, as every parameter's gradient is.
   back.add(2, totals.sums().clone());
   if (!back.needs(0)) return;
 
   const Variable factor = inverse * weight;
   if (!statistics.from_batch) return back.add(0, gradient * factor.value().to(summing_type(gradient.dtype())));
-  if (statistics.sum_across_ranks) statistics.sum_across_ranks(totals.all);
-  const Variable share = -factor / totals.count();
+  if (statistics.add_rest_of_batch) statistics.add_rest_of_batch(totals.all);
+  const Variable slope = -factor / totals.count();
   back.add(0, transform_columns(input, gradient,
-                                {mean, share * along_normal() * inverse, share * totals.sums(), factor}, false));
+                                {mean, slope * along_normal() * inverse, slope * totals.sums(), factor}, false));
 }
 
 // `rows` is [positions, channels].
@@ -75,27 +75,31 @@ Variable normalise(const Variable& rows, const Variable& weight, const Variable&
 
 // Returns the batch's mean and variance, and sees to the running ones.
 std::pair<Variable, Variable> measure_batch(const BatchNorm& layer, const Tensor& rows, double momentum,
-                                            const SumAcrossRanks& sum_across_ranks) {
+                                            const AddRestOfBatch& add_rest_of_batch) {
   const ColumnTotals totals(rows, rows);
-  if (sum_across_ranks) sum_across_ranks(totals.all);
+  if (add_rest_of_batch) add_rest_of_batch(totals.all);
   const Variable count = totals.count();
   const Variable mean = totals.sums() / count;
   const Variable variance = relu(totals.products() / count - mean * mean);
   const auto update = [=, running_mean = layer.running_mean, running_var = layer.running_var] {
-    const Variable share = greater(count, scalar_like(count, 1)).to(float64) * momentum;  // One value has no variance.
+    const Variable step = greater(count, scalar_like(count, 1)).to(float64) * momentum;  // One value has no variance.
     const Variable unbiased = variance * count / maximum(count - 1, scalar_like(count, 1));
-    // Outside an executor's step, nothing else keeps one bad batch out of the statistics for good. NaN fails the test.
+    // Outside a training step, nothing else keeps one bad batch out of the statistics for good. NaN fails the test.
     const Tensor is_usable = greater(scalar_like(unbiased, FLT_MAX), unbiased + abs(mean));
     const auto move = [&](const Variable& running, const Variable& target) {
       const Variable old = cast(running, float64);
-      running.value().copy_from(where(is_usable, old + share * (target - old), old).value());
+      running.value().copy_from(where(is_usable, old + step * (target - old), old).value());
     };
     move(running_mean, mean);
     move(running_var, unbiased);
   };
   const PartContext* part = PartContext::current();
-  part != nullptr && part->defer ? part->defer(update) : update();
+  part != nullptr && part->defer ? part->defer(update, {layer.running_mean, layer.running_var}) : update();
   return {mean, variance};
+}
+
+BufferMerge merging_for(const BatchNormOptions& options) {
+  return options.synchronised ? BufferMerge::none : BufferMerge::mean;
 }
 
 }  // namespace
@@ -103,8 +107,8 @@ std::pair<Variable, Variable> measure_batch(const BatchNorm& layer, const Tensor
 BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
     : weight(add_parameter("weight", Tensor::full({channels}, 1))),
       bias(add_parameter("bias", Tensor::zeros({channels}))),
-      running_mean(add_buffer("running_mean", Tensor::zeros({channels}))),
-      running_var(add_buffer("running_var", Tensor::full({channels}, 1))),
+      running_mean(add_buffer("running_mean", Tensor::zeros({channels}), merging_for(options))),
+      running_var(add_buffer("running_var", Tensor::full({channels}, 1), merging_for(options))),
       options_(options) {}
 
 Variable BatchNorm::operator()(const Variable& x) const {
@@ -120,13 +124,13 @@ Variable BatchNorm::operator()(const Variable& x) const {
 
   ColumnStatistics statistics{.from_batch = is_training()};
   if (const PartContext* part = PartContext::current();
-      part != nullptr && part->sum_across_ranks && options_.synchronised) {
-    statistics.sum_across_ranks = [sum = part->sum_across_ranks, layer = weight](const Tensor& values) {
+      part != nullptr && part->add_rest_of_batch && options_.synchronised) {
+    statistics.add_rest_of_batch = [sum = part->add_rest_of_batch, layer = weight](const Tensor& values) {
       sum(values, layer);
     };
   }
   const auto [mean, variance] =
-      is_training() ? measure_batch(*this, rows.value().contiguous(), options_.momentum, statistics.sum_across_ranks)
+      is_training() ? measure_batch(*this, rows.value().contiguous(), options_.momentum, statistics.add_rest_of_batch)
                     : std::pair(cast(running_mean, float64), cast(running_var, float64));
   statistics.mean = mean.value();
   statistics.inverse_deviation = (1 / sqrt(variance + options_.epsilon)).value();

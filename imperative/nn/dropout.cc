@@ -6,13 +6,42 @@
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
+namespace {
 
-Dropout::Dropout(double rate, Generator& rng)
-    : rate_(rate), key_(rng.bits()), outside_steps_(std::make_shared<Generator>(key_)) {
+// An id for each entry of packed sequences, from its sample's id and its position in that sample.
+Tensor ids_of_packed_entries(const Tensor& sample_ids, const Tensor& offsets, int64_t entries) {
+  const std::vector<int64_t> ids = sample_ids.to_vector<int64_t>();
+  const std::vector<int64_t> starts = offsets.to_vector<int64_t>();
+  require(starts.size() == ids.size() + 1 && starts.front() == 0 && starts.back() == entries &&
+              std::ranges::is_sorted(starts),
+          "Dropout: for {} samples packed into {} entries, it needs {} offsets that ascend from 0 to {}", ids.size(),
+          entries, ids.size() + 1, entries);
+  std::vector<int64_t> of_entries(entries);
+  for (size_t sample = 0; sample < ids.size(); ++sample) {
+    const uint64_t first = Generator(ids[sample]).bits();
+    for (int64_t at = starts[sample]; at < starts[sample + 1]; ++at)
+      of_entries[at] = static_cast<int64_t>(first + (at - starts[sample]));
+  }
+  return Tensor::from(of_entries);
+}
+
+// `x` is cut along axis 0 into as many equal runs as there are ids, and each run is keyed by its id.
+Variable drop_runs(DropoutMask op, const Variable& x, const Tensor& ids) {
+  if (x.value().numel() == 0) return x;
+  op.sample_ids = ids.to(x.device());
+  op.mask = Tensor::empty({ids.numel(), x.value().numel() / ids.numel()}, x.dtype(), x.device());
+  launch(op);
+  return x * op.mask.reshape(x.shape());
+}
+
+}  // namespace
+
+Dropout::Dropout(double rate, Generator& rng, SampleLayout layout)
+    : rate_(rate), layout_(std::move(layout)), key_(rng.bits()), outside_steps_(std::make_shared<Generator>(key_)) {
   require(rate >= 0 && rate <= 1, "Dropout: the rate must be between 0 and 1, not {}", rate);
 }
 
-Variable Dropout::operator()(const Variable& x) const {
+Variable Dropout::operator()(const Variable& x, const SampleLayout& layout) const {
   if (!is_training() || rate_ == 0) return x;
   require_alike("dropout", {x});
   DropoutMask op{.dropped = rate_};
@@ -23,13 +52,17 @@ Variable Dropout::operator()(const Variable& x) const {
     op.key = Generator(key_).fork(part->step).fork(std::ranges::count(part->random_calls, key_)).bits();
     part->random_calls.push_back(key_);
   }
-  // A first axis of tokens still belongs to the samples, in order. Anything else gets one mask, the same on all ranks.
-  const int64_t samples = part != nullptr && part->sample_ids ? part->sample_ids.numel() : 0;
-  const bool by_sample = samples > 0 && x.rank() > 0 && x.size(0) % samples == 0;
-  op.sample_ids = by_sample ? part->sample_ids.to(x.device()) : Tensor::zeros({1}, int64, x.device());
-  op.mask = Tensor::empty({op.sample_ids.numel(), x.value().numel() / op.sample_ids.numel()}, x.dtype(), x.device());
-  launch(op);
-  return x * op.mask.reshape(x.shape());
+  if (part == nullptr || !part->sample_ids || !layout.axis) return drop_runs(op, x, Tensor::zeros({1}, int64));
+
+  const int axis = *layout.axis;
+  const int64_t samples = part->sample_ids.numel();
+  require(axis >= -x.rank() && axis < x.rank() && (layout.offsets || x.size(axis) == samples * layout.entries),
+          "Dropout: axis {} of the input {} does not hold this part's {} samples with {} entry each; give the layer a "
+          "SampleLayout that says where they lie",
+          axis, x.shape(), samples, layout.entries);
+  const Tensor ids =
+      layout.offsets ? ids_of_packed_entries(part->sample_ids, layout.offsets, x.size(axis)) : part->sample_ids;
+  return axis == 0 ? drop_runs(op, x, ids) : transpose(drop_runs(op, transpose(x, 0, axis), ids), 0, axis);
 }
 
 }  // namespace paddle_dp::nn

@@ -1,17 +1,42 @@
+#include <list>
 #include <set>
 
 #include <paddle_dp/module.h>
 
 #include "imperative/autograd/node.h"
+#include "imperative/autograd/part_context.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
+
+namespace paddle_dp {
+namespace {
+
+// Each entry expires with its module.
+std::vector<std::weak_ptr<const Variable>>& thread_merged_buffers() {
+  thread_local std::vector<std::weak_ptr<const Variable>> buffers;
+  std::erase_if(buffers, [](const std::weak_ptr<const Variable>& buffer) { return buffer.expired(); });
+  return buffers;
+}
+
+}  // namespace
+
+std::vector<Variable> merged_buffers_of_thread() {
+  std::vector<Variable> living;
+  for (const std::weak_ptr<const Variable>& entry : thread_merged_buffers()) {
+    if (const std::shared_ptr<const Variable> buffer = entry.lock()) living.push_back(*buffer);
+  }
+  return living;
+}
+
+}  // namespace paddle_dp
 
 namespace paddle_dp::nn {
 
 struct Module::Parts {
   NamedVariables parameters, buffers;
   std::vector<std::pair<std::string, Module>> children;
+  std::list<std::pair<Variable, BufferMerge>> merged_buffers;  // Their addresses must stay.
   std::set<std::string> names;
   bool training = true;
 
@@ -33,6 +58,18 @@ struct Module::Parts {
     return all;
   }
 
+  // `module` and all below it, each once, parents first.
+  static std::vector<Module> tree_of(const Module& module) {
+    std::vector<Module> tree{module};
+    std::set<const Parts*> seen{module.parts_.get()};
+    for (size_t i = 0; i < tree.size(); ++i) {
+      for (const auto& [name, child] : tree[i].parts_->children) {
+        if (seen.insert(child.parts_.get()).second) tree.push_back(child);
+      }
+    }
+    return tree;
+  }
+
   NamedVariables everything() const { return list({&Parts::parameters, &Parts::buffers}); }
 };
 
@@ -44,6 +81,13 @@ NamedVariables Module::named_buffers() const { return parts_->list({&Parts::buff
 std::vector<Variable> Module::parameters() const {
   std::vector<Variable> all;
   for (const auto& [name, parameter] : named_parameters()) all.push_back(parameter);
+  return all;
+}
+
+std::vector<std::pair<Variable, BufferMerge>> Module::merged_buffers() const {
+  std::vector<std::pair<Variable, BufferMerge>> all;
+  for (const Module& module : Parts::tree_of(*this))
+    std::ranges::copy(module.parts_->merged_buffers, std::back_inserter(all));
   return all;
 }
 
@@ -112,14 +156,27 @@ Variable Module::add_parameter(const std::string& name, const Variable& paramete
   return parts_->parameters.emplace_back(name, parameter).second;
 }
 
-Variable Module::add_buffer(const std::string& name, const Tensor& value) {
+Variable Module::add_buffer(const std::string& name, const Tensor& value, BufferMerge merge) {
   parts_->claim(name);
-  return parts_->buffers.emplace_back(name, value.contiguous()).second;
+  Variable buffer = parts_->buffers.emplace_back(name, value.contiguous()).second;
+  if (merge == BufferMerge::none) return buffer;
+  const Variable& kept = parts_->merged_buffers.emplace_back(buffer, merge).first;
+  thread_merged_buffers().emplace_back(std::shared_ptr<const Variable>(parts_, &kept));
+  return buffer;
 }
 
 void Module::add_child(const std::string& name, const Module& child) {
   if (!name.empty()) parts_->claim(name);
   parts_->children.emplace_back(name, child);
+}
+
+EvaluationMode::EvaluationMode(const Module& model) {
+  std::ranges::copy_if(Module::Parts::tree_of(model), std::back_inserter(were_training_), &Module::is_training);
+  model.eval();
+}
+
+EvaluationMode::~EvaluationMode() {
+  for (const Module& module : were_training_) module.parts_->training = true;
 }
 
 }  // namespace paddle_dp::nn

@@ -124,8 +124,7 @@ RecurrentResult Recurrent::run(const Variable& x, const Tensor& lengths, const R
       if (states.cell) final_cell.push_back(ends.final_of(states.cell));
     }
     input = ends.without_padding(cast(directions_ == 1 ? outputs[0] : concat(outputs, 2), x.dtype()));
-    // Dropout wants the samples on the first axis.
-    if (first + directions_ < std::ssize(weights_)) input = transpose(dropout_(transpose(input, 0, 1)), 0, 1);
+    if (first + directions_ < std::ssize(weights_)) input = dropout_(input, {.axis = 1});
   }
   return {transpose(input, 0, 1), {stack(final_hidden, 0), final_cell.empty() ? Variable{} : stack(final_cell, 0)}};
 }

@@ -40,23 +40,33 @@ Variable weight_gradient(const ConvolutionShapes& shapes, const Variable& x, con
   });
 }
 
+// A weight's gradient is a sum over the samples. In float16, whether it overflows would depend on how many samples were
+// summed together, so it is computed in float32. bfloat16 has the range of float32.
+void add_weight_gradient(Backward& back, const ConvolutionShapes& shapes, const Variable& x, const Variable& gradient) {
+  if (back.is_recorded()) return back.add(1, weight_gradient(shapes, x, gradient));
+  const Tensor room = back.room_for(1);
+  const DType dtype = x.dtype() == float16 ? room.dtype() : x.dtype();
+  back.add(1, weight_gradient(shapes, cast(x, dtype), cast(gradient, dtype), room.dtype() == dtype ? room : Tensor{}));
+}
+
+// It autocasts `weight` and `bias` itself, so that their gradients keep their types.
 Variable convolve(const ConvolutionShapes& shapes, const Variable& x, const Variable& weight, const Variable& bias,
                   bool relu) {
+  const Variable filters = autocast(weight);
+  const Tensor offset = autocast(bias.detach()).value();
+  require_alike("conv2d", {x, filters, offset});
   const Tensor result = empty_images(shapes.output, x.dtype(), x.device());
   if (result.numel() > 0) {
-    launch(Convolution{shapes.geometry, channels_last(x.value()), weight.value().contiguous(),
-                       bias ? bias.value().contiguous() : Tensor{}, result, relu});
+    launch(Convolution{shapes.geometry, channels_last(x.value()), filters.value().contiguous(),
+                       offset ? offset.contiguous() : Tensor{}, result, relu});
   }
-  return record(
-      "conv2d", result, {x, weight, bias},
-      [shapes, x = Saved(x), w = Saved(weight), gate = relu ? Saved(result) : Saved()](Backward& back) {
-        const Variable gradient = before_relu(back, gate);
-        if (back.needs(2)) back.add(2, sum(gradient, {0, 2, 3}));
-        if (back.needs(1)) {
-          back.add(1, weight_gradient(shapes, back.use(x), gradient, back.is_recorded() ? Tensor{} : back.room_for(1)));
-        }
-        if (back.needs(0)) back.add(0, input_gradient(shapes, gradient, back.use(w)));
-      });
+  return record("conv2d", result, {x, weight, bias},
+                [shapes, x = Saved(x), w = Saved(filters), gate = relu ? Saved(result) : Saved()](Backward& back) {
+                  const Variable gradient = before_relu(back, gate);
+                  if (back.needs(2)) back.add(2, permute(gradient, {0, 2, 3, 1}));
+                  if (back.needs(1)) add_weight_gradient(back, shapes, back.use(x), gradient);
+                  if (back.needs(0)) back.add(0, input_gradient(shapes, gradient, back.use(w)));
+                });
 }
 
 }  // namespace
@@ -81,11 +91,7 @@ Variable conv2d(const Variable& x, const Variable& weight, const Variable& bias,
             weight.shape());
     output[axis + 2] = (room - reach) / geometry.stride[axis] + 1;
   }
-  const Variable input = autocast(x);
-  const Variable filters = autocast(weight);
-  const Variable offset = autocast(bias);
-  require_alike("conv2d", {input, filters, offset});
-  return convolve({geometry, x.shape(), weight.shape(), output}, input, filters, offset,
+  return convolve({geometry, x.shape(), weight.shape(), output}, autocast(x), weight, bias,
                   options.activation == Activation::relu);
 }
 

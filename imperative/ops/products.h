@@ -1,15 +1,17 @@
 #pragma once
 
+#include <optional>
+
 #include <paddle_dp/tensor.h>
 
 namespace paddle_dp {
 
 /// Fills the contiguous `output` with the matrix products of `a` and `b`, whose leading axes broadcast to its own,
-/// plus the optional `bias`. Nothing is checked or recorded.
+/// plus the optional `bias`. Without a bias, 16-bit operands may have a float32 output. Nothing is checked or recorded.
 void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias = {}, bool relu = false,
                    Tensor* packed_b = nullptr);
 
-/// The same into a new tensor.
-Tensor multiply(const Tensor& a, const Tensor& b);
+/// The same into a new tensor, by default of the operands' type.
+Tensor multiply(const Tensor& a, const Tensor& b, std::optional<DType> dtype = {});
 
 }  // namespace paddle_dp

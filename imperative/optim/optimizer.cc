@@ -1,5 +1,6 @@
 // What all optimizers share: groups, the schedule, clipping and the check for overflow.
 #include <numeric>
+#include <set>
 
 #include "imperative/autograd/node.h"
 #include "imperative/optim/optimizer_state.h"
@@ -35,8 +36,7 @@ double factor_to_limit(double norm, double limit) {
   return limit > 0 ? std::min(1.0, limit / (norm + guard)) : 1;
 }
 
-[[noreturn]] void fail_diverged(const Optimizer::State& state) {
-  const std::vector<double> squares = squared_gradient_norms(state.parameters);
+[[noreturn]] void fail_diverged(const Optimizer::State& state, const std::vector<double>& squares) {
   const auto bad = std::ranges::find_if(squares, [](double square) { return !std::isfinite(square); });
   const auto index = bad - squares.begin();
   fail<Diverged>("training has diverged: after {} updates, the gradients were not finite {} times in a row{}",
@@ -46,67 +46,112 @@ double factor_to_limit(double norm, double limit) {
                                                     index, state.parameters[index].value()));
 }
 
+double checked_rate(double rate) {
+  require(rate >= 0 && std::isfinite(rate), "the learning rate must be finite and not negative, not {}", rate);
+  return rate;
+}
+
+Clipping checked_clipping(const Clipping& clipping) {
+  for (const double limit : {clipping.global_norm, clipping.norm, clipping.value})
+    require(limit >= 0, "a clipping limit must be positive, or 0 for none, not {}", limit);
+  return clipping;
+}
+
+void require_usable(const UpdateRule& rule) {
+  require(rule.apply && !rule.name.empty(), "an UpdateRule needs a name, and a function to apply");
+  require(std::set(rule.state.begin(), rule.state.end()).size() == rule.state.size(),
+          "the rule {} gives two tensors of its state one name", rule.name);
+  require(!rule.has_momentum || !rule.state.empty(), "the rule {} has a momentum, but no state", rule.name);
+}
+
 }  // namespace
 
-void Optimizer::State::add(const std::vector<Variable>& more, const GroupOptions& options) {
+Optimizer::State::State(const std::vector<Variable>& its_parameters, UpdateRule its_rule, RuleRunner its_runner,
+                        const OptimizerOptions& its_options)
+    : rule(std::move(its_rule)),
+      runner(std::move(its_runner)),
+      options{checked_rate(its_options.learning_rate), its_options.weight_decay, checked_clipping(its_options.clipping),
+              its_options.lazy} {
+  require(options.weight_decay >= 0, "the weight decay must not be negative, not {}", options.weight_decay);
+  require(!options.lazy || !rule.needs_whole_tensors, "the rule {} needs whole tensors, so it cannot be lazy",
+          rule.name);
+  add(its_parameters, {});
+}
+
+void Optimizer::State::add(const std::vector<Variable>& more, const GroupOptions& group) {
   for (const Variable& parameter : more) {
     autograd::Access::parameter_node(parameter);  // Throws for anything else.
-    const auto [place, is_new] = position_of_value.try_emplace(&parameter.value(), parameters.size());
+    const auto [place, is_new] = slots.try_emplace(&parameter.value());
     if (is_new) parameters.push_back(parameter);
-    slots.resize(parameters.size());
-    slots[place->second].group = options;
+    place->second.group = group;
   }
 }
 
-bool Optimizer::State::updates_every_row(const OptimizerSlot& slot) const {
-  return !lazy && (rule.moves_idle_rows || slot.group.weight_decay.value_or(weight_decay) != 0);
+Optimizer::State::Slot& Optimizer::State::slot_of(const Variable& parameter) {
+  const auto found = slots.find(&parameter.value());
+  require(found != slots.end(), "this optimizer does not have the parameter {}", parameter.value());
+  return found->second;
 }
 
-UpdateResult Optimizer::State::step(const UpdateOptions& options,
-                                    const std::function<void(std::span<PlannedUpdate>)>& revise) {
-  std::vector<double> squares(options.squared_norms.begin(), options.squared_norms.end());
-  if (squares.empty()) squares = squared_gradient_norms(parameters);
-  require(squares.size() == parameters.size(), "step: {} norms were given for {} parameters", squares.size(),
-          parameters.size());
-  const double norm =
-      std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * std::abs(options.gradient_scale);
-  const UpdateResult result{std::isfinite(norm), norm};
-  if (!result.applied) return result;
+Optimizer::Optimizer(const std::vector<Variable>& parameters, UpdateRule rule, const OptimizerOptions& options)
+    : state_(std::make_shared<State>(parameters, std::move(rule), run_with_apply, options)) {
+  require_usable(state_->rule);
+}
 
-  const double rate = scheduled_rate();
-  require(std::isfinite(rate), "the schedule gives the learning rate {} after {} updates", rate, steps);
-  const double scale = options.gradient_scale * factor_to_limit(norm, clipping.global_norm);
+void Optimizer::apply(std::span<const WeightGradient> gradients, double gradient_scale, double norm) const {
+  const double rate = learning_rate();
+  require(std::isfinite(rate), "the schedule gives the learning rate {} after {} updates", rate, steps());
+  const Clipping& limits = clipping();
+  const double scale = gradient_scale * factor_to_limit(norm, limits.global_norm);
   std::vector<PlannedUpdate> updates;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const Variable& parameter = parameters[i];
-    if (!has_gradient(parameter)) continue;
-    require(!is_half(parameter.dtype()), "an optimizer needs float32 or float64 master weights, not {}; use Autocast",
-            parameter.value());
-    OptimizerSlot& slot = slots[i];
-    rule::Preparation preparation{.scale = scale};
-    if (clipping.norm > 0) preparation.scale *= factor_to_limit(std::sqrt(squares[i]) * std::abs(scale), clipping.norm);
-    if (clipping.value > 0) preparation.limit = clipping.value;
-    updates.push_back({parameter, slot, rate * slot.group.learning_rate_factor,
-                       slot.group.weight_decay.value_or(weight_decay), preparation});
+  updates.reserve(gradients.size());
+  for (const WeightGradient& given : gradients) {
+    const Tensor& weight = given.weight;
+    require(!is_half(weight.dtype()), "an optimizer needs float32 or float64 master weights, not {}; use Autocast",
+            given.parameter.value());
+    const GroupOptions group = group_of(given.parameter);
+    const double decay = *group.weight_decay;
+    const rule::Preparation preparation{
+        .scale = scale * factor_to_limit(std::sqrt(given.squared_norm) * std::abs(scale), limits.norm) * given.factor,
+        .limit = limits.value > 0 ? limits.value : INFINITY,
+        .l2 = rule().applies_weight_decay ? 0 : decay};
+    ParameterState& state = state_->slot_of(given.parameter).state;
+    while (state.tensors.size() < rule().state.size())
+      state.tensors.push_back(Tensor::zeros(weight.shape(), weight.dtype(), weight.device()));
+    require(state.tensors.empty() || state.tensors[0].numel() == weight.numel(),
+            "apply: the weights {} are not the piece of their parameter that its state is kept for", weight);
+    updates.push_back({given, state, rate * group.learning_rate_factor, rule().applies_weight_decay ? decay : 0,
+                       preparation, updates_every_row(given.parameter)});
   }
-  revise(updates);
-  for (const PlannedUpdate& update : updates) ++update.slot.steps;
-  apply(updates);
-  ++steps;
-  return result;
+  for (const PlannedUpdate& update : updates) {
+    ++update.state.steps;
+    update.given.parameter.value().mark_changed();  // A view of spaced rows counts its writes apart.
+  }
+  state_->runner(rule(), updates);
+  ++state_->steps;
 }
 
 UpdateResult Optimizer::step(const UpdateOptions& options) const {
-  for (OptimizerSlot& slot : state_->slots) {
-    require(!slot.residual && (!slot.share || slot.state.empty()),
-            "step: a DataParallel has spread this optimizer's state over the ranks; commit its steps, or turn its "
-            "options sharded_update and compression off");
-    slot.share.reset();
+  const std::vector<double> squares = squared_gradient_norms(parameters());
+  std::vector<WeightGradient> gradients;
+  for (size_t i = 0; i < squares.size(); ++i) {
+    const Variable& parameter = parameters()[i];
+    require(!autograd::GradientControl::exists_for(parameter),
+            "step: a DataParallel trains this optimizer's parameters, and its commit() steps it; delete this call");
+    ParameterState& state = state_->slot_of(parameter).state;
+    if (state.steps == 0) state.layout.reset();
+    require(!state.layout.has_value(),
+            "step: a DataParallel has divided this optimizer's state among its processes; go on under another, or turn "
+            "the first one's options sharded_update and compression off");
+    if (has_gradient(parameter)) gradients.push_back({parameter, parameter.value(), parameter.gradient(), squares[i]});
   }
-  const UpdateResult result = state_->step(options, [](std::span<PlannedUpdate>) {});
-  state_->skipped_in_a_row = result.applied || options.skip_overflow ? 0 : state_->skipped_in_a_row + 1;
-  if (state_->skipped_in_a_row >= most_non_finite_steps) fail_diverged(*state_);
-  return result;
+  const double norm =
+      std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * std::abs(options.gradient_scale);
+  const bool applies = std::isfinite(norm);
+  state_->skipped_in_a_row = applies || options.skip_overflow ? 0 : state_->skipped_in_a_row + 1;
+  if (state_->skipped_in_a_row >= most_non_finite_steps) fail_diverged(*state_, squares);
+  if (applies) apply(gradients, options.gradient_scale, norm);
+  return {applies, norm};
 }
 
 void Optimizer::zero_grad() const {
@@ -119,24 +164,43 @@ void Optimizer::add_group(const std::vector<Variable>& parameters, const GroupOp
 
 const std::vector<Variable>& Optimizer::parameters() const { return state_->parameters; }
 
-double Optimizer::learning_rate() const { return state_->scheduled_rate(); }
-
-void Optimizer::set_learning_rate(double rate) const {
-  require(rate >= 0 && std::isfinite(rate), "the learning rate must be finite and not negative, not {}", rate);
-  state_->learning_rate = rate;
+GroupOptions Optimizer::group_of(const Variable& parameter) const {
+  const GroupOptions& group = state_->slot_of(parameter).group;
+  return {group.learning_rate_factor, group.weight_decay.value_or(state_->options.weight_decay)};
 }
 
+double Optimizer::learning_rate() const {
+  return base_learning_rate() * (state_->schedule ? state_->schedule(steps()) : 1);
+}
+
+double Optimizer::base_learning_rate() const { return state_->options.learning_rate; }
+void Optimizer::set_learning_rate(double rate) const { state_->options.learning_rate = checked_rate(rate); }
 void Optimizer::set_schedule(Schedule schedule) const { state_->schedule = std::move(schedule); }
+const Clipping& Optimizer::clipping() const { return state_->options.clipping; }
+void Optimizer::set_clipping(const Clipping& clipping) const { state_->options.clipping = checked_clipping(clipping); }
+int64_t Optimizer::steps() const { return state_->steps; }
+void Optimizer::set_steps(int64_t steps) const { state_->steps = steps; }
+const UpdateRule& Optimizer::rule() const { return state_->rule; }
+bool Optimizer::is_lazy() const { return state_->options.lazy; }
 
-const Clipping& Optimizer::clipping() const { return state_->clipping; }
-
-void Optimizer::set_clipping(const Clipping& clipping) const {
-  for (const double limit : {clipping.global_norm, clipping.norm, clipping.value}) {
-    require(limit >= 0, "a clipping limit must be positive, or 0 for none, not {}", limit);
-  }
-  state_->clipping = clipping;
+bool Optimizer::updates_every_row(const Variable& parameter) const {
+  return !is_lazy() &&
+         (rule().moves_without_gradient || rule().needs_whole_tensors || group_of(parameter).weight_decay != 0.0);
 }
 
-int64_t Optimizer::steps() const { return state_->steps; }
+ParameterState Optimizer::state_of(const Variable& parameter) const { return state_->slot_of(parameter).state; }
+
+void Optimizer::set_state(const Variable& parameter, ParameterState state) const {
+  require(state.tensors.empty() || state.tensors.size() == rule().state.size(),
+          "set_state: the rule {} keeps {} tensors for a parameter, not {}", rule().name, rule().state.size(),
+          state.tensors.size());
+  for (const Tensor& tensor : state.tensors) {
+    require(tensor && tensor.is_contiguous() && tensor.dtype() == parameter.dtype() &&
+                tensor.device() == parameter.device() &&
+                (state.layout.has_value() || tensor.shape() == parameter.shape()),
+            "set_state: {} is not a contiguous tensor like its parameter, {}", tensor, parameter.value());
+  }
+  state_->slot_of(parameter).state = std::move(state);
+}
 
 }  // namespace paddle_dp

@@ -2,68 +2,51 @@
 
 #include <unordered_map>
 
-#include <paddle_dp/optim.h>
+#include <paddle_dp/optimizer.h>
 
-#include "imperative/optim/share.h"
-#include "runtime/kernels/update.h"
+#include "runtime/kernels/update_rules.h"
 
 namespace paddle_dp {
 
-/// One parameter's options and state.
-struct OptimizerSlot {
-  GroupOptions group;
-  int64_t steps = 0;
-  std::vector<Tensor> state;  ///< Made at the first update.
-  /// If set, only this part is updated and has state. The gradient of a share of rows has those alone, numbered from 0.
-  std::optional<Share> share{};
-  /// Under DGC, the changes that this rank has not sent, as a vector. The state is then this rank's own too.
-  Tensor residual{};
-};
-
 /// What one update does to one parameter, whatever the rule.
 struct PlannedUpdate {
-  const Variable& parameter;
-  OptimizerSlot& slot;  ///< Its `steps` counts this update.
+  const WeightGradient& given;
+  ParameterState& state;  ///< Its `steps` counts this update, and its tensors exist.
   double rate, weight_decay;
+  /// How the given gradient becomes the one that the rule sees.
   rule::Preparation preparation;
+  /// Whether the rows that a sparse gradient lacks are updated too.
+  bool every_row;
 };
 
-/// Training ends at this many updates in a row that are not finite. One bad sample should not end it.
-inline constexpr int64_t most_non_finite_steps = 5;
+/// Runs an optimizer's rule on all the parameters of one update.
+using RuleRunner = std::function<void(const UpdateRule&, std::span<const PlannedUpdate>)>;
 
-struct OptimizerRule {
-  /// What checkpoints call it, and each tensor of a slot's `state`.
-  std::string name;
-  std::vector<std::string> state_names{};
-  /// Whether a zero gradient changes anything.
-  bool moves_idle_rows = false;
-  /// Whether the first tensor of the state is a momentum.
-  bool has_momentum = false;
-  /// Its options besides the rate and the decay, which ranks compare.
-  std::vector<double> constants{};
-};
+/// The runner for a rule that has `apply`. It prepares each gradient, and gathers and scatters the rows of a table.
+void run_with_apply(const UpdateRule& rule, std::span<const PlannedUpdate> updates);
 
 struct Optimizer::State {
-  OptimizerRule rule;
-  double learning_rate = 0, weight_decay = 0;
-  bool lazy = false;
-  Clipping clipping;
-  /// Runs the optimizer's own rule.
-  std::function<void(std::span<const PlannedUpdate>)> apply;
+  /// Throws if the options are out of range, or do not suit the rule.
+  State(const std::vector<Variable>& its_parameters, UpdateRule its_rule, RuleRunner its_runner,
+        const OptimizerOptions& its_options);
 
+  struct Slot {
+    GroupOptions group;
+    ParameterState state;
+  };
+
+  void add(const std::vector<Variable>& more, const GroupOptions& group);
+  /// Throws if the optimizer does not have the parameter.
+  Slot& slot_of(const Variable& parameter);
+
+  UpdateRule rule;
+  RuleRunner runner;
+  OptimizerOptions options;
   Schedule schedule;
   int64_t steps = 0;
   int64_t skipped_in_a_row = 0;  ///< By `Optimizer::step`.
   std::vector<Variable> parameters;
-  std::vector<OptimizerSlot> slots;
-  std::unordered_map<const Tensor*, size_t> position_of_value;
-
-  void add(const std::vector<Variable>& more, const GroupOptions& options);
-  /// Whether a sparse gradient's update changes the rows that it lacks.
-  bool updates_every_row(const OptimizerSlot& slot) const;
-  /// `Optimizer::step`. Once it is settled that the update is applied, `revise` may change the plans and the gradients.
-  UpdateResult step(const UpdateOptions& options, const std::function<void(std::span<PlannedUpdate>)>& revise);
-  double scheduled_rate() const { return learning_rate * (schedule ? schedule(steps) : 1); }
+  std::unordered_map<const Tensor*, Slot> slots;  ///< By the address of the parameter's value.
 };
 
 }  // namespace paddle_dp

@@ -24,14 +24,14 @@ void check_final_weights(const Communicator& world, const nn::Module& model, con
   Mean in_evaluation;
   for (int64_t step = 0; training && step < std::min(parallel.steps_taken(), most_steps); ++step) {
     for (const Batch& part : training()) {
-      PartContext context{.sample_ids = part.ids, .defer = [](const std::function<void()>&) {}};
+      PartContext context{.sample_ids = part.ids};
+      context.discard_changes();
       const PartScope scope(context);
       const Batch batch = part.to(world.device());
       in_training.add(task.loss(task.forward(batch), batch));
       if (!has_statistics) continue;
-      model.eval();
+      const nn::EvaluationMode mode(model);
       in_evaluation.add(task.loss(task.forward(batch), batch));
-      model.train();
     }
   }
   parallel.check_final_loss(mean_across(world, in_training));

@@ -10,22 +10,27 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--seed", seed, "Fixes the initial weights and the order of the data", 0);
   command_line.add("--no-shuffle", no_shuffle, "Take the samples in the file's order");
   command_line.add("--reproducible", reproducible, "Give the same bits on any number of ranks");
-  command_line.add("--shards", shards,
-                   "With --reproducible, the most ranks that can work: a power of two, 4 by default");
+  command_line.add(
+      "--shards", shards,
+      "With --reproducible, the groups that a batch is split into, and so the most ranks that can work; 4 by default");
 
   command_line.add("--optimizer", optimizer, "The update rule",
-                   {"sgd", "momentum", "adagrad", "decayed-adagrad", "adam", "lazy-adam", "adamw"});
+                   {"sgd", "momentum", "adagrad", "decayed-adagrad", "adam", "lazy-adam", "adamw", "rmsprop", "lion",
+                    "lamb", "lars"});
   command_line.add("--lr", learning_rate, "The learning rate");
-  command_line.add("--weight-decay", weight_decay, "Decoupled for adamw, and otherwise an L2 penalty");
+  command_line.add("--weight-decay", weight_decay, "Decoupled for adamw, lion and lamb, and otherwise an L2 penalty");
   command_line.add("--clip-norm", clip_norm, "Limit the gradients' global norm; 0 is no limit");
   command_line.add("--schedule", schedule, "How the learning rate falls to 0", {"constant", "linear", "cosine"});
   command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0);
 
   command_line.add("--device", device, "auto takes a card if there is one", {"auto", "cpu", "gpu", "xpu"});
-  command_line.add("--threads", threads, "CPU threads of each rank; by default its share of the cores");
+  command_line.add("--threads", threads, "CPU threads of each rank; by default the ranks divide the cores");
   command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
   command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this");
 
+  command_line.add("--print-plan", print_plan, "Show how each parameter is kept the same on all ranks");
+  command_line.add("--sharded-update", sharded_update,
+                   "Shard the update also where that adds traffic, as under --compress");
   command_line.add("--no-sharded-update", no_sharded_update, "Update all the weights on every rank");
   command_line.add("--compress", compress, "For slow links: send gradients in 16 bits, or only their largest elements",
                    {"off", "fp16", "bf16", "dgc"});
@@ -51,7 +56,8 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add_input("--key-file", key_file,
                          "Encrypt --save and checkpoints with this key, and decrypt them and --init");
 
-  for (const char* flag : {"--device", "--threads", "--tensorboard", "--tensorboard-every", "--checkpoint-keep"})
+  for (const char* flag :
+       {"--device", "--threads", "--print-plan", "--tensorboard", "--tensorboard-every", "--checkpoint-keep"})
     command_line.let_ranks_differ(flag);
 }
 

@@ -23,7 +23,7 @@ struct Flags {
   std::string amp = "off";
   std::optional<double> loss_scale;
 
-  bool no_sharded_update = false;
+  bool sharded_update = false, no_sharded_update = false, print_plan = false;
   std::string compress = "off";
   std::optional<double> dgc_sparsity;
   std::optional<int64_t> dgc_begin, dgc_ramp;

@@ -5,7 +5,7 @@
 #include <iostream>
 #include <thread>
 
-#include "executor/parallel/agreement.h"
+#include "executor/state/agreement.h"
 #include "models/job/final_loss.h"
 #include "models/job/fingerprint.h"
 #include "models/job/report.h"
@@ -198,6 +198,7 @@ void Job::begin(const DataParallel& parallel) {
   };
   require_not_past("--steps", flags_.steps, parallel.steps_taken());
   require_not_past("--epochs", flags_.epochs, parallel.position().epoch);
+  if (flags_.print_plan) say(parallel.plan());
   if (!parallel.resumed_from().empty())
     say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
   progress_.emplace(world_, RunLength{flags_.epochs, flags_.steps, steps_per_epoch_});

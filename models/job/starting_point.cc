@@ -1,6 +1,6 @@
 #include "models/job/starting_point.h"
 
-#include "executor/parallel/agreement.h"
+#include "executor/state/agreement.h"
 #include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
 

@@ -15,19 +15,23 @@ Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& param
   if (name == "momentum") return Momentum(parameters, {.learning_rate = rate, .weight_decay = decay});
   if (name == "adagrad") return Adagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
   if (name == "decayed-adagrad") return DecayedAdagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "rmsprop") return RmsProp(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "lion") return Lion(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "lars") return Lars(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "lamb")
+    return Lamb(parameters,
+                {.learning_rate = rate, .weight_decay = flags.weight_decay.value_or(LambOptions{}.weight_decay)});
   const AdamOptions options{.learning_rate = rate, .weight_decay = flags.weight_decay, .lazy = name == "lazy-adam"};
   return name == "adamw" ? Optimizer(AdamW(parameters, options)) : Adam(parameters, options);
 }
 
-int logical_shards(const Flags& flags) {
+int sample_groups(const Flags& flags) {
   require(flags.reproducible || !flags.shards, "--shards needs --reproducible");
   require(flags.shards <= INT_MAX, "--shards is too large");
   return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
 }
 
 Compression compression_of(const Flags& flags) {
-  require(flags.compress == "off" || !flags.reproducible,
-          "--reproducible refuses --compress, because what compression loses depends on the number of ranks");
   require(flags.compress == "dgc" || (!flags.dgc_sparsity && !flags.dgc_begin && !flags.dgc_ramp),
           "--dgc-sparsity, --dgc-begin and --dgc-ramp need --compress dgc");
   if (flags.compress == "off") return {};
@@ -65,7 +69,7 @@ DataLoaderOptions batches_for(const Flags& flags, Device device) {
           ~static_cast<uint64_t>(flags.seed),
           /*discard_remainder=*/false,
           /*prefetch=*/device.is_cpu() ? 0 : 2,
-          logical_shards(flags)};
+          sample_groups(flags)};
 }
 
 std::optional<DType> autocast_for(const Flags& flags) {
@@ -84,8 +88,9 @@ CheckpointOptions checkpoints_for(const Flags& flags) {
 }
 
 DataParallelOptions parallel_options_for(const Flags& flags, const CheckpointOptions& checkpoints) {
-  DataParallelOptions options{.checkpoints = checkpoints, .shards = logical_shards(flags)};
-  options.sharded_update = !flags.no_sharded_update;
+  DataParallelOptions options{.checkpoints = checkpoints, .shards = sample_groups(flags)};
+  require(!flags.sharded_update || !flags.no_sharded_update, "give --sharded-update or --no-sharded-update, not both");
+  if (flags.sharded_update || flags.no_sharded_update) options.sharded_update = flags.sharded_update;
   options.compression = compression_of(flags);
   if (autocast_for(flags) == float16) options.scaler = LossScaler();
   if (flags.loss_scale) options.scaler = LossScaler({.initial_scale = *flags.loss_scale});

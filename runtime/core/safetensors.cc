@@ -62,8 +62,8 @@ nlohmann::json read_header(StoredFileReader& file) {
   return nlohmann::json::parse(text);
 }
 
-Safetensors read_contents(StoredFileReader& file) {
-  Safetensors contents;
+SafetensorsIndex read_index(StoredFileReader& file) {
+  SafetensorsIndex index;
   std::vector<StoredTensor> entries;
   const nlohmann::json header = read_header(file);
   const int64_t bytes_left = file.bytes_left();
@@ -71,7 +71,7 @@ Safetensors read_contents(StoredFileReader& file) {
     if (name != metadata_key) {
       entries.push_back(parse_entry(name, entry));
     } else if (!entry.is_null()) {
-      entry.get_to(contents.metadata);
+      entry.get_to(index.metadata);
     }
   }
 
@@ -84,24 +84,31 @@ Safetensors read_contents(StoredFileReader& file) {
   require(end <= bytes_left, "is cut off: its header claims {} bytes of tensors, but only {} follow", end, bytes_left);
   require(end == bytes_left, "has {} bytes after its last tensor", bytes_left - end);
 
-  for (const StoredTensor& entry : entries) {
-    const Tensor& tensor = contents.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
-    file.read(tensor.address(), tensor.bytes());
-  }
-  return contents;
+  for (const StoredTensor& entry : entries) index.entries.push_back({entry.name, entry.dtype, entry.shape});
+  return index;
 }
 
 }  // namespace
 
-Safetensors read_safetensors(StoredFileReader& file) try {
-  return read_contents(file);
+SafetensorsIndex read_safetensors_index(StoredFileReader& file) try {
+  return read_index(file);
 } catch (const nlohmann::json::exception& error) {
   fail<FileError>("{}: has a damaged safetensors header: {:.200}", file.path(), error.what());
 } catch (const InvalidArgument& error) {
   fail<FileError>("{}: {}", file.path(), error.what());
 }
 
-void write_safetensors(const std::function<void(std::string_view)>& write, const Safetensors& contents) {
+Safetensors read_safetensors(StoredFileReader& file) {
+  SafetensorsIndex index = read_safetensors_index(file);
+  Safetensors contents{.metadata = std::move(index.metadata)};
+  for (const SafetensorsIndex::Entry& entry : index.entries) {
+    const Tensor& tensor = contents.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
+    file.read(tensor.address(), tensor.bytes());
+  }
+  return contents;
+}
+
+SafetensorsLayout lay_out_safetensors(const Safetensors& contents) {
   // The widest types come first, so that every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(), contents.tensors.end());
   std::ranges::stable_sort(tensors, std::greater{}, [](const auto& entry) { return size_of(entry.second.dtype()); });
@@ -119,10 +126,15 @@ void write_safetensors(const std::function<void(std::string_view)>& write, const
   std::string text = header.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
+  SafetensorsLayout layout{std::string(reinterpret_cast<const char*>(&length), sizeof length) + text};
+  for (const auto& [name, tensor] : tensors) layout.tensors.push_back(tensor);
+  return layout;
+}
 
-  write({reinterpret_cast<const char*>(&length), sizeof length});
-  write(text);
-  for (const auto& [name, tensor] : tensors) {
+void write_safetensors(const std::function<void(std::string_view)>& write, const Safetensors& contents) {
+  const SafetensorsLayout layout = lay_out_safetensors(contents);
+  write(layout.header);
+  for (const Tensor& tensor : layout.tensors) {
     const Tensor host = tensor.contiguous().to(cpu);
     write({host.data<char>(), static_cast<size_t>(host.bytes())});
   }

@@ -69,7 +69,29 @@ class StoredFileReader {
   int64_t used_of_chunk_ = 0;
 };
 
+/// The header of a safetensors file.
+struct SafetensorsIndex {
+  struct Entry {
+    std::string name;
+    DType dtype;
+    Shape shape;
+  };
+  /// In the order in which their bytes follow the header.
+  std::vector<Entry> entries;
+  decltype(Safetensors::metadata) metadata;
+};
+
+/// Reads and checks the header, and leaves the file at the first tensor.
+SafetensorsIndex read_safetensors_index(StoredFileReader& file);
 Safetensors read_safetensors(StoredFileReader& file);
+
+/// A safetensors file before it is written: its header, and the tensors whose bytes follow, in order.
+struct SafetensorsLayout {
+  std::string header;
+  std::vector<Tensor> tensors;
+};
+
+SafetensorsLayout lay_out_safetensors(const Safetensors& contents);
 void write_safetensors(const std::function<void(std::string_view)>& write, const Safetensors& contents);
 inline void write_safetensors(StoredFileWriter& file, const Safetensors& contents) {
   write_safetensors(std::bind_front(&StoredFileWriter::write, &file), contents);

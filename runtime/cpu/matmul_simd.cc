@@ -145,7 +145,12 @@ void matmul_kernel(const Matmul& op, const Stream& stream) {
   floating_kernel<Matmul, matmul<float>, matmul<double>>(op, stream);
 }
 
-void register_matmul_kernels() { KernelRegistration(DeviceKind::cpu, matmul_kernel); }
+void wide_matmul_kernel(const WideMatmul& op, const Stream& stream) { matmul_kernel(op.product, stream); }
+
+void register_matmul_kernels() {
+  KernelRegistration(DeviceKind::cpu, matmul_kernel);
+  KernelRegistration(DeviceKind::cpu, wide_matmul_kernel);
+}
 
 }  // namespace
 }  // namespace paddle_dp::HWY_NAMESPACE

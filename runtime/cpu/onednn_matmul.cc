@@ -46,10 +46,11 @@ bool has_native_bfloat16() {
 void run_on_onednn(const Matmul& op) {
   const MatrixLayout left(op.left);
   const MatrixLayout right(op.right);
-  const MatmulPlan& plan = onednn::cached_plan(
-      {op.output.size(1), op.output.size(2), op.left.size(2), left.leading, left.transposed, right.leading,
-       right.transposed, static_cast<bool>(op.bias), op.relu, op.packed_right != nullptr},
-      [&] { return make_matmul_plan(op); });
+  const MatmulPlan& plan =
+      onednn::cached_plan({op.output.size(1), op.output.size(2), op.left.size(2), left.leading, left.transposed,
+                           right.leading, right.transposed, static_cast<bool>(op.bias), op.relu,
+                           op.packed_right != nullptr, static_cast<int64_t>(op.output.dtype())},
+                          [&] { return make_matmul_plan(op); });
   const Tensor scratch = onednn::room_for(plan.scratch);
   dnnl::stream stream(onednn::engine());
   dnnl::memory plain = onednn::memory(plan.right, op.right);

@@ -45,7 +45,8 @@ uint32_t alignment_of(const void* address, int64_t stride_bytes = 0) {
 
 // A batch of our matrices, as the column-major ones that lie in the same memory.
 struct BlasMatrices {
-  explicit BlasMatrices(const Tensor& matrices) : batch_stride(matrices.size(0) > 1 ? matrices.strides()[0] : 0) {
+  explicit BlasMatrices(const Tensor& matrices)
+      : batch_stride(matrices.size(0) > 1 ? matrices.strides()[0] : 0), dtype(matrices.dtype()) {
     const MatrixLayout layout(matrices);
     transposed = layout.transposed;
     rows = matrices.size(transposed ? 1 : 2);
@@ -57,6 +58,7 @@ struct BlasMatrices {
 
   int64_t rows, columns, leading, batch_stride;
   uint32_t alignment;
+  DType dtype;
   bool transposed;
 };
 
@@ -86,7 +88,7 @@ class MatmulPlan {
     point_to_bias(op);  // The heuristic looks at its alignment.
     for (int i = 0; i < 3; ++i) {
       const BlasMatrices& matrices = problem.matrices[i];
-      PADDLE_DP_CUDA(cublasLtMatrixLayoutCreate, layouts_[i].out(), blas_type(problem.dtype), matrices.rows,
+      PADDLE_DP_CUDA(cublasLtMatrixLayoutCreate, layouts_[i].out(), blas_type(matrices.dtype), matrices.rows,
                      matrices.columns, matrices.leading);
       PADDLE_DP_CUDA(cublasLtMatrixLayoutSetAttribute, layouts_[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &problem.batch,
                      sizeof problem.batch);
@@ -179,7 +181,9 @@ void matmul(const Matmul& op, const Stream& stream) {
   if (op.relu) launch(Map<fn::Relu>{{}, {op.output}, op.output}, stream);
 }
 
-const KernelRegistration matmul_kernel{DeviceKind::gpu, matmul};
+void wide_matmul(const WideMatmul& op, const Stream& stream) { matmul(op.product, stream); }
+
+const KernelRegistration matmul_kernels[] = {{DeviceKind::gpu, matmul}, {DeviceKind::gpu, wide_matmul}};
 
 }  // namespace
 }  // namespace paddle_dp::cuda

@@ -18,6 +18,13 @@ struct Matmul {
   }
 };
 
+/// The same product of 16-bit operands, without bias or ReLU, whose float32 sums are stored as they are.
+struct WideMatmul {
+  static constexpr std::string_view name = "wide_matmul";
+  Matmul product;
+  static void tensors(auto& self, auto&& reads, auto&& writes) { Matmul::tensors(self.product, reads, writes); }
+};
+
 /// How a BLAS sees the last two axes of a 3-d tensor.
 struct MatrixLayout {
   bool transposed = false;  ///< Whether columns, not rows, are contiguous.

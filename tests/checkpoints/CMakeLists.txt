@@ -1,4 +1,4 @@
-paddle_dp_test(checkpoints resume_test.cc fault_test.cc blow_up_test.cc encryption_test.cc)
+paddle_dp_test(checkpoints resume_test.cc fault_test.cc blow_up_test.cc parts_test.cc stored_test.cc encryption_test.cc)
 target_link_libraries(checkpoints_test PRIVATE PaddleDP::executor paddle_dp_manifest PkgConfig::xxhash)
 target_compile_definitions(checkpoints_test PRIVATE PADDLE_DP_STORED_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 
@@ -11,3 +11,5 @@ set_tests_properties(whole_jobs kills PROPERTIES LABELS long TIMEOUT 600)
 
 paddle_dp_program(checkpoint_pause programs/checkpoint_pause.cc)
 target_link_libraries(checkpoint_pause PRIVATE PaddleDP::executor)
+paddle_dp_program(checkpoint_memory programs/checkpoint_memory.cc)
+target_link_libraries(checkpoint_memory PRIVATE PaddleDP::executor)

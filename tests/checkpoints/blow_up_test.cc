@@ -1,5 +1,4 @@
 // What is left in a checkpoint folder when training blows up.
-#include "executor/checkpoint/checkpoint.h"
 #include "tests/checkpoints/toy_run.h"
 
 namespace paddle_dp::test {
@@ -48,7 +47,7 @@ TEST_F(BlowUp, ACheckpointFromBeforeItStaysHoweverLongTheWeightsAreFinite) {
                 AllOf(HasSubstr("training has diverged"), HasSubstr("The checkpoint of step 9 in")));
     expect_nothing_non_finite();
     const Safetensors newest = load_checkpoint_weights(Communicator::alone(), dir.path()).value();
-    EXPECT_TRUE(is_close(newest.tensors, load_safetensors(dir / "step-000000009/model.safetensors").tensors, 0));
+    EXPECT_TRUE(is_close(newest.tensors, load_safetensors(dir / "step-000000009/model-00000.safetensors").tensors, 0));
     EXPECT_EQ(fit(20, 1, autocast), "no error");
   }
 }
@@ -59,10 +58,15 @@ TEST_F(BlowUp, WeightsThatAreNotFiniteAreNeverWritten) {
 }
 
 TEST_F(BlowUp, AStoredCheckpointThatIsNotFiniteIsPassedOver) {
-  ASSERT_EQ(fit(5, 1), "no error");
-  Checkpoint newest = read_checkpoint(dir / "step-000000005", {});
-  newest.files.at(Checkpoint::model_file).at("head.bias").fill(NAN);
-  write_checkpoint(dir / "step-000000005", newest, {});
+  ASSERT_EQ(fit(4, 1), "no error");
+  {
+    const ToyNet net;  // To this run the NaN is a mask, so it saves it.
+    net.head.bias.set_requires_grad(false);
+    net.head.bias.value().fill(NAN);
+    const DataParallel parallel(Communicator::alone(), net, Sgd(net.parameters()), {.checkpoints = {dir / "other"}});
+    parallel.save_checkpoint();
+  }
+  std::filesystem::rename(dir / "other/step-000000000", dir / "step-000000005");
   EXPECT_EQ(fit(6, 1), "no error");
   EXPECT_THAT(names_in(dir.path()), testing::Contains("step-000000005.damaged"));
 }

@@ -41,22 +41,22 @@ TEST_P(SavedRun, ADamagedNewestCheckpointIsNamedAndSetAside) {
     EXPECT_EQ(end.steps_run, 4) << name;
     EXPECT_TRUE(is_close(end.weights, unbroken, 0));
   };
-  for (const std::string file : {"manifest.pb", "model.safetensors", "optimizer.safetensors"}) {
+  for (const std::string file : {"manifest.pb", "model-00000.safetensors", "optimizer-00001.safetensors"}) {
     const std::string name = "step-000000008/" + file;
     for (const double place : {0.0, 0.01, 0.1, 1.0}) flip_a_bit(name, place), expect_passed_over(name);
     std::filesystem::resize_file(dir / name, 70), expect_passed_over(name);
     std::filesystem::remove(dir / name), expect_passed_over(name);
   }
-  dir.write("step-000000008/model.safetensors", read_file(dir / "step-000000004/model.safetensors"));
-  expect_passed_over("step-000000008/model.safetensors");
+  dir.write("step-000000008/model-00000.safetensors", read_file(dir / "step-000000004/model-00000.safetensors"));
+  expect_passed_over("step-000000008/model-00000.safetensors");
   EXPECT_TRUE(std::filesystem::exists(dir / "step-000000008.damaged/manifest.pb"));
 }
 
 TEST_P(SavedRun, WithAllDamagedTheJobStops) {
   flip_a_bit("step-000000004/manifest.pb", 0.5);
-  flip_a_bit("step-000000008/model.safetensors", 0.9);
+  flip_a_bit("step-000000008/model-00000.safetensors", 0.9);
   expect_refused(run, AllOf(HasSubstr("every checkpoint is damaged"), HasSubstr("step-000000004/manifest.pb"),
-                            HasSubstr("step-000000008/model.safetensors")));
+                            HasSubstr("step-000000008/model-00000.safetensors")));
 }
 
 TEST_P(SavedRun, ASaveThatWasCutShortIsClearedAwayAndOtherFilesStay) {
@@ -104,6 +104,7 @@ TEST_P(SavedRun, AnotherModelOrOptimizerIsRefused) {
               AllOf(HasSubstr("step-000000008: is the checkpoint of another run"), HasSubstr("extra: hidden.bias")));
   EXPECT_THAT(error_with(net, Sgd(net.parameters())), HasSubstr("its optimizer is adamw, and this run's is sgd"));
   EXPECT_THAT(error_with(net, AdamW(net.head.parameters())), HasSubstr(", and this run's does not"));
+  EXPECT_TRUE(is_close(net.state(), ToyNet().state(), 0));
   EXPECT_EQ(contents_of(dir.path()), before);
 }
 
@@ -115,11 +116,11 @@ TEST(Checkpoints, ANewerFormatIsRefusedAndNotTakenForDamage) {
   const ToyRun run{{.folder = dir.path(), .every = 1}};
   run.fit(1, 2);
   stored::Envelope envelope;
-  envelope.set_format_version(2);
+  envelope.set_format_version(3);
   envelope.set_manifest("?");
-  envelope.set_checksum(XXH3_64bits_withSeed("?", 1, 2));
+  envelope.set_checksum(XXH3_64bits_withSeed("?", 1, 3));
   dir.write("step-000000002/manifest.pb", envelope.SerializeAsString());
-  run.expect_error(HasSubstr("step-000000002: has format version 2, and this paddle-dp reads up to 1"));
+  run.expect_error(HasSubstr("step-000000002: has format version 3, and this paddle-dp reads up to 2"));
 }
 
 TEST(Checkpoints, ASecondJobOnTheFolderAndAFileInItsPlaceAreRefused) {

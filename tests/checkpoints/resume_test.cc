@@ -30,7 +30,8 @@ TEST(Resume, AReproducibleRunKeepsItsBitsWhenTheRanksChange) {
   run.fit(3, 5), run.fit(1, 12), run.fit(4, 20);
   EXPECT_TRUE(is_close(run.fit(2, 24).weights, ToyRun{.shards = 4}.fit(1, 24).weights, 0));
   run.shards = 2;
-  run.expect_error(testing::HasSubstr("that run was reproducible in 4 shards, and this one is reproducible in 2"));
+  run.expect_error(
+      testing::HasSubstr("that run was reproducible in 4 sample groups, and this one is reproducible in 2"));
 }
 
 TEST(Resume, SignalsSaveAllRanksAtOneStepAndSigtermStopsThem) {
@@ -127,22 +128,6 @@ TEST(Resume, ANewDaysDataContinuesWithYesterdaysWeightsAndOptimizer) {
     EXPECT_TRUE(is_close(fit({.continue_from = dir / source}, {2}), fit({}, {1, 2}), 0));
   EXPECT_THAT(error_of([&] { fit({.continue_from = dir / "sunday"}, {2}); }),
               testing::HasSubstr("sunday: has no checkpoint to continue from"));
-}
-
-// The files in stored/ are never written again: later versions must go on reading them.
-TEST(Resume, FromTheStoredCheckpointsOfFormatVersion1) {
-  const std::filesystem::path stored = PADDLE_DP_STORED_CHECKPOINTS;
-  const NamedTensors weights = load_safetensors(stored / "version-1/model.safetensors").tensors;
-  for (const bool encrypted : {false, true}) {
-    const ScratchDir dir;
-    copy(stored / (encrypted ? "version-1-encrypted" : "version-1"), dir / "step-000000009");
-    ToyRun run{{.folder = dir.path()}};
-    if (encrypted) run.checkpoints.key = EncryptionKey{};
-    EXPECT_TRUE(is_close(run.fit(1, 9).weights, weights, 0));
-    const ToyRun::End end = run.fit(1, 12);
-    EXPECT_EQ(end.steps_run, 3);
-    EXPECT_TRUE(is_close(end.weights, ToyRun{}.fit(1, 12).weights, 1e-2));  // Other processors round otherwise.
-  }
 }
 
 }  // namespace

@@ -25,26 +25,39 @@ Words small_training(const std::string& model, const ScratchDir& data) {
   return programs.at(model) + Words{"--batch", "13", "--accumulate", "2", "--steps", model == "resnet" ? "3" : "20"};
 }
 
-// For a few seeds in a hundred, rounding tips one of the mlp's ReLUs and the runs part; which ones depends on the
-// processor. A fault in how ranks share the work parts them for every seed, so two of its three must agree.
+// For a few seeds in a hundred, rounding tips one of the mlp's ReLUs after some steps, and the runs then part. Which
+// seeds do depends on the processor. A fault in how the ranks share the work shows at once, so the mlp is bounded
+// tightly, for every seed, on its first steps. Those include the short last batch of an epoch.
 TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
   const ScratchDir data;
   for (const std::string model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
-    const int seeds = model == "mlp" ? 3 : 1;
-    std::map<int, std::vector<std::string>> partings_by_ranks;
-    for (int seed = 0; seed < seeds; ++seed) {
-      const Words training = small_training(model, data) + Words{"--seed", std::to_string(seed)};
-      const std::vector<double> alone = train_on(1, training)["losses"];
+    const bool is_mlp = model == "mlp";
+    for (int seed = 0; seed < (is_mlp ? 3 : 1); ++seed) {
+      const auto losses_on = [&](int ranks) {
+        std::vector<double> losses =
+            train_on(ranks, small_training(model, data) + Words{"--seed", std::to_string(seed)})["losses"];
+        if (is_mlp) losses.resize(5);
+        return losses;
+      };
+      const std::vector<double> alone = losses_on(1);
       EXPECT_GE(alone.size(), 3);
       for (const int ranks : {2, 3, 5}) {
-        const std::vector<double> shared = train_on(ranks, training)["losses"];
-        testing::StringMatchResultListener why;
-        if (!testing::ExplainMatchResult(testing::Pointwise(testing::DoubleNear(1e-4), alone), shared, &why))
-          partings_by_ranks[ranks].push_back(fmt::format("seed {}, {}", seed, why.str()));
+        EXPECT_THAT(losses_on(ranks), testing::Pointwise(testing::DoubleNear(is_mlp ? 2e-5 : 1e-4), alone))
+            << model << " on " << ranks << " with seed " << seed;
       }
     }
-    for (const auto& [ranks, partings] : partings_by_ranks)
-      EXPECT_THAT(partings, testing::SizeIs(testing::Le(seeds / 2))) << model << " on " << ranks;
+  }
+}
+
+TEST(TrainPrograms, SkipTheSameFloat16StepsOnAnyRanks) {
+  const ScratchDir data;
+  for (const std::string model : {"gpt", "resnet"}) {
+    const Words training =
+        small_training(model, data) + Words{"--amp", "fp16", "--loss-scale", model == "gpt" ? "16777216" : "65536"};
+    const nlohmann::json alone = train_on(1, training);
+    EXPECT_TRUE(model != "gpt" || alone["skipped_steps"] > 0);
+    for (const int ranks : {2, 5})
+      EXPECT_EQ(train_on(ranks, training)["loss_scale"], alone["loss_scale"]) << model << " on " << ranks;
   }
 }
 

@@ -33,8 +33,7 @@ struct ToyRun {
                                  .shards = shards};
     if (has_own_folders) parallel.checkpoints.folder /= std::to_string(world.rank());
     const Trainer trainer(world, net, optimizer, {net, toy_loss}, {float16, parallel, {notes}});
-    trainer.fit(DataLoader(world, toy_data(45), {.global_batch = 8, .shards = shards}),
-                {.epochs = std::nullopt, .steps = steps});
+    trainer.fit(DataLoader(world, toy_data(45), {.global_batch = 8}), {.epochs = std::nullopt, .steps = steps});
     end.weights = net.state();
     end.steps_skipped = trainer.parallel().steps_skipped();
     return end;

@@ -11,7 +11,8 @@ namespace nn = paddle_dp::nn;
 
 extern dp::Generator rng;
 extern const dp::Communicator world;
-extern const nn::Sequential net;
+extern const nn::Sequential net, generator, critic;
+extern const nn::Module model;
 extern const dp::Optimizer optimizer;
 extern const dp::DataParallel parallel;
 extern const dp::DataLoader data, validation;
@@ -19,3 +20,5 @@ extern const dp::Task task;
 extern const dp::Batch part;
 extern dp::Step step;
 dp::Loss loss_of(const dp::Batch& batch);
+dp::Loss critic_loss(const dp::Batch& batch);
+dp::Loss generator_loss(const dp::Batch& batch);

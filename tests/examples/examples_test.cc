@@ -1,9 +1,11 @@
 #include <regex>
 
 #include <gmock/gmock.h>
+#include <paddle_dp/safetensors.h>
 
 #include "tests/support/process.h"
 #include "tests/support/scratch_dir.h"
+#include "tests/support/tensors.h"
 
 namespace paddle_dp::test {
 namespace {
@@ -76,6 +78,20 @@ TEST_F(Example, TheScorerUsesTheWeightsOfTwoRanksWithoutTheCollectives) {
   EXPECT_THAT(numbers(output, "(\\S+)\n"), testing::ElementsAre(testing::Gt(0.95), testing::Lt(0.05)));
   EXPECT_THAT(output_of({"ldd", program("scorer")}),
               AllOf(HasSubstr("paddle_dp_imperative"), Not(HasSubstr("paddle_dp_collectives"))));
+}
+
+TEST_F(Example, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
+  output_of({program("make-data")});
+  for (const std::string name : {"contrastive", "gan", "own-optimizer", "two-optimizers"}) {
+    const auto weights_after = [&](int ranks, const char* epochs) {
+      output_on(ranks, name, {epochs});
+      return load_safetensors(folder / (name + ".safetensors")).tensors;
+    };
+    const NamedTensors alone = weights_after(1, "2");
+    std::filesystem::remove_all(folder / name);
+    EXPECT_FALSE(is_close(weights_after(3, "1"), alone, 1e-3)) << name;
+    EXPECT_TRUE(is_close(weights_after(2, "2"), alone, 1e-4)) << name;
+  }
 }
 
 TEST_F(Example, TheTrainerGoesOnFromItsCheckpointOnOtherRanks) {

@@ -144,14 +144,11 @@ TEST(Compression, In16BitsRoundsTheGradientsAndFloat16ScalesThemFirst) {
 TEST(Compression, RefusesWhatItCannotDo) {
   const FourWeights net;
   const auto error_with = [&](const DataParallelOptions& options) {
-    return error_of([&] {
-      DataParallel(Communicator::alone(), net, Sgd(net.parameters()), options).open_step({}).reduce_gradients();
-    });
+    return error_of([&] { DataParallel(Communicator::alone(), net, Sgd(net.parameters()), options); });
   };
-  EXPECT_THAT(error_with({.shards = 2, .compression = {bfloat16}}), testing::HasSubstr("cannot compress"));
+  EXPECT_THAT(error_with({.shards = 2, .compression = {.dgc = DgcOptions{}}}), testing::HasSubstr("cannot use DGC"));
   EXPECT_THAT(error_with({.compression = {int32}}), testing::HasSubstr("not int32"));
   EXPECT_THAT(error_with(FourWeights::options({.sparsity = {1}})), testing::HasSubstr("below 1, not 1"));
-  EXPECT_THAT(error_with(FourWeights::options()), testing::HasSubstr("no rank ever has the whole gradient"));
 }
 
 }  // namespace

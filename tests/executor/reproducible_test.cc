@@ -13,7 +13,7 @@ struct NormedNet : nn::Module {
   nn::BatchNorm norm = add_module("norm", nn::BatchNorm(8));
 };
 
-// Some shards use the table densely, some skip the batch norm, and the last batch leaves shards empty.
+// Some groups use the table densely, some skip the batch norm, and the last batch leaves groups empty.
 NamedTensors reproduced_on(int ranks, int shards, bool with_norm = true) {
   std::vector<NamedTensors> of_rank(ranks);
   run_ranks(ranks, [&](const Communicator& world) {
@@ -29,7 +29,7 @@ NamedTensors reproduced_on(int ranks, int shards, bool with_norm = true) {
     const Momentum optimizer(net.parameters(), {.learning_rate = 0.1, .clipping = {.global_norm = 0.3}});
     const Trainer trainer(world, net, optimizer, {forward, toy_loss},
                           {.parallel = {.bucket_bytes = 40 * ranks, .shards = shards}});
-    trainer.fit(DataLoader(world, toy_data(203), {.global_batch = 50, .accumulate = 2, .shards = shards}), {2});
+    trainer.fit(DataLoader(world, toy_data(203), {.global_batch = 50, .accumulate = 2}), {2});
     EXPECT_EQ(cpu_threads(), 1 + ranks % 2);
     of_rank[world.rank()] = net.state();
   });
@@ -38,7 +38,7 @@ NamedTensors reproduced_on(int ranks, int shards, bool with_norm = true) {
 }
 
 TEST(Reproducible, AnyRanksThreadsAndBucketsGiveTheSameBits) {
-  for (const int shards : {1, 4, 8}) {
+  for (const int shards : {1, 4, 7, 8}) {
     const NamedTensors alone = reproduced_on(1, shards);
     for (const int ranks : {2, 3, 4, 5})
       EXPECT_TRUE(is_close(reproduced_on(ranks, shards), alone, 0)) << shards << " shards on " << ranks;
@@ -49,16 +49,28 @@ TEST(Reproducible, TheAnswerIsTheUsualOneButForRounding) {
   EXPECT_TRUE(is_close(reproduced_on(3, 4, false), reproduced_on(1, 0, false), 1e-5));
 }
 
-TEST(Reproducible, NeedsAPowerOfTwoOfShardsAndDataThatComesInThem) {
+TEST(Reproducible, NeedsDataThatComesInItsGroups) {
   const Communicator world = Communicator::alone();
   const ToyNet net;
-  EXPECT_THAT(error_of([&] { DataParallel(world, net, Sgd(net.parameters()), {.shards = 3}); }),
-              testing::HasSubstr("power of two"));
   const DataParallel parallel(world, net, Sgd(net.parameters()), {.shards = 2});
-  for (const int shards : {0, 4}) {
-    const DataLoader data(world, toy_data(8), {.global_batch = 8, .shards = shards});
-    EXPECT_THAT(error_of([&] { parallel.open_step(data.epoch(0)()); }), testing::HasSubstr("in 2 logical shards"));
-  }
+  const auto data = [&](int shards) {
+    return DataLoader(world, toy_data(8), {.global_batch = 8, .shards = shards}).epoch(0);
+  };
+  for (const int shards : {0, 4})
+    EXPECT_THAT(error_of([&] { parallel.open_step(data(shards)()); }), testing::HasSubstr("in 2 sample groups"));
+  EXPECT_THAT(error_of([&] { parallel.steps(data(1)); }), testing::HasSubstr("the DataLoader has 1 sample groups"));
+}
+
+TEST(Reproducible, EveryRankGetsWork) {
+  run_ranks(3, [](const Communicator& world) {
+    const ToyNet net;
+    const DataParallel parallel(world, net, Sgd(net.parameters()), {.shards = 8});
+    EXPECT_THAT(parallel.plan(),
+                testing::AllOf(testing::HasSubstr("the ranks take 3, 3, 2."), testing::HasSubstr("sharded update"),
+                               testing::HasSubstr("Batch norm takes the statistics of each group")));
+    for (const Step& step : parallel.steps(DataLoader(world, toy_data(16), {.global_batch = 16}).epoch(0)))
+      EXPECT_EQ(step.parts().size(), world.rank() < 2 ? 3 : 2);
+  });
 }
 
 TEST(Replicas, ThatDivergeNameTheParameterEvenAtTheEndOfALargeOne) {

@@ -1,8 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "executor/parallel/gradient_flow.h"
-#include "executor/parallel/row_owners.h"
-#include "executor/parallel/shares.h"
+#include "executor/state/shipping.h"
+#include "executor/sync/row_owners.h"
 #include "tests/executor/on_ranks.h"
 #include "tests/support/errors.h"
 
@@ -41,8 +40,8 @@ void expect_same_on_two_hosts(const Training& train, const NamedTensors& expecte
 
 int64_t elements_of_state(const Optimizer& optimizer) {
   int64_t elements = 0;
-  for (const OptimizerSlot& slot : optimizer.state().slots) {
-    for (const Tensor& state : slot.state) elements += state.numel();
+  for (const Variable& parameter : optimizer.parameters()) {
+    for (const Tensor& state : optimizer.state_of(parameter).tensors) elements += state.numel();
   }
   return elements;
 }
@@ -144,11 +143,17 @@ TEST(ShardedUpdate, MovesStateWhileOnlySomeRanksHaveStartedTheirSums) {
   expect_same_on_two_hosts(train, weights_on(1, train));
 }
 
-TEST(ShardedUpdate, RefusesTwoParametersInOnePlace) {
+TEST(ShardedUpdate, LeavesTwoParametersInOnePlaceUncut) {
   run_ranks(2, [](const Communicator& world) {
-    const Tensor values = Tensor::zeros({9});
-    const Sgd optimizer({Variable::parameter(values), Variable::parameter(values.slice(0, 8, 1))});
-    EXPECT_THAT(error_of([&] { DataParallel(world, nn::Module(), optimizer); }), testing::HasSubstr("share memory"));
+    const Tensor values = Tensor::zeros({200});
+    const Variable all = Variable::parameter(values);
+    const Variable first = Variable::parameter(values.slice(0, 0, 1));
+    const DataParallel parallel(world, nn::Module(), Sgd({all, first}, {1}));
+    EXPECT_THAT(parallel.plan(), testing::HasSubstr("replicated (it shares memory"));
+    Step step = parallel.open_step({Batch{.ids = arange(1)}});
+    step.backward({sum(all) + 2 * sum(first), 1});
+    step.commit();
+    EXPECT_EQ(values.to_vector<float>()[0], -3);
   });
 }
 
@@ -164,31 +169,18 @@ TEST(ShardedUpdate, DoesNotHideWeightsThatOneRankHasEdited) {
   });
 }
 
-TEST(ShardedUpdate, GathersLongSharesInRoundsToJustTheRanksThatWantThem) {
-  Generator rng{1};
-  const Tensor table = rng.uniform({70'001, 17}, -1, 1);
-  const Tensor vector = rng.uniform({400'003}, -1, 1).to(float64);
+TEST(Reslicing, TurnsAnySlicesIntoAnyOthersInRounds) {
+  const Tensor table = Generator{1}.uniform({70'001, 17}, -1, 1);
   run_ranks(3, [&](const Communicator& world) {
-    const Share rows = own_rows(world, table.size(0));
-    const Share elements = world.rank() == 1 ? Share{0, vector.numel()} : Share{};
-    const auto room_on = [&](bool wants, const Tensor& like) { return wants ? Tensor::empty_like(like) : Tensor(); };
-    const std::vector<SpreadTensor> spread{
-        {table.shape(), rows, rows.of(table).clone(), room_on(world.rank() == 0, table)},
-        {vector.shape(), elements, elements.of(vector), room_on(world.rank() > 0, vector)}};
-    gather_shares(world, spread);
-    EXPECT_TRUE(world.rank() == 0 ? is_close(spread[0].whole, table, 0) : is_close(spread[1].whole, vector, 0));
+    const std::array<int64_t, 4> cuts{0, 5, 900'001, table.numel()};
+    const TensorSlice elements = TensorSlice::elements(cuts[world.rank()], cuts[world.rank() + 1] - cuts[world.rank()]);
+    const TensorSlice rows = own_rows(world, table.size(0));
+    for (const TensorSlice& from : {elements, rows, TensorSlice{}}) {
+      for (const TensorSlice& to :
+           {elements, rows, TensorSlice{}, TensorSlice::rows(world.rank(), 9000, 4), TensorSlice::elements(20, 3)})
+        EXPECT_TRUE(is_close(reslice(world, table.shape(), {from, from.of(table).clone()}, to, cpu), to.of(table), 0));
+    }
   });
-}
-
-TEST(BucketOrder, FollowsTheFirstBackward) {
-  const WideNet net;
-  GradientFlow flow(Communicator::alone(), lazy_adam(net), {});
-  flow.prepare(0);
-  flow.expect_last_backward();
-  net.loss(DataLoader(Communicator::alone(), toy_data(4), {.global_batch = 4}).epoch(0)()[0]).backward();
-  flow.sum(false);
-  const std::vector<Variable> expected{net.head.weight, net.head.bias, net.hidden.weight, net.hidden.bias};
-  EXPECT_TRUE(std::ranges::equal(flow.learned_order(), expected, &Variable::is));
 }
 
 TEST(SerialisedState, GoesOnWithTheSameBitsOrOnOtherRanks) {
@@ -202,7 +194,8 @@ TEST(SerialisedState, GoesOnWithTheSameBitsOrOnOtherRanks) {
     return net.state();
   });
   EXPECT_THAT(bytes, testing::Each(bytes[0]));
-  EXPECT_THAT(bytes[0], testing::HasSubstr("\x52\x0bhead.weight\x52\x09head.bias"));  // The order of the buckets.
+  // The buckets follow the first backward, and not the order of the parameters.
+  EXPECT_THAT(bytes[0], testing::HasSubstr("\x52\x0bhead.weight\x52\x09head.bias\x52\x0dhidden.weight"));
   const auto go_on = [&](const Communicator& world) {
     const WideNet net(Generator{9});
     const DataParallel parallel(world, net, lazy_adam(net));

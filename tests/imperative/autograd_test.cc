@@ -115,7 +115,7 @@ TEST(Autocast, RoundsActivationsAndGradientsButKeepsMasterWeights) {
   EXPECT_EQ(y.item(), 3);
   (sum(y) * 0.1).backward({.keep_graph = true});
   EXPECT_EQ(weight.grad().dtype(), float32);
-  EXPECT_EQ(weight.grad().item(), 0.2998046875);  // 3 * half(0.1), rounded again.
+  EXPECT_EQ(weight.grad().item(), 0.2999267578125);  // 3 * half(0.1), which is not rounded again.
   weight.clear_gradient();
   (sum(y) * 1e-8).backward();
   EXPECT_EQ(weight.grad().item(), 0);

@@ -1,3 +1,7 @@
 # Runs the ops and layers on inputs that check_ops.py makes.
 paddle_dp_program(run_ops run_ops.cc)
 target_link_libraries(run_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohmann_json)
+
+# The same for the optimizers, and check_methods.py.
+paddle_dp_program(run_rules run_rules.cc)
+target_link_libraries(run_rules PRIVATE PaddleDP::imperative)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <paddle_dp/communicator.h>
+#include <paddle_dp/module.h>
 #include <paddle_dp/safetensors.h>
 
 namespace paddle_dp {
@@ -15,11 +16,14 @@ namespace paddle_dp {
 /// State of the program's own that a checkpoint should hold. It must be the same on all ranks.
 struct ExtraState {
   std::string name;
-  /// The tensors are copied at once.
+  /// Called on every rank. The tensors are copied at once.
   std::function<NamedTensors()> save;
   /// Called on resuming, with CPU tensors, if the checkpoint has any under this name.
   std::function<void(const NamedTensors&)> restore;
 };
+
+/// The parameters and buffers of a module that no `DataParallel` trains, such as a `WeightAverage`.
+ExtraState extra_state(std::string name, const nn::Module& module);
 
 /// With a `folder`, a `DataParallel` resumes from the newest whole checkpoint in it, and saves there between steps.
 struct CheckpointOptions {
@@ -44,8 +48,9 @@ struct CheckpointOptions {
 };
 
 /// Collective: the weights and metadata of a checkpoint, or of the newest whole one in a folder of them. It is enough
-/// that one host has it. Empty if none has.
+/// that one host has it. Empty if none has. With a name, the weights are those of that companion.
 std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
-                                                   const std::optional<EncryptionKey>& key = {});
+                                                   const std::optional<EncryptionKey>& key = {},
+                                                   const std::string& companion = "");
 
 }  // namespace paddle_dp

@@ -18,7 +18,7 @@ struct Batch {
   NamedTensors fields;
   /// int64[samples] on the CPU: a number for each sample, which does not depend on the rank that holds it.
   Tensor ids;
-  /// In a reproducible run, the logical shard that it belongs to.
+  /// In a reproducible run, the sample group that it belongs to.
   std::optional<int> shard{};
 
   int64_t size() const { return ids ? ids.numel() : 0; }
@@ -42,8 +42,8 @@ BatchSource seekable(std::function<BatchSource(int64_t first_step)> open);
 /// Passes over some steps: by seeking if `source` comes unread from `seekable`, and otherwise by loading them.
 void skip_steps(BatchSource& source, int64_t steps);
 
-/// This rank's source for a reproducible run of `shards` logical shards. `open(shard)` gives what rank `shard` of that
-/// many ranks would load, and is called for each shard that this rank works on.
+/// This rank's source for a reproducible run of `shards` sample groups. `open(shard)` gives what rank `shard` of that
+/// many ranks would load, and is called for each group that this rank works on.
 BatchSource in_shards(int shards, int rank, int ranks, const std::function<BatchSource(int shard)>& open);
 
 struct LoadRequest {
@@ -90,11 +90,12 @@ struct DataLoaderOptions {
   bool discard_remainder = false;
   /// Steps to load ahead in the background; with 0, the caller's thread loads.
   int prefetch = 0;
-  /// For a reproducible run: as in `DataParallelOptions`.
+  /// The sample groups of a reproducible run. Set it only if an epoch's source does not go straight to
+  /// `DataParallel::steps`, which otherwise tells it the number.
   int shards = 0;
 };
 
-/// Gives each rank its share of every global batch, on the communicator's device. Which samples form a batch depends
+/// Gives each rank its samples of every global batch, on the communicator's device. Which samples form a batch depends
 /// on the seed, the epoch and the global batch, never on the number of ranks; each sample comes once an epoch.
 class DataLoader {
  public:
@@ -110,8 +111,8 @@ class DataLoader {
   int64_t steps_per_epoch() const;
 
  private:
-  struct Sharding;
-  std::shared_ptr<const Sharding> sharding_;
+  struct Dealer;
+  std::shared_ptr<const Dealer> dealer_;
 };
 
 }  // namespace paddle_dp

@@ -1,50 +1,16 @@
 #pragma once
 
 #include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 
-#include <paddle_dp/checkpoint.h>
 #include <paddle_dp/data.h>
-#include <paddle_dp/loss_scaler.h>
 #include <paddle_dp/metrics.h>
 #include <paddle_dp/module.h>
+#include <paddle_dp/parallel_options.h>
 
 namespace paddle_dp {
-
-/// Deep Gradient Compression: a rank sends only the largest elements of its update, and adds the rest to later ones.
-struct DgcOptions {
-  /// Steps before this one send everything.
-  int64_t begin_step = 0;
-  /// The fraction that is held back goes through `sparsity` in this many steps, and then stays at its last.
-  int64_t ramp_steps = 200;
-  std::vector<double> sparsity{0.75, 0.9375, 0.984375, 0.996, 0.999};
-  /// Smaller parameters, and those that are sparse or not float32, are sent whole.
-  int64_t fewest_elements = 16384;
-};
-
-/// For slow links. It changes the results, by an amount that depends on the number of ranks.
-struct Compression {
-  /// float16 or bfloat16: dense gradients travel in it. float16 turns loss scaling on.
-  std::optional<DType> dtype{};
-  std::optional<DgcOptions> dgc{};
-};
-
-struct DataParallelOptions {
-  std::optional<LossScaler> scaler{};
-  /// Dense gradients are summed in buckets of about this size.
-  int64_t bucket_bytes = 25 << 20;
-  CheckpointOptions checkpoints{};
-  /// If not 0, a power of two: the run is reproducible, with the same bits on any number of ranks. The loader must
-  /// split each batch into as many logical shards.
-  int shards = 0;
-  /// Steps between two comparisons of the replicas' digests; with 0 there are none.
-  int64_t compare_every = 100;
-  /// Each rank updates one part of the weights, keeps optimizer state for that part alone, and sends it to the others.
-  /// A reproducible run, or one with compression, updates everything on every rank.
-  bool sharded_update = true;
-  Compression compression{};
-};
 
 /// How far a run has come through its data. Each call of `DataParallel::steps` is an epoch.
 struct DataPosition {
@@ -56,7 +22,7 @@ struct DataPosition {
 struct StepResult {
   /// False if the loss or a gradient was not finite, after a veto, or if the losses counted nothing.
   bool applied = false;
-  /// Over the global batch.
+  /// Over the global batch. Of several terms, its value is their weighted total, and its count that of the samples.
   Mean loss;
   int64_t samples = 0;
   /// The scale that this step used; 1 without a scaler.
@@ -65,6 +31,10 @@ struct StepResult {
   std::optional<double> gradient_norm;
   /// From the opening to the end of the update; loading is not included.
   double seconds = 0;
+  /// The lowest rank that has vetoed the step, if any has.
+  std::optional<int> vetoed_by{};
+  /// Each `LossTerm` over the global batch, without its weight.
+  std::map<std::string, Mean> terms{};
 };
 
 class Transaction;
@@ -96,23 +66,31 @@ class Step {
   Step& operator=(Step&&) noexcept;
   ~Step();
 
-  /// This rank's share, which may have no samples. In a reproducible run, call `backward` before taking the next part.
+  /// This rank's micro-batches, which may have no samples. In a reproducible run, call `backward` before taking the
+  /// next.
   Parts parts() const { return Parts(transaction_.get()); }
 
   /// Adds the gradient of a part's loss, at most once for each part. Every sample or token of the global batch gets
   /// the same weight. During the last part's backward, finished buckets are already summed.
   void backward(const Loss& loss);
 
-  /// Makes all ranks skip this step. This rank still commits.
+  /// The same for a loss of several terms. Each term is a mean over the global batch, with its own count. A part may
+  /// lack a term. With one part on each rank this is one backward pass. Otherwise the counts are not known in time, so
+  /// it takes a pass, and a copy of the gradients, for each term.
+  void backward(const std::vector<LossTerm>& terms);
+
+  /// Makes all ranks skip this step. Call it at any time before `commit`, and leave out whatever is left of forward,
+  /// backward and `reduce_gradients`. This rank still commits.
   void veto();
 
   /// Collective and optional: makes each parameter's gradient the true mean over the global batch, to read or to
-  /// change, alike on all ranks, before `commit`.
+  /// change, alike on all ranks, before `commit`. Until then, only `backward` may change a gradient.
   void reduce_gradients();
 
-  /// Collective: sums the gradients, agrees on the outcome, and updates. The parameters have no gradients afterwards.
-  /// A step whose loss or gradient is not finite changes nothing. The fifth in a row throws `Diverged`; a loss scaler's
-  /// normal backing off does not count.
+  /// Collective: sums the gradients, agrees on the outcome, and updates. The optimizers' parameters have no
+  /// gradients afterwards. If the step is applied, the model's others keep their true mean gradients until the next
+  /// step. A step whose loss or gradient is not finite changes nothing. The fifth in a row throws `Diverged`; a loss
+  /// scaler's normal backing off does not count.
   StepResult commit();
 
  private:
@@ -121,8 +99,6 @@ class Step {
   std::unique_ptr<Transaction> transaction_;
 };
 
-class Replica;
-
 /// A shared handle that keeps one model the same on all ranks. Ranks may differ in their samples and in the parameters
 /// that they use. All ranks freeze and thaw parameters alike, between steps.
 class DataParallel {
@@ -130,9 +106,17 @@ class DataParallel {
   class Steps;
 
   /// Collective. Gives every rank the parameters and buffers of rank 0, or the state of the newest checkpoint.
-  /// Move the model to its device first. Throws if the ranks' optimizers or options differ.
+  /// Move the model to its device first. Throws if the ranks' optimizers or options differ, or the options
+  /// cannot work together.
   DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
                const DataParallelOptions& options = {});
+  /// The same with several optimizers, each with parameters of its own. They share one loss scale and one checkpoint,
+  /// all step or all skip, and each clips by the global norm of all their gradients.
+  DataParallel(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
+               const DataParallelOptions& options = {});
+
+  /// How each parameter is kept in step, and what the options imply, as lines of text.
+  std::string plan() const;
 
   /// Collective: the steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
   /// Throws if the ranks' loaders differ, and `Diverged` if the data ends in two or more steps that are not finite.
@@ -142,6 +126,8 @@ class DataParallel {
 
   /// Collective: opens a step on batches that the caller made.
   Step open_step(std::vector<Batch> parts) const;
+  /// Collective: opens a step on the batches of another model's step, as a GAN's generator does after its critic.
+  Step open_step(const Step& other) const;
 
   /// Collective, between steps: saves a checkpoint unless this step has one, and returns when it is on the disk.
   /// Call it when training ends. Without a checkpoint folder it saves nothing, but with or without one it throws
@@ -176,6 +162,7 @@ class DataParallel {
   double loss_scale() const;
 
  private:
+  friend class Companion;
   std::shared_ptr<Replica> replica_;
 };
 

@@ -7,6 +7,7 @@
 #include <paddle_dp/curves.h>
 #include <paddle_dp/data_parallel.h>
 #include <paddle_dp/progress.h>
+#include <paddle_dp/weight_average.h>
 
 namespace paddle_dp {
 
@@ -15,6 +16,8 @@ struct Task {
   std::function<Variable(const Batch&)> forward;
   std::function<Loss(const Variable& output, const Batch&)> loss;
   std::vector<std::shared_ptr<Metric>> metrics{};
+  /// In place of `loss`, for a loss of several terms. `evaluate` reports each as "loss_<name>".
+  std::function<std::vector<LossTerm>(const Variable& output, const Batch&)> terms{};
 };
 
 /// The batches of each epoch. A `DataLoader` is one.
@@ -42,6 +45,8 @@ struct Goal {
 Callback early_stopping(const Goal& goal, int64_t patience);
 /// Remembers the weights of the best epoch, and puts them back when `fit` ends.
 Callback restore_best_model(const Goal& goal);
+/// Updates `average` after each applied step, and keeps it in the checkpoints.
+Callback average_weights(const nn::WeightAverage& average);
 /// Shows each `fit` as `Progress` does.
 Callback show_progress();
 /// Writes every step, and every epoch's scores, as `Curves` does.
@@ -68,6 +73,9 @@ class Trainer {
  public:
   Trainer(const Communicator& world, const nn::Module& model, const Optimizer& optimizer, Task task,
           TrainerOptions options = {});
+  /// The same with several optimizers, as in `DataParallel`.
+  Trainer(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers, Task task,
+          TrainerOptions options = {});
 
   /// With a checkpoint folder, it goes on where the last run ended, and saves at its own end.
   void fit(const Epochs& data, const FitOptions& options = {}) const;
@@ -81,6 +89,7 @@ class Trainer {
 
   const Communicator& world() const;
   const nn::Module& model() const;
+  /// The first, if there are several.
   const Optimizer& optimizer() const;
   /// Its `request_stop` ends `fit`.
   const DataParallel& parallel() const;
@@ -94,7 +103,8 @@ class Trainer {
   std::shared_ptr<State> state_;
 };
 
-/// `Trainer::evaluate` and `Trainer::predict` for a hand-written loop. The model is in evaluation mode meanwhile.
+/// `Trainer::evaluate` and `Trainer::predict` for a hand-written loop. The model is in evaluation mode meanwhile,
+/// and each of its modules is then back in the mode that it had.
 Scores evaluate(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data);
 void predict(const Communicator& world, const nn::Module& model, const Task& task, const BatchSource& data,
              const std::function<void(const Tensor& ids, const Tensor& outputs)>& deliver);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include <paddle_dp/variable.h>
 
@@ -27,6 +28,14 @@ class Loss {
  private:
   Variable sum_;
   Tensor count_;
+};
+
+/// One of several losses that are trained together. Their total is the sum of each one's mean times its weight, and
+/// each mean has its own count, such as the masked tokens for one and the sentences for another.
+struct LossTerm {
+  std::string name;
+  Loss loss;
+  double weight = 1;
 };
 
 /// Losses are computed in float32 or float64, whatever their inputs.

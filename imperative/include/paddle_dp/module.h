@@ -11,6 +11,17 @@ namespace paddle_dp::nn {
 
 using NamedVariables = std::vector<std::pair<std::string, Variable>>;
 
+/// In data-parallel training, each copy of a module sees other samples. This says how the copies of a buffer that the
+/// forward pass writes become one again after an applied step. After a skipped step, such a buffer is as it was before.
+enum class BufferMerge : uint8_t {
+  none,   ///< All copies stay equal by themselves, and it is an error if they do not.
+  first,  ///< The copy that has seen the start of the batch.
+  mean,   ///< Their mean, weighted by their samples.
+  sum,    ///< The old value plus what each copy has added to it, as for a counter.
+  min,
+  max
+};
+
 /// A shared handle to a tree of named parameters, buffers and further modules. Derive from it, add the parts in the
 /// constructor, and give the class any `operator()`:
 ///
@@ -27,6 +38,8 @@ class Module {
   NamedVariables named_parameters() const;
   NamedVariables named_buffers() const;
   std::vector<Variable> parameters() const;
+  /// The buffers that were added with a merge other than `none`.
+  std::vector<std::pair<Variable, BufferMerge>> merged_buffers() const;
 
   /// The parameters and buffers by name. The tensors are the module's own, not copies.
   NamedTensors state() const;
@@ -51,7 +64,7 @@ class Module {
   /// Ties in a parameter that exists already.
   Variable add_parameter(const std::string& name, const Variable& parameter);
   /// State that is saved and moved with the module, but not trained.
-  Variable add_buffer(const std::string& name, const Tensor& value);
+  Variable add_buffer(const std::string& name, const Tensor& value, BufferMerge merge = BufferMerge::none);
   /// With an empty name, the child's parts appear under their own names.
   template <class Child>
   Child add_module(const std::string& name, Child child) {
@@ -60,10 +73,24 @@ class Module {
   }
 
  private:
+  friend class EvaluationMode;
   struct Parts;
   void add_child(const std::string& name, const Module& child);
 
   std::shared_ptr<Parts> parts_;
+};
+
+/// While one exists, a model is in evaluation mode. Afterwards each module in it is back in the mode that it had, so a
+/// batch norm that was frozen with `eval()` stays frozen.
+class EvaluationMode {
+ public:
+  explicit EvaluationMode(const Module& model);
+  ~EvaluationMode();
+  EvaluationMode(const EvaluationMode&) = delete;
+  EvaluationMode& operator=(const EvaluationMode&) = delete;
+
+ private:
+  std::vector<Module> were_training_;
 };
 
 }  // namespace paddle_dp::nn

@@ -96,7 +96,8 @@ struct BatchNormOptions {
   /// The share of a batch's statistics in the running ones.
   double momentum = 0.1;
   Activation activation = Activation::none;
-  /// Whether, inside a step, the statistics are those of all ranks' samples. Every rank must then run the layer.
+  /// Whether, inside a step, the statistics are those of all ranks' samples. Every rank must then run the layer,
+  /// unless one vetoes the step. Otherwise each rank uses its own samples, and the running statistics are averaged.
   bool synchronised = true;
 };
 
@@ -112,15 +113,29 @@ class BatchNorm : public Module {
   BatchNormOptions options_;
 };
 
-/// While training, zeroes elements at `rate` and scales up the rest. Inside a step of a `DataParallel`, the mask
-/// depends on the layer, the step and each sample's id, and so not on the number of ranks.
+/// Which elements of a tensor belong to which sample of the batch.
+struct SampleLayout {
+  /// The axis along which the samples lie, such as 1 for [time, batch, width]. Empty for a tensor that all samples
+  /// share, such as a weight.
+  std::optional<int> axis = 0;
+  /// Consecutive entries of that axis for each sample, such as the length for [batch * length, width].
+  int64_t entries = 1;
+  /// For packed sequences, in place of `entries`: sample `i` has the entries from `offsets[i]` up to `offsets[i + 1]`.
+  Tensor offsets{};
+};
+
+/// While training, zeroes elements at `rate` and scales up the rest. Inside a step of a `DataParallel`, an element's
+/// fate depends on the layer, the step, its sample's id and its place in that sample, and so not on how the batch is
+/// split. The samples lie along axis 0 unless a layout says otherwise, and an input that does not fit is an error.
 class Dropout : public Module {
  public:
-  Dropout(double rate, Generator& rng);
-  Variable operator()(const Variable& x) const;
+  Dropout(double rate, Generator& rng, SampleLayout layout = {});
+  Variable operator()(const Variable& x) const { return (*this)(x, layout_); }
+  Variable operator()(const Variable& x, const SampleLayout& layout) const;
 
  private:
   double rate_;
+  SampleLayout layout_;
   uint64_t key_;
   std::shared_ptr<Generator> outside_steps_;
 };

@@ -61,6 +61,8 @@ class Variable {
   Variable detach() const { return value(); }
 
   bool requires_grad() const;
+  /// Whether a parameter was made with `ParameterOptions::sparse`.
+  bool is_sparse() const;
   /// Freezes or thaws a parameter. No gradient flows into a frozen one.
   void set_requires_grad(bool required) const;
 

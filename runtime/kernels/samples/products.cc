@@ -58,6 +58,8 @@ void add_matmul_samples(Collection& all) {
       add(matrices(3, 7, 33, first), matrices(3, 33, 10, second), first, second);
       add(matrices(40, 1, 20, first), matrices(40, 20, 6, second), first, second);
     }
+    if (is_half(dtype))
+      all.add(WideMatmul{{matrices(1, 24, 70, true), matrices(1, 70, 40), {}, all.random({1, 24, 40}, float32)}});
     add(matrices(2, 9, 1), matrices(2, 1, 5), false, false);
     add(matrices(1, 1, 600), matrices(1, 600, 12, true), true, false);
     add(matrices(1, 100, 70, true), matrices(1, 70, 1), true, false);

@@ -78,7 +78,9 @@ struct BlasProduct {
         relu((description[CUBLASLT_MATMUL_DESC_EPILOGUE] & CUBLASLT_EPILOGUE_RELU) != 0) {
     selected_card();
     demand(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns, "the matrices' shapes do not fit");
-    demand(a.batch == d.batch && b.batch == d.batch && a.type == d.type && b.type == d.type, "batches or types differ");
+    demand(a.batch == d.batch && b.batch == d.batch && a.type == b.type, "batches or the operands' types differ");
+    demand(a.type == d.type || (d.type == CUDA_R_32F && (a.type == CUDA_R_16F || a.type == CUDA_R_16BF)),
+           "the result has neither the operands' type nor, for 16-bit ones, float32");
     const bool wide = d.type == CUDA_R_64F;
     demand(description[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) &&
                description[CUBLASLT_MATMUL_DESC_SCALE_TYPE] == (wide ? CUDA_R_64F : CUDA_R_32F),
@@ -185,7 +187,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
                                               cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t results[], int* found) {
   const BlasProduct product(attributes_of(description), a, b, d);
-  if (product.d.type == CUDA_R_16BF) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (product.a.type == CUDA_R_16BF) return CUBLAS_STATUS_NOT_SUPPORTED;
   *found = product.d.type == CUDA_R_64F && product.relu ? 0 : 1;  // Success need not come with an algorithm.
   const Attributes& promised = attributes_of(preference);
   uint64_t* fields = results[0].algo.data;

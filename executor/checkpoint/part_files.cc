@@ -1,0 +1,79 @@
+#include "executor/checkpoint/part_files.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/check.h"
+#include "runtime/base/range.h"
+
+namespace paddle_dp {
+namespace {
+
+std::string slice_key(const std::string& name) { return "slice of " + name; }
+
+// Empty if another rank stores all of it. Small tensors are not cut, so that the headers stay short on many ranks.
+std::optional<SlicedValues> own_piece(const Communicator& world, const StateTensor& tensor) {
+  constexpr int64_t smallest_cut_bytes = 64 << 10;
+  const auto& [slice, values] = tensor.own;
+  if (tensor.shape.numel() == 0)
+    return world.rank() == 0 ? std::optional(SlicedValues{{}, values.reshape(tensor.shape)}) : std::nullopt;
+  if (!slice.is_whole()) return values.numel() > 0 ? std::optional(tensor.own) : std::nullopt;
+  if (world.size() == 1 || values.bytes() < smallest_cut_bytes)
+    return world.rank() == 0 ? std::optional(tensor.own) : std::nullopt;
+  const Range own = Range{0, values.numel()}.share(world.rank(), world.size());
+  const TensorSlice piece = TensorSlice::elements(own.first, own.length);
+  return SlicedValues{piece, piece.of(values)};
+}
+
+std::string describe(const Shape& shape, const TensorSlice& slice) {
+  nlohmann::json note{{"shape", std::vector(shape.begin(), shape.end())}, {"first", slice.first}};
+  if (slice.kind == TensorSlice::Kind::rows) note["row_step"] = slice.step;
+  return note.dump();
+}
+
+}  // namespace
+
+std::string part_file_name(std::string_view section, int rank) {
+  return fmt::format("{}-{:05}.safetensors", section, rank);
+}
+
+void copy_own_part(const Communicator& world, const StateTensors& tensors, PartFiles& part) {
+  PartFiles old = std::exchange(part, {});
+  for (const auto& [key, tensor] : tensors) {
+    const std::optional<SlicedValues> piece = own_piece(world, tensor);
+    if (!piece) continue;
+    const auto section =
+        std::ranges::find(checkpoint_sections, key.substr(0, key.find('/'))) - checkpoint_sections.begin();
+    const std::string name = shown_name(key);
+    Tensor room = std::exchange(old.at(section).tensors[name], {});
+    if (!room || room.shape() != piece->values.shape() || room.dtype() != piece->values.dtype())
+      room = Tensor::empty(piece->values.shape(), piece->values.dtype());
+    room.copy_from(piece->values);
+    Safetensors& file = part.at(section);
+    file.tensors[name] = room;
+    file.metadata["format"] = "pt";
+    if (!piece->slice.is_whole()) file.metadata[slice_key(name)] = describe(tensor.shape, piece->slice);
+  }
+}
+
+PlaceInWhole place_in_whole(const SafetensorsIndex& index, const SafetensorsIndex::Entry& entry,
+                            const std::string& path) {
+  const auto text = index.metadata.find(slice_key(entry.name));
+  if (text == index.metadata.end()) return {entry.shape, {}};
+  try {
+    const nlohmann::json note = nlohmann::json::parse(text->second);
+    const Shape shape(note.at("shape").get<std::vector<int64_t>>());
+    const bool has_rows = note.contains("row_step");
+    require(entry.shape.rank() == (has_rows ? 2 : 1) && (!has_rows || shape.rank() > 0), "it has the wrong axes");
+    const TensorSlice slice = has_rows ? TensorSlice::rows(note.at("first"), entry.shape[0], note.at("row_step"))
+                                       : TensorSlice::elements(note.at("first"), entry.shape[0]);
+    const int64_t entries = has_rows ? shape[0] : shape.numel();
+    require(slice.shape_in(shape) == entry.shape && slice.first >= 0 && slice.first < entries && slice.step > 0 &&
+                slice.count - 1 <= (entries - 1 - slice.first) / slice.step,
+            "it lies outside the tensor");
+    return {shape, slice};
+  } catch (const std::exception& error) {
+    fail<DamagedCheckpoint>("{}: has a bad slice of {}: {:.200}", path, entry.name, error.what());
+  }
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,29 @@
+#include "executor/state/state_tensors.h"
+
+namespace paddle_dp {
+
+StoredTensors StoredTensors::below(const std::string& prefix) const {
+  StoredTensors part;
+  for (const auto& [name, entry] : entries) {
+    if (name.starts_with(prefix)) part.entries[name.substr(prefix.size())] = entry;
+  }
+  part.read = [prefix, read_all = read](const Receivers& receivers) {
+    Receivers renamed;
+    for (const auto& [name, receiver] : receivers) renamed[prefix + name] = receiver;
+    read_all(renamed);
+  };
+  return part;
+}
+
+NamedTensors StoredTensors::read_whole() const {
+  NamedTensors tensors;
+  Receivers receivers;
+  for (const auto& [name, entry] : entries) {
+    tensors[name] = Tensor::empty(entry.shape, entry.dtype);
+    receivers[name] = keeping(entry.shape, {{}, tensors[name]});
+  }
+  read(receivers);
+  return tensors;
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "executor/state/shipping.h"
+
+// The tensors of a training state, as checkpoints see them. They say nothing of the strategy that has placed them.
+namespace paddle_dp {
+
+/// A tensor of the given `shape`, and this rank's slice of it. If that is whole, every rank has the same values.
+struct StateTensor {
+  static StateTensor replicated(const Tensor& values) { return {values.shape(), {{}, values.contiguous()}}; }
+
+  Shape shape;
+  SlicedValues own;
+};
+
+using StateTensors = std::map<std::string, StateTensor>;
+
+/// By the names of the tensors that they want.
+using Receivers = std::map<std::string, Receiver>;
+
+/// The tensors of a checkpoint, which any number of ranks can read in any slices.
+struct StoredTensors {
+  struct Entry {
+    DType dtype = float32;
+    Shape shape;
+    bool is_finite = true;
+  };
+
+  /// Those whose names start with `prefix`, named without it.
+  StoredTensors below(const std::string& prefix) const;
+  /// Collective: all of them, whole and on the CPU.
+  NamedTensors read_whole() const;
+
+  std::map<std::string, Entry> entries;
+  /// Collective, with the same names on all ranks: passes each of those tensors to its receiver.
+  std::function<void(const Receivers&)> read;
+};
+
+}  // namespace paddle_dp

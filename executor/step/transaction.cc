@@ -1,0 +1,251 @@
+#include "executor/step/transaction.h"
+
+#include <cmath>
+#include <numeric>
+
+#include <paddle_dp/ops.h>
+
+#include "executor/checkpoint/checkpointer.h"
+#include "executor/parallel/run_settings.h"
+#include "executor/step/diagnosis.h"
+#include "runtime/base/check.h"
+#include "runtime/base/log.h"
+
+namespace paddle_dp {
+
+Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts)
+    : replica_(std::move(replica)),
+      parts_(std::move(parts)),
+      split_(replica_->world, replica_->groups(), parts_),
+      buffers_(replica_->world, replica_->buffers_in_steps(), split_.is_reproducible()) {
+  require(!replica_->has_open_step, "DataParallel: the previous step is still open; commit it first");
+  announce_step(replica_->steps_taken + 1);
+  const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
+  OpeningVote own{.stop_requests = replica_->stop_requested ? 1 : 0,
+                  .save_requests = wants_save ? 1 : 0,
+                  .ranks_with_one_part = parts_.size() == 1 ? 1 : 0,
+                  .ranks_that_edited_buffers = replica_->has_edited_merged_buffers() ? 1 : 0};
+  for (Batch& part : parts_) {
+    require(part.ids || part.fields.empty(), "DataParallel: a batch needs its samples' ids, which also count them");
+    own.samples += part.size();
+    part = part.to(replica_->world.device());
+  }
+  opening_ = hold_opening_vote(replica_->world, own);
+  if (opening_.ranks_that_edited_buffers > 0) replica_->compare_merged_buffers();
+  if (opening_.save_requests > 0) replica_->checkpoints->start_save();
+
+  loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
+  replica_->synchroniser.prepare(replica_->steps_taken);
+  replica_->exchange.begin_step();
+  if (!split_.is_reproducible()) buffers_.add_samples(own.samples);
+  context_.step = replica_->steps_taken;
+  context_.defer = [this](std::function<void()> change, const std::vector<Variable>& buffers) {
+    buffers_.defer(split_.group(), std::move(change), buffers);
+  };
+  if (replica_->world.size() > 1 && !split_.is_reproducible())
+    context_.add_rest_of_batch = std::bind_front(&StepExchange::sum_for_layer, &replica_->exchange);
+  StepExchange::current() = &replica_->exchange;
+  replica_->has_open_step = true;
+}
+
+Transaction::~Transaction() {
+  // The peers may be waiting in this step. Telling them also ends the sums that this rank has started.
+  if (!is_committed_ && std::uncaught_exceptions() > exceptions_at_start_)
+    replica_->world.abort("an exception ended its step");
+  release();
+}
+
+void Transaction::release() noexcept {
+  if (std::exchange(is_released_, true)) return;
+  leave_part();
+  replica_->synchroniser.end_step();
+  replica_->has_open_step = false;
+  try {
+    buffers_.roll_back();
+  } catch (const DeviceError& error) {
+    log_verbose(1, "a dropped step's buffers were not put back, as the next kernel will say: {}", error.what());
+  }
+}
+
+const Batch& Transaction::enter_part(size_t index) {
+  const Batch& part = parts_[index];
+  if (closing_) return part;
+  if (split_.is_reproducible()) {
+    if (split_.enter(part)) buffers_.end_group();
+    buffers_.add_samples(part.size());
+    if (term_gradients_.is_empty()) split_.end_earlier_groups(std::bind_front(&Transaction::end_group, this));
+  }
+  context_.sample_ids = part.ids;
+  context_.random_calls.clear();
+  PartContext::current() = &context_;
+  StepExchange::current() = &replica_->exchange;
+  forward_scope_.emplace("forward", EventType::forward);
+  return part;
+}
+
+void Transaction::leave_part() {
+  forward_scope_.reset();
+  if (PartContext::current() == &context_) PartContext::current() = nullptr;
+  if (StepExchange::current() == &replica_->exchange) StepExchange::current() = nullptr;
+  split_.leave();
+}
+
+void Transaction::begin_backward() {
+  require(!closing_, "backward: this step's gradients have been summed already");
+  require(!NoGrad::is_active(), "backward: called under NoGrad");
+  require(backward_calls_++ < parts_.size(),
+          "backward: called more often than the step has parts, {}; give it several losses at once, as terms",
+          parts_.size());
+  forward_scope_.reset();
+  StepExchange::current() = &replica_->exchange;
+}
+
+void Transaction::expect_last_backward() const {
+  if (backward_calls_ == parts_.size() && split_.is_in_last_group() && !is_watched_)
+    replica_->synchroniser.expect_last_backward();
+}
+
+void Transaction::run_backward(const Variable& sum, double factor, bool keep_graph) const {
+  const Synchroniser::Collecting collecting(replica_->synchroniser);
+  if (!sum.requires_grad()) return;  // This rank's branch used no parameter.
+  sum.backward({.seed = scalar_like(sum, loss_scale_ * factor), .keep_graph = keep_graph});
+}
+
+void Transaction::backward(const Loss& loss) {
+  begin_backward();
+  const RecordEvent scope("backward", EventType::backward);
+  losses_.push_back({loss.sum().value(), loss.count(), split_.group()});
+  expect_last_backward();
+  run_backward(loss.sum(), 1 / divisor());
+}
+
+void Transaction::backward(const std::vector<LossTerm>& terms) {
+  begin_backward();
+  const RecordEvent scope("backward", EventType::backward);
+  terms_.add(terms);
+  if (opening_.ranks_with_one_part < replica_->world.size() || split_.is_reproducible()) {
+    for (const LossTerm& term : terms) {
+      run_backward(term.loss.sum(), term.weight / divisor(), &term != &terms.back());
+      const Synchroniser::Collecting collecting(replica_->synchroniser);
+      term_gradients_.take(split_.group(), term.name);
+    }
+    return;
+  }
+  const TermTotals totals = terms_.totals(replica_->exchange);
+  Variable total = Tensor::zeros({}, float32, replica_->world.device());
+  for (const LossTerm& term : terms) {
+    const double count = totals.at(term.name).mean.count;
+    if (count != 0 && term.loss.sum().requires_grad()) total = total + term.loss.sum() * (term.weight / count);
+  }
+  expect_last_backward();
+  run_backward(total, 1);
+}
+
+void Transaction::veto() {
+  require(!is_committed_, "veto: this step has been committed already");
+  vetoes_ = true;
+  replica_->exchange.veto();
+}
+
+void Transaction::end_group(int group) {
+  term_gradients_.give_back(group, term_totals_, divisor());
+  if (is_watched_) has_bad_gradient_ |= has_non_finite_gradient(replica_->synchroniser.parameters());
+  replica_->synchroniser.end_group();
+}
+
+// Collective: sums the gradients, and holds the closing vote.
+void Transaction::close(bool wants_whole_sums) {
+  leave_part();
+  buffers_.require_all_merged();
+  const StepExchange::Ending ending = replica_->exchange.finish({.wants_whole_sums = wants_whole_sums,
+                                                                 .has_single_loss = !losses_.empty(),
+                                                                 .has_loss_terms = !terms_.is_empty()});
+  if (ending.has_loss_terms) term_totals_ = terms_.totals(replica_->exchange.world());
+  split_.end_all_groups(std::bind_front(&Transaction::end_group, this));
+  replica_->synchroniser.reduce(ending.wants_whole_sums);
+  closing_ = vote();
+  const double count = closing_->loss.count;
+  gradient_scale_ = (ending.has_loss_terms || count <= 0 ? 1 : divisor() / count) / loss_scale_;
+  if (!ending.wants_whole_sums) return;
+  replica_->synchroniser.expose_sums(closing_->used, std::exchange(gradient_scale_, 1));
+  sums_are_exposed_ = true;
+}
+
+ClosingVote Transaction::vote() const {
+  ClosingVote closing = hold_closing_vote(replica_->world, {.losses = losses_,
+                                                            .groups = replica_->groups(),
+                                                            .norm_terms = replica_->synchroniser.norm_terms(),
+                                                            .uses = replica_->synchroniser.uses(),
+                                                            .vetoes = vetoes_,
+                                                            .has_edited_model = replica_->has_edited_model(),
+                                                            .changes_other_buffers = buffers_.changes_other_buffers(),
+                                                            .rates_digest = digest_of_rates(replica_->optimizers)});
+  if (!term_totals_.empty()) closing.loss = weighted_total(term_totals_, samples());
+  return closing;
+}
+
+void Transaction::reduce_gradients() {
+  require(!closing_, "reduce_gradients: this step's gradients have been summed already");
+  close(true);
+}
+
+StepResult Transaction::commit() {
+  require(!is_committed_, "commit: this step has been committed already");
+  if (!closing_) close(false);
+  if (sums_are_exposed_) {  // Since the first vote, the program may have changed the gradients, or vetoed.
+    replica_->synchroniser.take_back_sums();
+    closing_ = vote();
+  }
+  is_committed_ = true;
+  if (closing_->rates_differ) require_same_on_all_ranks(replica_->world, settings_of(replica_->optimizers));
+  replica_->compare_replicas(closing_->ranks_that_edited);
+
+  StepResult result{
+      .loss = closing_->loss, .samples = samples(), .loss_scale = loss_scale_, .vetoed_by = closing_->vetoed_by};
+  for (const auto& [name, total] : term_totals_) result.terms[name] = total.mean;
+  if (!result.vetoed_by && result.loss.count != 0) update(result);
+  release();
+  replica_->end_step(result.applied);
+  step_scope_.end();
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  return result;
+}
+
+void Transaction::update(StepResult& result) {
+  const std::vector<double>& squares = closing_->squared_norms;
+  const bool loss_is_finite = std::isfinite(result.loss.value());
+  if (loss_is_finite)
+    result.gradient_norm = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * gradient_scale_;
+  result.applied = loss_is_finite && std::isfinite(*result.gradient_norm);
+  // A lower scale can mend a gradient, but not a loss.
+  std::optional<LossScaler>& scaler = replica_->scaler;
+  const bool is_scalers_case = scaler && loss_is_finite;
+  if (is_scalers_case) scaler->update(!result.applied);
+
+  NonFiniteSteps& bad_steps = replica_->non_finite_steps;
+  if (result.applied) {
+    replica_->synchroniser.update({closing_->used, squares, gradient_scale_, *result.gradient_norm});
+    buffers_.commit(closing_->changes_other_buffers);
+    replica_->loss_history.add(replica_->steps_taken, result.loss.value());
+    bad_steps.clear();
+  } else if (!is_scalers_case || scaler->progress().overflows_at_floor > 0) {
+    bad_steps.add(replica_->steps_taken + 1, find_cause());
+    if (is_scalers_case ? scaler->is_stuck() : bad_steps.count() >= most_non_finite_steps) {
+      release();
+      replica_->fail_diverged(bad_steps.describe());
+    }
+    if (bad_steps.count() == 1 && replica_->world.rank() == 0) log_warning("skipped, as {}", bad_steps.describe());
+  }
+}
+
+// Collective.
+NonFiniteCause Transaction::find_cause() const {
+  OwnEvidence evidence{.parts = parts_, .loss = terms_.own_sum(), .has_bad_gradient = has_bad_gradient_};
+  for (const PartLoss& loss : losses_) evidence.loss += loss.sum.item();
+  const std::vector<double>& norms = closing_->squared_norms;
+  const auto bad = std::ranges::find_if(norms, [](double norm) { return !std::isfinite(norm); });
+  return {bad != norms.end() ? replica_->synchroniser.parameters()[bad - norms.begin()].name : "",
+          place_of_origin(replica_->world, evidence)};
+}
+
+}  // namespace paddle_dp

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+
+#include <paddle_dp/trace.h>
+
+#include "executor/parallel/replica.h"
+#include "executor/step/batch_split.h"
+#include "executor/step/term_gradients.h"
+#include "executor/step/vote.h"
+#include "imperative/autograd/part_context.h"
+
+namespace paddle_dp {
+
+/// One step on one rank. docs/architecture.md has a picture of it.
+///
+/// The opening vote sums the samples. Backward weighs each loss by the loss scale over that sum, so the ranks'
+/// gradients only need adding. The closing vote sums the losses, their true count, the vetoes and the gradients'
+/// squared norms. Every rank draws the same conclusion from it, and only then does anything lasting change.
+class Transaction {
+ public:
+  /// Collective: the opening.
+  Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> parts);
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  /// On all ranks together.
+  int64_t samples() const { return opening_.samples; }
+  bool stop_was_requested() const { return opening_.stop_requests > 0; }
+  bool is_committed() const { return is_committed_; }
+
+  const std::vector<Batch>& parts() const { return parts_; }
+  /// Gives random layers other masks than in `other`, a step of another model on the same samples.
+  void follow(const Transaction& other) { context_.step = Generator(other.context_.step).fork(context_.step).bits(); }
+  const Batch& enter_part(size_t index);
+  /// These are as in `Step`.
+  void backward(const Loss& loss);
+  void backward(const std::vector<LossTerm>& terms);
+  void veto();
+  void reduce_gradients();
+  StepResult commit();
+
+ private:
+  // The samples, but never 0. Dividing by them keeps float16 gradients in range until the true count is known.
+  double divisor() const { return static_cast<double>(std::max<int64_t>(samples(), 1)); }
+  void begin_backward();
+  void expect_last_backward() const;
+  void run_backward(const Variable& sum, double factor, bool keep_graph = false) const;
+  void end_group(int group);
+  void leave_part();
+  void close(bool wants_whole_sums);
+  ClosingVote vote() const;
+  void update(StepResult& result);
+  NonFiniteCause find_cause() const;
+  void release() noexcept;
+
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  RecordEvent step_scope_{"step", EventType::step};
+  std::optional<RecordEvent> forward_scope_;
+  const int exceptions_at_start_ = std::uncaught_exceptions();
+  std::shared_ptr<Replica> replica_;
+  std::vector<Batch> parts_;
+  BatchSplit split_;
+  StepBuffers buffers_;
+  OpeningVote opening_;
+  PartContext context_;
+  double loss_scale_ = 1;
+
+  size_t backward_calls_ = 0;
+  std::vector<PartLoss> losses_;  // Read at the closing, so that a card is waited for once.
+  TermLedger terms_;
+  TermGradients term_gradients_{replica_->synchroniser};
+  TermTotals term_totals_;
+  // After a step that was not finite, the next looks at this rank's own gradients before they are summed.
+  const bool is_watched_ = replica_->non_finite_steps.count() > 0;
+  bool has_bad_gradient_ = false;
+
+  std::optional<ClosingVote> closing_;
+  double gradient_scale_ = 1;  // Turns the summed gradients into the true ones.
+  bool sums_are_exposed_ = false, vetoes_ = false, is_committed_ = false, is_released_ = false;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,178 @@
+#include "executor/sync/bucket.h"
+
+#include "collectives/algorithms/common_room.h"
+#include "collectives/core/lengths.h"
+#include "runtime/base/log.h"
+
+namespace paddle_dp {
+namespace {
+
+// Each gradient and each slice starts on a boundary that vector loads and cuBLAS like.
+constexpr int64_t bucket_alignment = 64;
+
+int64_t aligned_length(const SyncedParameter& member) {
+  return (member.variable.value().numel() + bucket_alignment - 1) / bucket_alignment * bucket_alignment;
+}
+
+}  // namespace
+
+Bucket::Bucket(const SyncContext& context, ParameterSync::Members members, Sum sum)
+    : context_(context), position_(members.back()->position) {
+  std::ranges::stable_sort(members, {}, &SyncedParameter::owner);
+  int64_t length = 0;
+  for (SyncedParameter* member : members) {
+    places_.push_back({member, length});
+    length += aligned_length(*member);
+  }
+  if (sum == Sum::reduce_scatter) cut_into_slices(length);
+  reducer_ = make_reducer(context.world, context.plan, {length, members[0]->variable.dtype(), slices_});
+  direct_gradients();
+  BucketQueue& queue = context.buckets;
+  queue.buckets_.insert(std::ranges::upper_bound(queue.buckets_, position_, {}, &Bucket::position_), this);
+  for (SyncedParameter* member : members)
+    hooks_.push_back(
+        member->variable.on_gradient_ready([this, member] { context_.buckets.note_gradient(*this, *member); }));
+}
+
+Bucket::~Bucket() {
+  std::erase(context_.buckets.buckets_, this);
+  for (const HookHandle& hook : hooks_) hook.remove();
+  for (const Place& place : places_) place.member->control->collect_into({});
+}
+
+std::vector<std::unique_ptr<Bucket>> Bucket::fill(const SyncContext& context, const ParameterSync::Members& members,
+                                                  Sum sum) {
+  std::map<std::pair<DType, bool>, ParameterSync::Members> kinds;
+  for (SyncedParameter* member : members)
+    kinds[{member->variable.dtype(), member->owner.has_value()}].push_back(member);
+  std::vector<std::unique_ptr<Bucket>> buckets;
+  for (const auto& [kind, alike] : kinds) {
+    // The first buckets are small, so that a link has work early; each may be four times the one before.
+    int64_t limit = std::min<int64_t>(context.plan.bucket_bytes, 256 << 10);
+    int64_t bytes = 0;
+    for (auto first = alike.begin(), last = first; last != alike.end();) {
+      bytes += (*last++)->variable.value().bytes();
+      if (last != alike.end() && bytes < limit) continue;
+      buckets.push_back(
+          std::make_unique<Bucket>(context, ParameterSync::Members(std::exchange(first, last), last), sum));
+      bytes = 0;
+      limit = std::min(context.plan.bucket_bytes, 4 * limit);
+    }
+  }
+  return buckets;
+}
+
+Tensor Bucket::view(const Tensor& buffer, const Place& place) {
+  const Shape& shape = place.member->variable.shape();
+  return buffer.slice(0, place.start, shape.numel()).reshape(shape);
+}
+
+void Bucket::cut_into_slices(int64_t length) {
+  const Communicator& world = context_.world;
+  if (places_[0].member->owner) {
+    slices_.resize(world.size());
+    for (const Place& place : places_) slices_[*place.member->owner] += aligned_length(*place.member);
+  } else {
+    slices_ = even_lengths(length / bucket_alignment, world.size());
+    for (int64_t& blocks : slices_) blocks *= bucket_alignment;
+  }
+  const int64_t own_start = total_of(std::span(slices_).first(world.rank()));
+  for (const Place& place : places_) {
+    const auto within = [&](int64_t at) {
+      return std::clamp<int64_t>(at - place.start, 0, place.member->variable.value().numel());
+    };
+    place.member->slice =
+        TensorSlice::elements(within(own_start), within(own_start + slices_[world.rank()]) - within(own_start));
+  }
+}
+
+void Bucket::direct_gradients() {
+  const Tensor input = reducer_->input();
+  if (input_ && input.address() == input_.address()) return;
+  input_ = input;
+  for (const Place& place : places_) place.member->control->collect_into(view(input_, place));
+}
+
+void Bucket::seal() {
+  if (std::exchange(is_sealed_, true)) return;
+  for (const Place& place : places_) {
+    // Only the negative zero leaves every term as it is.
+    if (place.member->own_form() == GradientForm::absent) view(input_, place).fill(-0.0);
+  }
+  reducer_->end_group();
+}
+
+void Bucket::end_group() {
+  seal();
+  is_sealed_ = false;
+  for (const Place& place : places_) place.member->put_gradient({});
+  direct_gradients();
+}
+
+void Bucket::hand_out_sums(bool whole) {
+  const Communicator& world = context_.world;
+  if (whole && !slices_.empty()) all_gather(world, own_part(world, sums_, slices_), sums_, slices_);
+  for (const Place& place : places_) {
+    SyncedParameter::InStep& step = place.member->step;
+    step.has_whole_sum = whole || slices_.empty();
+    step.sum = step.has_whole_sum ? view(sums_, place) : place.member->slice.of(view(sums_, place));
+  }
+}
+
+// The weights travel side by side, and are copied, so that they can stay where the program has put them.
+void Bucket::gather_weights() const {
+  const Communicator& world = context_.world;
+  const Tensor all = has_common_room(world) ? take_room(world, sums_.shape(), sums_.dtype()) : sums_;
+  for (const Place& place : places_) {
+    const TensorSlice& own = place.member->slice;
+    if (own.count > 0) write_to_room(world, own.of(view(all, place)), own.of(place.member->variable.value()));
+  }
+  share_room(world, all, slices_);
+  for (const Place& place : places_) {
+    const Tensor& weight = place.member->variable.value();
+    const TensorSlice& own = place.member->slice;
+    const int64_t own_end = own.first + own.count;
+    for (const TensorSlice& others :
+         {TensorSlice::elements(0, own.first), TensorSlice::elements(own_end, weight.numel() - own_end)}) {
+      if (others.count > 0) others.of(weight).copy_from(others.of(view(all, place)));
+    }
+  }
+}
+
+void Bucket::reset() {
+  ready_ = 0;
+  is_sealed_ = false;
+  reducer_->reset();
+  direct_gradients();
+}
+
+void BucketQueue::note_gradient(Bucket& bucket, SyncedParameter& member) {
+  if (!member.step.arrival) member.step.arrival = arrivals_++;
+  if (!is_overlapping_) return;
+  ++bucket.ready_;
+  for (; started_ < buckets_.size() && buckets_[started_]->ready_ == buckets_[started_]->places_.size(); ++started_) {
+    buckets_[started_]->seal();
+    buckets_[started_]->reducer_->start(true);
+  }
+}
+
+void BucketQueue::finish() {
+  is_overlapping_ = false;
+  for (; started_ < buckets_.size(); ++started_) buckets_[started_]->reducer_->start(false);
+  for (Bucket* bucket : buckets_) bucket->sums_ = bucket->reducer_->finish();
+}
+
+void BucketQueue::reset() noexcept {
+  is_overlapping_ = false;
+  started_ = 0;
+  arrivals_ = 0;
+  for (Bucket* bucket : buckets_) {
+    try {
+      bucket->reset();
+    } catch (const std::exception& error) {
+      log_verbose(1, "a dropped step's sum failed, as the next collective will: {}", error.what());
+    }
+  }
+}
+
+}  // namespace paddle_dp

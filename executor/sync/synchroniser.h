@@ -1,0 +1,109 @@
+#pragma once
+
+#include <deque>
+
+#include <paddle_dp/module.h>
+
+#include "executor/sync/bucket.h"
+
+namespace paddle_dp {
+
+/// Carries out the plan: the way from each rank's gradients to every rank's new weights. It has a `ParameterSync` for
+/// each strategy in use, and makes them anew whenever the plan changes, as when a parameter is frozen.
+class Synchroniser {
+ public:
+  /// Throws what `make_plan` does. It takes control of no gradient before `prepare`.
+  Synchroniser(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
+               const DataParallelOptions& options);
+  ~Synchroniser();
+  Synchroniser(const Synchroniser&) = delete;
+  Synchroniser& operator=(const Synchroniser&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  /// Those of the optimizers, in their order, and then the model's others.
+  const std::deque<SyncedParameter>& parameters() const { return parameters_; }
+
+  /// @name A step, in this order
+  /// @{
+  /// Collective if the plan or the order of the buckets has changed. Throws if a plain backward has left a gradient.
+  void prepare(int64_t step);
+
+  /// While one exists, this thread's backward is part of the step. It leaves out the parameters that another
+  /// `Synchroniser` trains. From the first one until `reduce`, nothing else may change a gradient.
+  class Collecting {
+   public:
+    explicit Collecting(Synchroniser& synchroniser);
+    ~Collecting();
+    Collecting(const Collecting&) = delete;
+    Collecting& operator=(const Collecting&) = delete;
+
+   private:
+    const Synchroniser* outer_;
+  };
+
+  /// These three are as in `ParameterSync`.
+  void expect_last_backward();
+  void end_group();
+  void reduce(bool whole);
+  /// For each of `parameters`: whether this rank has had a gradient, and as in `ParameterSync::norm_terms`.
+  std::vector<bool> uses() const;
+  std::vector<Tensor> norm_terms() const;
+
+  /// After `reduce(true)`: leaves the sums, times `scale`, on the parameters that any rank has `used`.
+  void expose_sums(const std::vector<bool>& used, double scale);
+  /// Takes them back, with whatever the program has done to them.
+  void take_back_sums();
+
+  /// What all ranks have agreed on.
+  struct Totals {
+    const std::vector<bool>& used;
+    const std::vector<double>& squared_norms;
+    /// Turns the sums into the true gradients, whose global norm is `norm`.
+    double gradient_scale, norm;
+  };
+  /// Collective: runs the optimizers, and gives every rank the new weights.
+  void update(const Totals& totals);
+  /// Ends a step, whether or not it was summed. Only a parameter without an optimizer keeps a gradient, from `update`.
+  void end_step() noexcept;
+  /// @}
+
+  /// @name Checkpoints
+  /// @{
+  /// The bucketed parameters in the order of their gradients, once a backward has shown it.
+  const std::vector<std::string>& gradient_order() const { return gradient_order_; }
+  void list_state(StateTensors& tensors) const;
+  /// Collective: goes on at `step` with that order, and with the stored state of each parameter that has had updates.
+  /// The optimizers must hold those counts, and no other state.
+  void load_state(int64_t step, std::vector<std::string> order, const StoredTensors& stored);
+  /// @}
+
+ private:
+  void list_parameters();
+  // What the plan depends on that can change from step to step.
+  std::vector<uint8_t> changeable_facts() const;
+  void rebuild();
+  bool admits_gradient() const;
+  void require_no_gradients() const;
+  void learn_order();
+
+  Communicator world_;
+  nn::Module model_;
+  std::vector<Optimizer> optimizers_;
+  DataParallelOptions options_;
+  std::deque<SyncedParameter> parameters_;
+  std::vector<size_t> optimizer_sizes_;
+  Plan plan_;
+  std::vector<uint8_t> facts_of_plan_;  // Empty if the strategies must be made anew.
+  std::vector<std::string> gradient_order_;
+  bool is_learning_order_ = false;
+
+  BucketQueue buckets_;
+  const SyncContext context_{world_, plan_, buckets_, [this] { return admits_gradient(); }};
+  std::vector<std::unique_ptr<ParameterSync>> syncs_;
+  std::vector<ParameterSync*> sync_of_;  // For each of `parameters_`.
+
+  int64_t step_ = 0;
+  bool is_collecting_ = false, has_updated_ = false;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,60 @@
+#include "imperative/autograd/gradient_control.h"
+
+#include <utility>
+
+#include "imperative/autograd/node.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp::autograd {
+
+GradientControl::GradientControl(Variable parameter, std::function<bool()> gate) : parameter_(std::move(parameter)) {
+  require(!exists_for(parameter_), "a parameter cannot be trained by two DataParallel objects at once");
+  Access::leaf(parameter_).gate = std::move(gate);
+}
+
+GradientControl::~GradientControl() {
+  Leaf& leaf = Access::leaf(parameter_);
+  leaf.gate = nullptr;
+  leaf.buffer = {};
+  leaf.may_keep_factors = false;
+}
+
+bool GradientControl::exists_for(const Variable& parameter) { return Access::leaf(parameter).gate != nullptr; }
+
+void GradientControl::collect_into(const Tensor& buffer) const { Access::leaf(parameter_).buffer = buffer; }
+
+void GradientControl::allow_factors(bool allowed) const {
+  Leaf& leaf = Access::leaf(parameter_);
+  leaf.may_keep_factors = allowed && leaf.sparse && !leaf.factors;
+}
+
+std::optional<FactoredRows> GradientControl::take_factors() const {
+  Leaf& leaf = Access::leaf(parameter_);
+  return std::holds_alternative<std::monostate>(leaf.gradient) ? std::exchange(leaf.factors, {}) : std::nullopt;
+}
+
+GradientControl::Form GradientControl::form() const {
+  const Leaf& leaf = Access::leaf(parameter_);
+  if (std::holds_alternative<Tensor>(leaf.gradient)) return Form::dense;
+  return leaf.factors || std::holds_alternative<SelectedRows>(leaf.gradient) ? Form::sparse : Form::absent;
+}
+
+Gradient GradientControl::take() const {
+  Gradient gradient = parameter_.gradient();
+  put({});
+  return gradient;
+}
+
+void GradientControl::put(Gradient gradient) const {
+  Leaf& leaf = Access::leaf(parameter_);
+  leaf.gradient = std::move(gradient);
+  leaf.factors.reset();
+  leaf.merged = false;
+}
+
+Tensor stored_values(const Gradient& gradient) {
+  const auto* sparse = std::get_if<SelectedRows>(&gradient);
+  return sparse != nullptr ? sparse->value : dense_gradient(gradient);
+}
+
+}  // namespace paddle_dp::autograd

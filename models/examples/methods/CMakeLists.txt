@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(Methods LANGUAGES CXX)
+
+find_package(PaddleDP REQUIRED)
+
+foreach(source make_data contrastive gan own_optimizer two_optimizers)
+  string(REPLACE _ - name example-${source})
+  add_executable(${name} ${source}.cc)
+  target_link_libraries(${name} PRIVATE PaddleDP::executor)
+endforeach()
