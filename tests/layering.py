@@ -33,14 +33,14 @@ ALLOWED = {
 }
 TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
 PUBLIC = {
-    f"paddle_dp/{path.name}": path.relative_to(ROOT)
+    str(path.relative_to(ROOT / layer / "include")): path.relative_to(ROOT)
     for layer in LIBRARY
-    for path in ROOT.glob(f"{layer}/include/paddle_dp/*.h")
+    for path in ROOT.glob(f"{layer}/include/paddle_dp/**/*.h")
 }
 
 
 def may_include(source: Path, header: str) -> bool:
-    if source.parent.name == "paddle_dp" and header not in PUBLIC:
+    if source.parts[1] == "include" and header not in PUBLIC:
         return not re.search("[./]", header)  # Only the standard library.
     path = PUBLIC.get(header, Path(header))
     if path.parts[0] not in {*TOP_FOLDERS, "tests"}:
@@ -59,6 +59,7 @@ for name, forbidden in [
     ("executor/checkpoint/a.cc", "imperative/optim/optimizer_state.h"),
     ("executor/include/paddle_dp/a.h", "runtime/base/check.h"),
     ("runtime/include/paddle_dp/a.h", "fmt/core.h"),
+    ("imperative/include/paddle_dp/ops/a.h", "runtime/base/check.h"),
     ("models/examples/loop/a.cc", "runtime/base/check.h"),
 ]:
     assert not may_include(Path(name), forbidden), f"{name} could include {forbidden}"

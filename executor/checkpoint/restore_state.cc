@@ -107,11 +107,39 @@ void restore_extras(const Replica& replica, const StoredTensors& tensors) {
   }
 }
 
-void restore(Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors, Extent extent) {
+// A tied weight may have been stored under any of its names. This gives it its first, as the model lists it.
+class FirstNames {
+ public:
+  explicit FirstNames(const nn::Module& model) : tied_(model.tied_names()) {}
+
+  std::string of_weight(const std::string& name) const { return tied_.contains(name) ? tied_.at(name) : name; }
+  /// For "<weight>.<state>".
+  std::string of_state(const std::string& key) const {
+    const size_t dot = std::min(key.rfind('.'), key.size());
+    return of_weight(key.substr(0, dot)) + key.substr(dot);
+  }
+  stored::Manifest in(stored::Manifest manifest) const {
+    for (stored::Manifest::Optimizer& optimizer : *manifest.mutable_optimizers()) {
+      const auto steps = optimizer.parameter_steps();
+      optimizer.clear_parameter_steps();
+      for (const auto& entry : steps) (*optimizer.mutable_parameter_steps())[of_weight(entry.first)] = entry.second;
+    }
+    for (std::string& name : *manifest.mutable_bucket_order()) name = of_weight(name);
+    return manifest;
+  }
+
+ private:
+  std::map<std::string, std::string> tied_;
+};
+
+void restore(Replica& replica, const stored::Manifest& as_stored, const StoredTensors& tensors, Extent extent) {
+  const FirstNames names(replica.model);
+  const stored::Manifest manifest = names.in(as_stored);
   if (extent == Extent::run) require_same_run(replica, manifest);
   require_same_companions(replica, manifest);
-  restore_model(replica, manifest, tensors.below("model/"));
-  restore_optimizers(replica, manifest, tensors.below("optimizer/"),
+  restore_model(replica, manifest, tensors.below("model/").renamed(std::bind_front(&FirstNames::of_weight, &names)));
+  restore_optimizers(replica, manifest,
+                     tensors.below("optimizer/").renamed(std::bind_front(&FirstNames::of_state, &names)),
                      extent == Extent::run ? manifest.steps() : replica.steps_taken);
   if (replica.scaler && manifest.has_scaler()) {
     const stored::Manifest::Scaler& scaler = manifest.scaler();

@@ -15,6 +15,18 @@ StoredTensors StoredTensors::below(const std::string& prefix) const {
   return part;
 }
 
+StoredTensors StoredTensors::renamed(const std::function<std::string(const std::string&)>& rename) const {
+  StoredTensors all;
+  std::map<std::string, std::string> stored_names;
+  for (const auto& [name, entry] : entries) all.entries[stored_names.emplace(rename(name), name).first->first] = entry;
+  all.read = [stored_names, read_stored = read](const Receivers& receivers) {
+    Receivers as_stored;
+    for (const auto& [name, receiver] : receivers) as_stored[stored_names.at(name)] = receiver;
+    read_stored(as_stored);
+  };
+  return all;
+}
+
 NamedTensors StoredTensors::read_whole() const {
   NamedTensors tensors;
   Receivers receivers;

@@ -31,6 +31,8 @@ struct StoredTensors {
 
   /// Those whose names start with `prefix`, named without it.
   StoredTensors below(const std::string& prefix) const;
+  /// The same tensors, under the names that `rename` gives them.
+  StoredTensors renamed(const std::function<std::string(const std::string&)>& rename) const;
   /// Collective: all of them, whole and on the CPU.
   NamedTensors read_whole() const;
 

@@ -94,14 +94,14 @@ Tensor Backward::room_for(int input) const {
   return is_whole_gradient ? target.room_for_gradient() : Tensor::empty(target.shape, target.dtype, target.device);
 }
 
-void Backward::add_to_slice(int input, int axis, int64_t start, const Tensor& gradient) {
+void Backward::add_to_slice(int input, int axis, int64_t start, const Tensor& gradient, int64_t step) {
   auto* pending = engine_.pending_input(*node_, input);
   if (pending == nullptr) return;
   const Node& target = *pending->node;
   const bool adds_in_place = pending->owns_dense;
   const Tensor whole =
       adds_in_place ? pending->dense.value() : Tensor::zeros(target.shape, target.dtype, target.device);
-  const Tensor part = whole.slice(axis, start, gradient.size(axis));
+  const Tensor part = whole.slice(axis, start, gradient.size(axis), step);
   if (adds_in_place) return launch(Map<fn::Add>{{}, {part, gradient}, part});
   part.copy_from(gradient);
   add(input, whole);

@@ -23,7 +23,7 @@ Gradient checked_gradient(const Gradient& gradient, const Node& node, std::strin
 Engine::Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options, uint64_t boundary)
     : output_(output), wanted_(wanted), options_(std::move(options)), boundary_(boundary) {}
 
-std::vector<Variable> Engine::run() {
+void Engine::run() {
   const NoGrad unrecorded(!options_.create_graph);
   const Autocast as_recorded(std::nullopt);
   if (output_.requires_grad()) {
@@ -36,14 +36,27 @@ std::vector<Variable> Engine::run() {
     if (!pending->node->leaf) run_op(*pending);
     if (pending->node->leaf && pending == newest_first_.front()) finish_parameter(*pending);
   }
+}
 
+std::vector<Variable> Engine::wanted_gradients() {
   std::vector<Variable> gradients;
-  if (wanted_ == nullptr) return gradients;
   for (const Variable& input : *wanted_) {
-    const Variable& found = pending_[Access::node(input).get()].dense;
-    gradients.push_back(found ? found : Tensor::zeros(input.shape(), input.dtype(), input.device()));
+    Variable found = pending_[Access::node(input).get()].dense;
+    if (!found) found = Tensor::zeros(input.shape(), input.dtype(), input.device());
+    // A gradient that happens to be constant is recorded too, so that its own gradient is zero, and no error.
+    if (options_.create_graph && !found.requires_grad())
+      found = Access::make(found.value(), std::make_shared<Node>("constant", found.value()));
+    gradients.push_back(found);
   }
   return gradients;
+}
+
+void Engine::hand_wanted_gradients_to(Backward& back) {
+  for (int input = 0; input < std::ssize(*wanted_); ++input) {
+    const Pending& pending = pending_[Access::node((*wanted_)[input]).get()];
+    if (pending.dense) back.add(input, pending.dense);
+    if (const auto* rows = std::get_if<SelectedRows>(&pending.sparse)) back.add(input, *rows);
+  }
 }
 
 void Engine::find_nodes() {
@@ -97,6 +110,7 @@ void Engine::seed() {
 // Leaves the whole gradient in `dense` or, for a collecting parameter that got only rows, in `sparse`.
 void Engine::run_hooks(Pending& pending) {
   const Node& node = *pending.node;
+  if (node.sequence < boundary_) return;
   const auto settle = [&] {
     if (!std::holds_alternative<SelectedRows>(pending.sparse)) return;
     if (!pending.dense && node.leaf && wanted_ == nullptr) return;
@@ -104,7 +118,7 @@ void Engine::run_hooks(Pending& pending) {
     pending.dense = pending.dense ? pending.dense + rows : rows;
   };
   settle();
-  if (node.hooks.empty() || node.sequence < boundary_) return;
+  if (node.hooks.empty()) return;
   for (const auto& [id, hook] : std::map(node.hooks)) {  // A copy, because a hook may remove itself.
     Gradient gradient = pending.dense ? Gradient(pending.dense.value()) : pending.sparse;
     if (std::holds_alternative<std::monostate>(gradient)) return;

@@ -13,11 +13,15 @@ Gradient checked_gradient(const Gradient& gradient, const Node& node, std::strin
 /// sum; a parameter collects its gradient as soon as its last user has run.
 class Engine {
  public:
-  /// With `wanted`, `run` returns those variables' gradients. Without, the parameters collect theirs.
+  /// With `wanted`, `run` finds those variables' gradients. Without, the parameters collect theirs.
   /// Nodes older than `boundary` are ends: they get their share, but neither run their hooks nor pass it on.
   Engine(const Variable& output, const std::vector<Variable>* wanted, GradOptions options, uint64_t boundary = 0);
 
-  std::vector<Variable> run();
+  void run();
+  /// After `run`: the wanted gradients, dense, and zeros where there is none.
+  std::vector<Variable> wanted_gradients();
+  /// After `run`: adds the wanted gradients, as they are, to those of the inputs of an op in another pass.
+  void hand_wanted_gradients_to(Backward& back);
 
  private:
   friend class paddle_dp::Backward;

@@ -47,9 +47,9 @@ Variable recompute(const std::function<Variable()>& block) {
     const uint64_t restart = autograd::next_sequence();
     const Variable again = block();
     const std::vector<Variable> inputs = older_sources(again, restart);
-    const std::vector<Variable> gradients =
-        autograd::Engine(again, &inputs, {.seed = back.gradient(), .create_graph = higher}, restart).run();
-    for (int i = 0; i < std::ssize(gradients); ++i) back.add(i, gradients[i]);
+    autograd::Engine engine(again, &inputs, {.seed = back.gradient(), .create_graph = higher}, restart);
+    engine.run();
+    engine.hand_wanted_gradients_to(back);
   };
   return record("recompute", first.value(), sources, derivative);
 }

@@ -1,3 +1,5 @@
+#include <ostream>
+
 #include "imperative/autograd/engine.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
@@ -22,6 +24,10 @@ Variable Access::make(Tensor value, std::shared_ptr<Node> node) {
   Variable variable(std::move(value));
   if (variable) variable.state_->node = std::move(node);
   return variable;
+}
+
+bool Access::is_model_state(const Variable& variable) {
+  return variable && (variable.state_->is_buffer || (variable.state_->node && variable.state_->node->leaf));
 }
 
 void Access::rebind(const Variable& variable, const Tensor& value) {
@@ -116,7 +122,17 @@ std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& 
   for (const Variable& input : inputs) {
     require(input.requires_grad(), "grad: the input {} is a constant; make it with Variable::parameter", input.value());
   }
-  return autograd::Engine(output, &inputs, options).run();
+  require(output.requires_grad(),
+          "grad: the output, {}, was not recorded: it was not computed from a parameter, or was computed under NoGrad, "
+          "or by a grad without create_graph",
+          output.value());
+  autograd::Engine engine(output, &inputs, options);
+  engine.run();
+  return engine.wanted_gradients();
+}
+
+std::ostream& operator<<(std::ostream& out, const Variable& variable) {
+  return out << (variable.requires_grad() ? "requires_grad " : "") << variable.value();
 }
 
 }  // namespace paddle_dp

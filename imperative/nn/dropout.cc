@@ -1,8 +1,7 @@
 #include "runtime/kernels/dropout.h"
 
-#include <paddle_dp/nn.h>
-
 #include "imperative/autograd/part_context.h"
+#include "imperative/nn/dropout_draw.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
@@ -26,15 +25,29 @@ Tensor ids_of_packed_entries(const Tensor& sample_ids, const Tensor& offsets, in
 }
 
 // `x` is cut along axis 0 into as many equal runs as there are ids, and each run is keyed by its id.
-Variable drop_runs(DropoutMask op, const Variable& x, const Tensor& ids) {
+Variable drop_runs(const DropoutDraw& draw, const Variable& x, const Tensor& ids) {
   if (x.value().numel() == 0) return x;
-  op.sample_ids = ids.to(x.device());
-  op.mask = Tensor::empty({ids.numel(), x.value().numel() / ids.numel()}, x.dtype(), x.device());
-  launch(op);
-  return x * op.mask.reshape(x.shape());
+  return x * draw.mask(ids.to(x.device()), x.value().numel() / ids.numel(), x.dtype()).reshape(x.shape());
 }
 
 }  // namespace
+
+std::optional<DropoutDraw> DropoutDraw::next(const Dropout& layer, const SampleLayout& layout) {
+  if (!layer.is_training() || layer.rate_ == 0) return std::nullopt;
+  PartContext* part = PartContext::current();
+  if (part == nullptr) return DropoutDraw{layer.rate_, layer.outside_steps_->bits()};
+  const uint64_t key =
+      Generator(layer.key_).fork(part->step).fork(std::ranges::count(part->random_calls, layer.key_)).bits();
+  part->random_calls.push_back(layer.key_);
+  return DropoutDraw{layer.rate_, key, layout.axis ? part->sample_ids : Tensor{}, layout.entries};
+}
+
+Tensor DropoutDraw::mask(const Tensor& ids, int64_t length, DType dtype) const {
+  const DropoutMask op{key, rate, ids.contiguous().reshape({ids.numel()}),
+                       Tensor::empty({ids.numel(), length}, dtype, ids.device())};
+  if (op.mask.numel() > 0) launch(op);
+  return op.mask;
+}
 
 Dropout::Dropout(double rate, Generator& rng, SampleLayout layout)
     : rate_(rate), layout_(std::move(layout)), key_(rng.bits()), outside_steps_(std::make_shared<Generator>(key_)) {
@@ -42,27 +55,20 @@ Dropout::Dropout(double rate, Generator& rng, SampleLayout layout)
 }
 
 Variable Dropout::operator()(const Variable& x, const SampleLayout& layout) const {
-  if (!is_training() || rate_ == 0) return x;
+  const std::optional<DropoutDraw> draw = DropoutDraw::next(*this, layout);
+  if (!draw) return x;
   require_alike("dropout", {x});
-  DropoutMask op{.dropped = rate_};
-  PartContext* part = PartContext::current();
-  if (part == nullptr) {
-    op.key = outside_steps_->bits();
-  } else {
-    op.key = Generator(key_).fork(part->step).fork(std::ranges::count(part->random_calls, key_)).bits();
-    part->random_calls.push_back(key_);
-  }
-  if (part == nullptr || !part->sample_ids || !layout.axis) return drop_runs(op, x, Tensor::zeros({1}, int64));
+  if (!draw->sample_ids) return drop_runs(*draw, x, Tensor::zeros({1}, int64));
 
-  const int axis = *layout.axis;
-  const int64_t samples = part->sample_ids.numel();
+  const int axis = layout.axis.value_or(0);
+  const int64_t samples = draw->sample_ids.numel();
   require(axis >= -x.rank() && axis < x.rank() && (layout.offsets || x.size(axis) == samples * layout.entries),
           "Dropout: axis {} of the input {} does not hold this part's {} samples with {} entry each; give the layer a "
           "SampleLayout that says where they lie",
           axis, x.shape(), samples, layout.entries);
   const Tensor ids =
-      layout.offsets ? ids_of_packed_entries(part->sample_ids, layout.offsets, x.size(axis)) : part->sample_ids;
-  return axis == 0 ? drop_runs(op, x, ids) : transpose(drop_runs(op, transpose(x, 0, axis), ids), 0, axis);
+      layout.offsets ? ids_of_packed_entries(draw->sample_ids, layout.offsets, x.size(axis)) : draw->sample_ids;
+  return axis == 0 ? drop_runs(*draw, x, ids) : transpose(drop_runs(*draw, transpose(x, 0, axis), ids), 0, axis);
 }
 
 }  // namespace paddle_dp::nn

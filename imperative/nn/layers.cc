@@ -1,5 +1,6 @@
 #include <paddle_dp/nn.h>
 
+#include "imperative/ops/convolution.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
@@ -8,6 +9,14 @@ namespace {
 Tensor uniform_for_fan_in(Generator& rng, const Shape& shape, int64_t fan_in) {
   const double bound = fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0;
   return rng.uniform(shape, -bound, bound);
+}
+
+Shape filter_shape(int64_t filters, int64_t channels, int64_t groups, Shape window) {
+  require(groups > 0 && filters % groups == 0 && channels % groups == 0,
+          "a convolution between {} and {} channels cannot form {} groups", channels, filters, groups);
+  window.insert(0, channels / groups);
+  window.insert(0, filters);
+  return window;
 }
 
 Tensor initial_table(int64_t height, int64_t width, Generator& rng, const EmbeddingOptions& options) {
@@ -22,6 +31,10 @@ Tensor initial_table(int64_t height, int64_t width, Generator& rng, const Embedd
 }  // namespace
 
 Sequential::Sequential(std::initializer_list<Layer> layers) : layers_(std::make_shared<std::vector<Layer>>()) {
+  if (layers.size() == 1 && layers.begin()->just_added_) {
+    *this = *layers.begin()->just_added_;
+    return;
+  }
   for (const Layer& layer : layers) append(layer);
 }
 
@@ -41,20 +54,61 @@ Linear::Linear(int64_t inputs, int64_t outputs, Generator& rng, const LinearOpti
   if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, inputs));
 }
 
-Conv2d::Conv2d(int64_t inputs, int64_t outputs, Size2d window, Generator& rng, const Conv2dLayerOptions& options)
+template <class Size>
+Conv<Size>::Conv(int64_t inputs, int64_t outputs, Size window, Generator& rng, const ConvLayerOptions<Size>& options)
     : options_{options.stride, options.padding, options.dilation, options.groups, options.activation} {
-  require(options.groups > 0 && inputs % options.groups == 0 && outputs % options.groups == 0,
-          "Conv2d: {} inputs and {} outputs cannot form {} groups", inputs, outputs, options.groups);
-  const Shape shape{outputs, inputs / options.groups, window.height, window.width};
-  const int64_t fan_in = shape.with(0, 1).numel();
-  weight = add_parameter("weight", uniform_for_fan_in(rng, shape, fan_in));
-  if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, fan_in));
+  const Shape shape = filter_shape(outputs, inputs, options.groups, sizes_of(window));
+  weight = add_parameter("weight", uniform_for_fan_in(rng, shape, shape.with(0, 1).numel()));
+  if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, shape.with(0, 1).numel()));
 }
 
+template <class Size>
+Variable Conv<Size>::operator()(const Variable& x) const {
+  return convolution(x, weight, bias, options_);
+}
+
+template <class Size>
+ConvTranspose<Size>::ConvTranspose(int64_t inputs, int64_t outputs, Size window, Generator& rng,
+                                   const ConvTransposeLayerOptions<Size>& options)
+    : options_{options.stride, options.padding, options.output_padding, options.dilation, options.groups} {
+  const Shape shape = filter_shape(inputs, outputs, options.groups, sizes_of(window));
+  weight = add_parameter("weight", uniform_for_fan_in(rng, shape, shape.with(0, 1).numel()));
+  if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, shape.with(0, 1).numel()));
+}
+
+template <class Size>
+Variable ConvTranspose<Size>::operator()(const Variable& x) const {
+  return convolution(x, weight, bias, options_);
+}
+
+template class Conv<int64_t>;
+template class Conv<Size2d>;
+template class Conv<Size3d>;
+template class ConvTranspose<int64_t>;
+template class ConvTranspose<Size2d>;
+template class ConvTranspose<Size3d>;
+
 LayerNorm::LayerNorm(int64_t width, double epsilon)
-    : weight(add_parameter("weight", Tensor::full({width}, 1))),
+    : weight(add_parameter("weight", Tensor::ones({width}))),
       bias(add_parameter("bias", Tensor::zeros({width}))),
       epsilon_(epsilon) {}
+
+RmsNorm::RmsNorm(int64_t width, double epsilon)
+    : weight(add_parameter("weight", Tensor::ones({width}))), epsilon_(epsilon) {}
+
+GroupNorm::GroupNorm(int64_t groups, int64_t channels, double epsilon)
+    : weight(add_parameter("weight", Tensor::ones({channels}))),
+      bias(add_parameter("bias", Tensor::zeros({channels}))),
+      groups_(groups),
+      epsilon_(epsilon) {
+  require(groups > 0 && channels % groups == 0, "GroupNorm: {} channels cannot form {} groups", channels, groups);
+}
+
+InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options) : epsilon_(options.epsilon) {
+  if (!options.affine) return;
+  weight = add_parameter("weight", Tensor::ones({channels}));
+  bias = add_parameter("bias", Tensor::zeros({channels}));
+}
 
 Embedding::Embedding(int64_t height, int64_t width, Generator& rng, const EmbeddingOptions& options)
     : padding_id_(options.padding_id) {
@@ -64,8 +118,7 @@ Embedding::Embedding(int64_t height, int64_t width, Generator& rng, const Embedd
 Variable Embedding::operator()(const Variable& ids) const {
   Variable rows = embedding(weight, ids.value());
   if (!padding_id_) return rows;
-  const Tensor padding = Tensor::from<int64_t>({*padding_id_}, {}).to(weight.device());
-  return rows * unsqueeze(not_equal(ids.value().to(weight.device()), padding), -1);
+  return where(unsqueeze(not_equal(ids.value().to(weight.device()), *padding_id_), -1).value(), rows, 0);
 }
 
 EmbeddingBag::EmbeddingBag(int64_t height, int64_t width, BagPooling pooling, Generator& rng,

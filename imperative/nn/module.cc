@@ -2,6 +2,7 @@
 #include <set>
 
 #include <paddle_dp/module.h>
+#include <paddle_dp/ops.h>
 
 #include "imperative/autograd/node.h"
 #include "imperative/autograd/part_context.h"
@@ -32,30 +33,52 @@ std::vector<Variable> merged_buffers_of_thread() {
 }  // namespace paddle_dp
 
 namespace paddle_dp::nn {
+namespace {
+
+bool are_equal(const Tensor& a, const Tensor& b) {
+  return a.shape() == b.shape() && (a.address() == b.address() || sum(not_equal(a, b.to(a.device()))).item() == 0);
+}
+
+}  // namespace
 
 struct Module::Parts {
-  NamedVariables parameters, buffers;
-  std::vector<std::pair<std::string, Module>> children;
+  enum class Kind : uint8_t { parameter, buffer };
+  // A parameter, a buffer or a child.
+  struct Part {
+    std::string name;
+    Variable variable;
+    Kind kind = Kind::parameter;
+    std::optional<Module> child;
+  };
+
+  std::vector<Part> in_order;
   std::list<std::pair<Variable, BufferMerge>> merged_buffers;  // Their addresses must stay.
   std::set<std::string> names;
   bool training = true;
+  bool was_added = false;
 
   void claim(const std::string& name) { require(names.insert(name).second, "a module has two parts named '{}'", name); }
 
-  void list(NamedVariables Parts::*kind, const std::string& prefix, std::set<const Tensor*>& seen,
-            NamedVariables& all) const {
-    for (const auto& [name, variable] : this->*kind) {
-      if (seen.insert(&variable.value()).second) all.emplace_back(prefix + name, variable);
+  // Under every name that a variable has.
+  void list(Kind kind, const std::string& prefix, NamedVariables& all) const {
+    for (const Part& part : in_order) {
+      if (part.child) part.child->parts_->list(kind, part.name.empty() ? prefix : prefix + part.name + '.', all);
+      if (!part.child && part.kind == kind) all.emplace_back(prefix + part.name, part.variable);
     }
-    for (const auto& [name, child] : children)
-      child.parts_->list(kind, name.empty() ? prefix : prefix + name + '.', seen, all);
   }
 
-  NamedVariables list(std::initializer_list<NamedVariables Parts::*> kinds) const {
+  // Under its first name. The others go into `tied`.
+  NamedVariables list(std::initializer_list<Kind> kinds, std::map<std::string, std::string>* tied = nullptr) const {
     NamedVariables all;
-    std::set<const Tensor*> seen;
-    for (const auto kind : kinds) list(kind, "", seen, all);
-    return all;
+    for (const Kind kind : kinds) list(kind, "", all);
+    NamedVariables distinct;
+    std::map<const Tensor*, std::string> first_names;
+    for (const auto& [name, variable] : all) {
+      const auto [first, is_new] = first_names.try_emplace(&variable.value(), name);
+      if (is_new) distinct.emplace_back(name, variable);
+      if (!is_new && tied != nullptr && name != first->second) tied->emplace(name, first->second);
+    }
+    return distinct;
   }
 
   // `module` and all below it, each once, parents first.
@@ -63,25 +86,31 @@ struct Module::Parts {
     std::vector<Module> tree{module};
     std::set<const Parts*> seen{module.parts_.get()};
     for (size_t i = 0; i < tree.size(); ++i) {
-      for (const auto& [name, child] : tree[i].parts_->children) {
-        if (seen.insert(child.parts_.get()).second) tree.push_back(child);
+      for (const Part& part : tree[i].parts_->in_order) {
+        if (part.child && seen.insert(part.child->parts_.get()).second) tree.push_back(*part.child);
       }
     }
     return tree;
   }
 
-  NamedVariables everything() const { return list({&Parts::parameters, &Parts::buffers}); }
+  NamedVariables everything() const { return list({Kind::parameter, Kind::buffer}); }
 };
 
 Module::Module() : parts_(std::make_shared<Parts>()) {}
 
-NamedVariables Module::named_parameters() const { return parts_->list({&Parts::parameters}); }
-NamedVariables Module::named_buffers() const { return parts_->list({&Parts::buffers}); }
+NamedVariables Module::named_parameters() const { return parts_->list({Parts::Kind::parameter}); }
+NamedVariables Module::named_buffers() const { return parts_->list({Parts::Kind::buffer}); }
 
 std::vector<Variable> Module::parameters() const {
   std::vector<Variable> all;
   for (const auto& [name, parameter] : named_parameters()) all.push_back(parameter);
   return all;
+}
+
+std::map<std::string, std::string> Module::tied_names() const {
+  std::map<std::string, std::string> tied;
+  parts_->list({Parts::Kind::parameter, Parts::Kind::buffer}, &tied);
+  return tied;
 }
 
 std::vector<std::pair<Variable, BufferMerge>> Module::merged_buffers() const {
@@ -99,9 +128,15 @@ NamedTensors Module::state() const {
   return tensors;
 }
 
-void Module::load_state(const NamedTensors& state) const {
+void Module::load_state(const NamedTensors& tensors) const {
   const NamedTensors own = this->state();
+  NamedTensors state = tensors;
   std::string misfits;
+  for (const auto& [name, first_name] : tied_names()) {
+    const auto given = state.extract(name);
+    if (given && !are_equal(given.mapped(), state.try_emplace(first_name, given.mapped()).first->second))
+      misfits += fmt::format("\n  tied in the model, but different: {} and {}", first_name, name);
+  }
   for (const auto& [name, tensor] : own) {
     const auto given = state.find(name);
     if (given == state.end()) {
@@ -120,6 +155,12 @@ void Module::load_state(const NamedTensors& state) const {
     if (!own.contains(name)) misfits += fmt::format("\n  extra: {} {}", name, tensor.shape());
   }
   require(misfits.empty(), "the weights do not fit the model:{}", misfits);
+  // The module's own tensors may come back under each other's names.
+  std::set<void*> overwritten;
+  for (const auto& [name, tensor] : own) overwritten.insert(tensor.address());
+  for (auto& [name, tensor] : state) {
+    if (overwritten.contains(tensor.address()) && tensor.address() != own.at(name).address()) tensor = tensor.clone();
+  }
   for (const auto& [name, tensor] : own) tensor.copy_from(state.at(name));
 }
 
@@ -136,8 +177,7 @@ void Module::to(DType dtype) const {
 }
 
 void Module::train(bool training) const {
-  parts_->training = training;
-  for (const auto& [name, child] : parts_->children) child.train(training);
+  for (const Module& module : Parts::tree_of(*this)) module.parts_->training = training;
 }
 
 bool Module::is_training() const { return parts_->training; }
@@ -153,12 +193,15 @@ Variable Module::add_parameter(const std::string& name, const Tensor& value, con
 Variable Module::add_parameter(const std::string& name, const Variable& parameter) {
   autograd::Access::parameter_node(parameter);  // Throws for anything else.
   parts_->claim(name);
-  return parts_->parameters.emplace_back(name, parameter).second;
+  parts_->in_order.push_back({name, parameter});
+  return parameter;
 }
 
 Variable Module::add_buffer(const std::string& name, const Tensor& value, BufferMerge merge) {
   parts_->claim(name);
-  Variable buffer = parts_->buffers.emplace_back(name, value.contiguous()).second;
+  Variable buffer = value.contiguous();
+  autograd::Access::mark_as_buffer(buffer);
+  parts_->in_order.push_back({name, buffer, Parts::Kind::buffer});
   if (merge == BufferMerge::none) return buffer;
   const Variable& kept = parts_->merged_buffers.emplace_back(buffer, merge).first;
   thread_merged_buffers().emplace_back(std::shared_ptr<const Variable>(parts_, &kept));
@@ -167,8 +210,11 @@ Variable Module::add_buffer(const std::string& name, const Tensor& value, Buffer
 
 void Module::add_child(const std::string& name, const Module& child) {
   if (!name.empty()) parts_->claim(name);
-  parts_->children.emplace_back(name, child);
+  parts_->in_order.push_back({.name = name, .child = child});
 }
+
+void Module::mark_added() const { parts_->was_added = true; }
+bool Module::was_added() const { return parts_->was_added; }
 
 EvaluationMode::EvaluationMode(const Module& model) {
   std::ranges::copy_if(Module::Parts::tree_of(model), std::back_inserter(were_training_), &Module::is_training);

@@ -27,9 +27,7 @@ class SequenceEnds {
   }
 
   // `states` has the initial one in front.
-  Variable final_of(const Variable& states) const {
-    return lengths_ ? at_times(states, lengths_) : entry(states, length_);
-  }
+  Variable final_of(const Variable& states) const { return lengths_ ? at_times(states, lengths_) : states[length_]; }
 
  private:
   Tensor lengths() const {
@@ -86,14 +84,14 @@ RecurrentState Recurrent::states_over_time(const Weights& weights, const Variabl
   const Variable weight = widened(weights.hidden);
   if (cell_ == Cell::lstm) {
     const Variable states = lstm_over_time(terms, weight, initial.hidden, initial.cell);
-    return {entry(states, 0), entry(states, 1)};
+    return {states[0], states[1]};
   }
   std::vector hidden{initial.hidden};
   for (int64_t time = 0; time < x.size(0); ++time) {
     const Variable previous = hidden.back();
-    hidden.push_back(cell_ == Cell::gru ? gru_step(entry(terms, time),
-                                                   linear(previous, weight, widened(weights.hidden_bias)), previous)
-                                        : tanh(entry(terms, time) + linear(previous, weight)));
+    hidden.push_back(cell_ == Cell::gru
+                         ? gru_step(terms[time], linear(previous, weight, widened(weights.hidden_bias)), previous)
+                         : tanh(terms[time] + linear(previous, weight)));
   }
   return {stack(hidden, 0)};
 }
@@ -105,7 +103,7 @@ RecurrentResult Recurrent::run(const Variable& x, const Tensor& lengths, const R
     const Shape shape{std::ssize(weights_), x.size(0), width_};
     if (!given) return Tensor::zeros({x.size(0), width_}, summing_type(x.dtype()), x.device());
     require(given.shape() == shape, "a recurrent network's initial state must be {}, not {}", shape, given.shape());
-    return widened(entry(given, index));
+    return widened(given[index]);
   };
   const SequenceEnds ends(transpose(x, 0, 1), lengths);
   Variable input = ends.without_padding(transpose(x, 0, 1));

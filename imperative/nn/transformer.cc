@@ -15,12 +15,14 @@ std::vector<Variable> split_heads(const Variable& x, int64_t count, int64_t head
 
 }  // namespace
 
-MultiHeadAttention::MultiHeadAttention(int64_t width, int64_t heads, Generator& rng)
+MultiHeadAttention::MultiHeadAttention(int64_t width, int64_t heads, Generator& rng,
+                                       const MultiHeadAttentionOptions& options)
     : qkv(add_module("qkv", Linear{width, 3 * width, rng})),
       out(add_module("out", Linear{width, width, rng})),
       heads_(heads) {
   require(heads > 0 && width % heads == 0, "MultiHeadAttention: a width of {} cannot be shared by {} heads", width,
           heads);
+  if (options.dropout != 0) dropout_ = add_module("dropout", Dropout{options.dropout, rng});
 }
 
 Variable MultiHeadAttention::operator()(const Variable& x, const AttentionOptions& options) const {
@@ -41,12 +43,14 @@ Variable MultiHeadAttention::operator()(const Variable& x, const Variable& memor
 
 Variable MultiHeadAttention::attend(const Variable& queries, const Variable& keys, const Variable& values,
                                     const AttentionOptions& options) const {
-  return out(flatten(transpose(attention(queries, keys, values, options), 1, 2), 2));
+  AttentionOptions own = options;
+  if (!own.dropout) own.dropout = dropout_;
+  return out(flatten(transpose(attention(queries, keys, values, own), 1, 2), 2));
 }
 
 TransformerBlock::TransformerBlock(int64_t width, int64_t heads, Generator& rng, const TransformerBlockOptions& options)
     : norm1(add_module("norm1", LayerNorm{width, options.epsilon})),
-      attention(add_module("attention", MultiHeadAttention{width, heads, rng})),
+      attention(add_module("attention", MultiHeadAttention{width, heads, rng, {options.attention_dropout}})),
       norm2(add_module("norm2", LayerNorm{width, options.epsilon})),
       up(add_module("up", Linear{width, options.hidden_width.value_or(4 * width), rng})),
       down(add_module("down", Linear{up.weight.size(0), width, rng})),

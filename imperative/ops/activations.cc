@@ -1,5 +1,4 @@
 #include "imperative/ops/support.h"
-#include "runtime/kernels/softmax.h"
 
 namespace paddle_dp {
 namespace {
@@ -10,7 +9,7 @@ Variable with_fused_gradient(const Variable& x, Variable (*slope)(const Variable
   return record(
       Function::name, map_to(floating(x.dtype()), Function{}, x.value()), {x}, [x = Saved(x), slope](Backward& back) {
         const Variable input = back.use(x);
-        back.add(0, back.is_recorded() ? back.gradient() * slope(input)
+        back.add(0, back.is_recorded() ? back.gradient() * slope(clamp(widened(input), -fn::saturation, fn::saturation))
                                        : map_to(input.dtype(), Gradient{}, input.value(), back.gradient().value()));
       });
 }
@@ -23,6 +22,11 @@ Variable normal_cdf(const Variable& x) {
 }
 
 Variable gelu_slope(const Variable& x) { return normal_cdf(x) + x * normal_density(x); }
+
+Variable silu_slope(const Variable& x) {
+  const Variable gate = sigmoid(x);
+  return gate * (1 + x * (1 - gate));
+}
 
 Variable gelu_tanh_slope(const Variable& x) {
   using Gelu = fn::GeluTanh;
@@ -39,13 +43,14 @@ Variable where_positive(const Tensor& gate, const Variable& gradient) {
 }
 
 Variable relu(const Variable& x) {
-  const Tensor result = map_to(floating(x.dtype()), fn::Relu{}, x.value());
+  if (!is_floating(x.dtype())) return maximum(x, 0);
+  const Tensor result = map_to(x.dtype(), fn::Relu{}, x.value());
   return record("relu", result, {x}, [result = Saved(result)](Backward& back) {
     back.add(0, where_positive(back.use(result).value(), back.gradient()));
   });
 }
 
-Variable leaky_relu(const Variable& x, double slope) { return where(greater(x, scalar_like(x, 0)), x, x * slope); }
+Variable leaky_relu(const Variable& x, double slope) { return where(greater(x, 0), x, x * slope); }
 
 Variable sigmoid(const Variable& x) {
   const Tensor result = map_to(floating(x.dtype()), fn::Sigmoid{}, x.value());
@@ -70,28 +75,12 @@ Variable softplus(const Variable& x) {
                 });
 }
 
-Variable silu(const Variable& x) { return x * sigmoid(x); }
+Variable silu(const Variable& x) { return with_fused_gradient<fn::Silu, fn::SiluGradient>(x, silu_slope); }
 
 Variable gelu(const Variable& x) { return with_fused_gradient<fn::Gelu, fn::GeluGradient>(x, gelu_slope); }
 
 Variable gelu_tanh(const Variable& x) {
   return with_fused_gradient<fn::GeluTanh, fn::GeluTanhGradient>(x, gelu_tanh_slope);
-}
-
-Variable log_softmax(const Variable& x, int axis) {
-  const Variable wide = widened(x);
-  return cast(wide - log_sum_exp(wide, axis, true), wide_under_autocast(x.dtype()));
-}
-
-Variable softmax(const Variable& x, int axis) {
-  const Variable input = transpose(cast(x, wide_under_autocast(x.dtype())), axis, -1);
-  const Tensor result = Tensor::empty(input.shape(), input.dtype(), x.device());
-  if (result.numel() > 0) launch(Softmax{as_rows(input.value().contiguous()).value(), as_rows(result).value()});
-  const auto derivative = [saved = Saved(result)](Backward& back) {
-    const Variable p = back.use_result(saved);
-    back.add(0, p * (back.gradient() - sum(p * back.gradient(), {-1}, true)));
-  };
-  return transpose(record("softmax", result, {input}, derivative), axis, -1);
 }
 
 }  // namespace paddle_dp

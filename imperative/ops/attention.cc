@@ -1,121 +1,172 @@
-#include "imperative/ops/products.h"
+#include "imperative/ops/attention_tiles.h"
 #include "imperative/ops/support.h"
-#include "runtime/kernels/softmax.h"
 
 namespace paddle_dp {
 namespace {
 
-// Few enough to keep the scores small, and enough for matrix products at full speed.
-constexpr int64_t queries_at_a_time = 128;
+// [batch, heads, rows, columns], where all the axes before the heads are the batch.
+Shape with_four_axes(Shape shape) {
+  while (shape.rank() < 4) shape.insert(0, 1);
+  const int heads = shape.rank() - 3;
+  return {count_in_axes(shape, 0, heads), shape[heads], shape[heads + 1], shape[heads + 2]};
+}
 
-struct ScoreRules {
-  Tensor mask;  // Additive, in the shape of the scores.
-  bool causal;
-  double scale;
+std::vector<int64_t> starts_of_sequences(const Tensor& offsets, const Variable& x) {
+  if (!offsets) return {0, x.size(-2)};
+  std::vector<int64_t> starts = as_indices("attention", offsets, cpu).to_vector<int64_t>();
+  require(offsets.rank() == 1 && !starts.empty() && starts.front() == 0 && starts.back() == x.size(-2) &&
+              std::ranges::is_sorted(starts),
+          "attention: the offsets {} must ascend from 0 to the length of {}", offsets, x.shape());
+  return starts;
+}
 
-  // The probabilities of some `queries`, the first of which is number `first`, over the keys that any of them sees.
-  Tensor probabilities(const Tensor& queries, int64_t first, const Tensor& keys) const {
-    const int64_t count = queries.size(-2);
-    const int64_t seen = causal ? std::min(first + count, keys.size(-2)) : keys.size(-2);
-    Tensor scores = multiply(queries, keys.slice(-2, 0, seen).transpose(-1, -2));
-    if (mask) launch(Map<fn::Add>{{}, {scores, mask.slice(-2, first, count).slice(-1, 0, seen)}, scores});
-    const Tensor rows = as_rows(scores).value();
-    launch(Softmax{rows, rows, scale, {causal ? count : 0, first}});
-    return scores;
+std::vector<AttendedSequence> sequences_of(const Variable& query, const Variable& key,
+                                           const AttentionOptions& options) {
+  const std::vector<int64_t> queries = starts_of_sequences(options.offsets, query);
+  const std::vector<int64_t> keys =
+      starts_of_sequences(options.key_offsets ? options.key_offsets : options.offsets, key);
+  require(queries.size() == keys.size(), "attention: the query {} has {} sequences, and the key {} has {}",
+          query.shape(), queries.size() - 1, key.shape(), keys.size() - 1);
+  require(options.causal || !options.cached, "attention: cached says how to align a causal mask, so it needs causal");
+  std::vector<AttendedSequence> sequences;
+  for (size_t i = 0; i + 1 < queries.size(); ++i) {
+    sequences.push_back({queries[i], queries[i + 1] - queries[i], keys[i], keys[i + 1] - keys[i]});
+    require(!options.cached || sequences.back().queries <= sequences.back().keys,
+            "attention: with a cache, each sequence needs a key for each query, but the query is {} and the key {}",
+            query.shape(), key.shape());
   }
+  return sequences;
+}
 
-  Variable plain_attention(const Variable& query, const Variable& key, const Variable& value) const {
-    Variable scores = matmul(query, transpose(key, -1, -2));
-    if (mask) scores = scores + mask;
-    if (causal) {
-      const Tensor ahead =
-          less(unsqueeze(arange(query.size(-2), query.device()), 1), arange(key.size(-2), query.device()));
-      scores = where(ahead, scalar_like(scores, -INFINITY), scores);
-    }
-    return matmul(cast(softmax(scores * scale), value.dtype()), value);
-  }
-};
-
-// The mask is added before the scale is applied, so it is divided by it here.
-Tensor additive_mask(const Tensor& mask, double scale, const Variable& query, const Variable& key) {
-  if (!mask) return {};
+// The mask as terms for the scores. It has four axes, which are not broadcast unless several make up the batch.
+Tensor additive_mask(const Tensor& mask, const Variable& query, const Variable& key) {
   const Shape scores = query.shape().with(-1, key.size(-2));
   require(broadcast_shapes("attention", mask.shape(), scores) == scores,
           "attention: the mask {} does not fit the scores {}", mask.shape(), scores);
-  const Tensor own = mask.to(query.device());
-  const Variable terms = is_floating(own.dtype()) ? widened(own) / scale
-                                                  : where(own, scalar_like(query, 0), scalar_like(query, -INFINITY));
-  return terms.value().broadcast_to(scores);
+  Shape shape = mask.shape();
+  while (shape.rank() < scores.rank()) shape.insert(0, 1);
+  for (int axis = 0; scores.rank() > 4 && axis < scores.rank() - 3; ++axis) shape[axis] = scores[axis];
+  const Tensor own = mask.to(query.device()).broadcast_to(shape).reshape(with_four_axes(shape));
+  return (is_floating(own.dtype()) ? own : where(own, 0.0, -INFINITY).value()).to(summing_type(query.dtype()));
 }
 
-// Stores, or adds, `part` in the rows of `whole` from `first` on. `whole` is made, of `length` rows, when first needed.
-void add_rows(Tensor& whole, int64_t length, int64_t first, const Tensor& part) {
-  if (!whole && part.size(-2) == length) {
-    whole = part;
-    return;
+// [batch, key heads, keys, 1], or less if that broadcasts: whether any query sees the key.
+Tensor is_ever_seen(const Tensor& terms, int64_t key_heads) {
+  const int64_t heads = std::min(terms.size(1), key_heads);
+  const Tensor by_key_head =
+      terms.reshape({terms.size(0), heads, terms.size(1) / heads * terms.size(2), terms.size(3)});
+  return not_equal(unsqueeze(max(by_key_head, 2), -1), -INFINITY);
+}
+
+// An id for each head and query, from its sample's id and its place in that sample.
+Tensor ids_for_dropout(const nn::DropoutDraw& draw, const Variable& query, const AttentionRules& rules,
+                       bool is_packed) {
+  const int64_t matrices = count_in_axes(query.shape(), 0, query.rank() - 2);
+  const std::vector<int64_t> samples = draw.sample_ids ? draw.sample_ids.to_vector<int64_t>() : std::vector<int64_t>{0};
+  const int64_t entries = is_packed ? std::ssize(rules.sequences) : (query.rank() > 2 ? query.size(0) : 1);
+  require(!draw.sample_ids || entries == std::ssize(samples) * draw.entries_of_a_sample,
+          "attention: the query {} has {} sequences, which are not this part's {} samples with {} each; give the "
+          "Dropout a SampleLayout that says so",
+          query.shape(), entries, samples.size(), draw.entries_of_a_sample);
+  // Each matrix of each sequence is a unit, and a sample has a run of them.
+  const int64_t units = matrices * std::ssize(rules.sequences) / std::ssize(samples);
+  const Tensor ids = Tensor::empty({matrices, query.size(-2)}, int64);
+  for (int64_t unit = 0; unit < units * std::ssize(samples); ++unit) {
+    const AttendedSequence& sequence = rules.sequences[unit / matrices];
+    const uint64_t first = Generator(samples[unit / units]).fork(unit % units).bits();
+    int64_t* row = ids.data<int64_t>() + unit % matrices * query.size(-2) + sequence.first_query;
+    for (int64_t i = 0; i < sequence.queries; ++i) row[i] = static_cast<int64_t>(first + i);
   }
-  if (!whole) whole = Tensor::zeros(part.shape().with(-2, length), part.dtype(), part.device());
-  const Tensor rows = whole.slice(-2, first, part.size(-2));
-  launch(Map<fn::Add>{{}, {rows, part}, rows});
+  const Shape shape = with_four_axes(query.shape());
+  return ids.reshape({shape[0], shape[1], shape[2]}).to(query.device());
 }
 
-// `kept` holds the probabilities if all the queries were taken at once.
-void attention_derivative(Backward& back, const ScoreRules& rules, const std::array<Tensor, 3>& inputs,
-                          const Tensor& kept) {
-  const auto& [query, key, value] = inputs;
-  const Tensor gradient = back.gradient().value().contiguous();
-  std::array<Tensor, 3> results;
-  for (int64_t first = 0; first < query.size(-2); first += queries_at_a_time) {
-    const int64_t count = std::min(queries_at_a_time, query.size(-2) - first);
-    const Tensor queries = query.slice(-2, first, count);
-    const Tensor own_gradient = gradient.slice(-2, first, count);
-    const Tensor probabilities = kept ? kept : rules.probabilities(queries, first, key);
-    const int64_t seen = probabilities.size(-1);
-    const Tensor score_gradient = multiply(own_gradient, value.slice(-2, 0, seen).transpose(-1, -2));
-    const Tensor rows = as_rows(score_gradient).value();
-    launch(SoftmaxGradient{as_rows(probabilities).value(), rows, rows, rules.scale});
-    add_rows(results[0], query.size(-2), first, multiply(score_gradient, key.slice(-2, 0, seen)));
-    add_rows(results[1], key.size(-2), 0, multiply(score_gradient.transpose(-1, -2), queries));
-    add_rows(results[2], key.size(-2), 0, multiply(probabilities.transpose(-1, -2), own_gradient));
+Variable plain_attention(const AttentionRules& rules, const std::vector<Variable>& inputs) {
+  const Autocast wide(std::nullopt);
+  const int64_t group = inputs[0].size(1) / std::max<int64_t>(inputs[1].size(1), 1);
+  const Device device = inputs[0].device();
+  std::vector<Variable> results;
+  for (const AttendedSequence& sequence : rules.sequences) {
+    const auto queries_of = [&](const Variable& whole) {
+      return slice(whole, 2, sequence.first_query, sequence.queries);
+    };
+    const auto keys_of = [&](const Variable& whole) {
+      return repeat_interleave(widened(slice(whole, 2, sequence.first_key, sequence.keys)), group, 1);
+    };
+    Variable scores = matmul(widened(queries_of(inputs[0])), transpose(keys_of(inputs[1]), 2, 3)) * rules.scale;
+    if (rules.mask) scores += slice(queries_of(rules.mask), 3, sequence.first_key, sequence.keys);
+    if (rules.causal) {
+      const Tensor seen =
+          tril(Tensor::ones({sequence.queries, sequence.keys}, uint8, device), rules.last_key_of_first_query(sequence))
+              .value();
+      scores = where(seen, scores, -INFINITY);
+    }
+    Variable probabilities = softmax(scores);
+    if (rules.dropout)
+      probabilities *= rules.dropout->mask(queries_of(rules.dropout_ids).value(), sequence.keys, scores.dtype())
+                           .reshape(scores.shape());
+    results.push_back(matmul(probabilities, keys_of(inputs[2])));
   }
-  for (int input = 0; input < 3; ++input) back.add(input, results[input]);
+  return cast(concat(results, 2), inputs[0].dtype());
 }
 
-Variable packed(const Variable& x) {
-  return record("contiguous", x.value().contiguous(), {x}, [](Backward& back) { back.add(0, back.gradient()); });
+Variable fused_attention(const AttentionRules& rules, const Variable& q, const Variable& k, const Variable& v) {
+  std::vector<Tensor> kept;
+  const Tensor result = attend_in_tiles(rules, {q.value(), k.value(), v.value()}, kept);
+  return record(
+      "attention", result, {q, k, v}, [rules, kept, saved = std::array{Saved(q), Saved(k), Saved(v)}](Backward& back) {
+        const std::vector inputs{back.use(saved[0]), back.use(saved[1]), back.use(saved[2])};
+        if (back.is_recorded())
+          return add_gradients_of_twin(back, inputs, [&](const auto& in) { return plain_attention(rules, in); });
+        const AttentionInputs gradients =
+            attention_gradients(rules, {inputs[0].value(), inputs[1].value(), inputs[2].value()}, kept,
+                                back.gradient().value().contiguous());
+        for (int input = 0; input < 3; ++input) back.add(input, gradients[input]);
+      });
+}
+
+void require_attention_fits(const Variable& query, const Variable& key, const Variable& value) {
+  const auto batch_and_width = [](const Variable& x) { return x.shape().with(-2, 0).with(x.rank() > 2 ? -3 : -2, 0); };
+  const auto heads = [](const Variable& x) { return with_four_axes(x.shape())[1]; };
+  require(query.rank() >= 2 && key.rank() == query.rank() && value.rank() == query.rank() &&
+              batch_and_width(key) == batch_and_width(query) &&
+              (heads(key) == heads(query) || (heads(key) > 0 && heads(query) % heads(key) == 0)) &&
+              value.shape().with(-1, 0) == key.shape().with(-1, 0),
+          "attention: the query {}, key {} and value {} do not fit", query.shape(), key.shape(), value.shape());
 }
 
 }  // namespace
 
 Variable attention(const Variable& query, const Variable& key, const Variable& value, const AttentionOptions& options) {
-  require(query.rank() >= 2 && key.rank() == query.rank() && value.rank() == query.rank() &&
-              key.shape().with(-2, 0) == query.shape().with(-2, 0) &&
-              value.shape().with(-1, 0) == key.shape().with(-1, 0),
-          "attention: the query {}, key {} and value {} do not fit", query.shape(), key.shape(), value.shape());
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
-  require(scale > 0, "attention: the scale must be positive, not {}", scale);
-  const Variable q = packed(autocast(query));
-  const Variable k = packed(autocast(key));
-  const Variable v = packed(autocast(value));
+  require_attention_fits(query, key, value);
+  AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached};
+  if (rules.sequences.empty()) rules.sequences.push_back({});
+  rules.scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
+  require(rules.scale > 0, "attention: the scale must be positive, not {}", rules.scale);
+  // On the CPU, a tile's scores stay in the threads' caches from one pass to the next. A card needs few, large
+  // launches.
+  rules.most_scores_in_a_tile = query.device().is_cpu() ? int64_t{cpu_threads()} << 16 : int64_t{1} << 26;
+  const auto prepare = [](const Variable& x) { return reshape(packed(autocast(x)), with_four_axes(x.shape())); };
+  const Variable q = prepare(query);
+  Variable k = prepare(key);
+  Variable v = prepare(value);
   require_alike("attention", {q, k, v});
-  const ScoreRules rules{additive_mask(options.mask, scale, q, k), options.causal, scale};
-  if (q.value().numel() == 0 || v.value().numel() == 0) return rules.plain_attention(q, k, v);
-
-  Tensor result;
-  Tensor probabilities;
-  for (int64_t first = 0; first < q.size(-2); first += queries_at_a_time) {
-    const Tensor queries = q.value().slice(-2, first, std::min(queries_at_a_time, q.size(-2) - first));
-    probabilities = rules.probabilities(queries, first, k.value());
-    add_rows(result, q.size(-2), first, multiply(probabilities, v.value().slice(-2, 0, probabilities.size(-1))));
+  const bool is_empty = q.value().numel() == 0 || v.value().numel() == 0;
+  if (options.mask) {
+    const Tensor terms = additive_mask(options.mask, query, key);
+    rules.mask = terms.broadcast_to(q.shape().with(-1, k.size(2)));
+    rules.only_hides = !is_floating(options.mask.dtype());
+    // A probability of 0 does not hide a NaN, as the unused end of a cache may hold.
+    if (const Tensor is_seen = is_empty ? Tensor{} : is_ever_seen(terms, k.size(1)))
+      k = where(is_seen, k, 0), v = where(is_seen, v, 0);
   }
-  const Tensor kept = q.size(-2) <= queries_at_a_time ? probabilities : Tensor{};
-  return record(
-      "attention", result, {q, k, v}, [rules, kept, saved = std::array{Saved(q), Saved(k), Saved(v)}](Backward& back) {
-        const std::vector inputs{back.use(saved[0]), back.use(saved[1]), back.use(saved[2])};
-        if (!back.is_recorded())
-          return attention_derivative(back, rules, {inputs[0].value(), inputs[1].value(), inputs[2].value()}, kept);
-        add_gradients_of_twin(back, inputs, [&](const auto& in) { return rules.plain_attention(in[0], in[1], in[2]); });
-      });
+  if (options.dropout) rules.dropout = nn::DropoutDraw::next(*options.dropout);
+  if (is_empty) rules.dropout.reset();
+  if (rules.dropout)
+    rules.dropout_ids = ids_for_dropout(*rules.dropout, query, rules, static_cast<bool>(options.offsets));
+  const Variable result =
+      is_empty ? plain_attention(rules, {q, k, v}) : fused_attention(rules, q, packed(k), packed(v));
+  return reshape(result, query.shape().with(-1, value.size(-1)));
 }
 
 }  // namespace paddle_dp

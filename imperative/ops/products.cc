@@ -101,6 +101,10 @@ Variable matmul(const Variable& a, const Variable& b) {
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
   if (b.rank() == 2 && a.rank() > 2) return reshape(matmul(as_rows(a), b), a.shape().with(-1, b.size(1)));
+  for (int axis = -3; axis >= -std::min(a.rank(), b.rank()); --axis) {
+    require(a.size(axis) == b.size(axis) || a.size(axis) == 1 || b.size(axis) == 1,
+            "matmul: the shapes {} and {} do not fit", a.shape(), b.shape());
+  }
   const Variable left = autocast(a);
   const Variable right = autocast(b);
   require_alike("matmul", {left, right});

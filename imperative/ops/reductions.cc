@@ -1,6 +1,5 @@
 #include "imperative/ops/support.h"
 #include "runtime/kernels/reduce.h"
-#include "runtime/kernels/softmax.h"
 
 namespace paddle_dp {
 namespace {
@@ -32,21 +31,17 @@ struct ReducedAxes {
 // Views the input as [outer, length, inner] in its own memory order, so that it is copied only if the reduced axes
 // do not lie together there. The result has `axes.kept_shape`.
 Tensor reduce(std::string_view op, Reduction kind, const Tensor& x, const ReducedAxes& axes) {
-  const bool has_identity = kind == Reduction::sum || kind == Reduction::product;
-  require(x && (has_identity || axes.length > 0), "{}: there is nothing to choose from in {}", op, x);
-  std::array<int64_t, Shape::max_rank> storage{0, 1, 2, 3, 4, 5, 6, 7};
-  const std::span order(storage.data(), x.rank());
+  require(x && (kind == Reduction::sum || axes.length > 0), "{}: there is nothing to choose from in {}", op, x);
+  Shape axes_in_memory = memory_order(x);
+  const std::span order(&axes_in_memory[0], x.rank());
   const auto is_reduced = [&](int64_t axis) { return axes.is_reduced[axis]; };
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return x.strides()[a] > x.strides()[b]; });
   const auto first_reduced = std::find_if(order.begin(), order.end(), is_reduced);
   std::stable_partition(first_reduced, order.end(), is_reduced);
 
   Shape sizes{1, axes.length, 1};
   Shape result_shape;
-  Shape inverse(order);
   for (int place = 0; place < x.rank(); ++place) {
     result_shape.push_back(axes.kept_shape[order[place]]);
-    inverse[order[place]] = place;
     sizes[order.begin() + place < first_reduced ? 0 : 2] *= result_shape[place];
   }
   const bool gives_position = kind == Reduction::argmax || kind == Reduction::argmin;
@@ -55,7 +50,7 @@ Tensor reduce(std::string_view op, Reduction kind, const Tensor& x, const Reduce
       Tensor::empty(result_shape, floats && !gives_position ? summing_type(x.dtype()) : int64, x.device());
   launch(Reduce{kind, (floats ? x : x.to(int64)).permute(Shape(order)).contiguous().reshape(sizes),
                 result.reshape({sizes[0], sizes[2]})});
-  return result.permute(inverse);
+  return result.permute(inverse_order(Shape(order)));
 }
 
 // In the summing type, and with the axes kept.
@@ -66,16 +61,12 @@ Variable wide_sum(const Variable& x, const ReducedAxes& axes) {
                 });
 }
 
-Variable narrow_like(const Variable& wide, const Variable& x) {
-  return is_half(x.dtype()) ? cast(wide, wide_under_autocast(x.dtype())) : wide;
-}
-
 Variable extreme(std::string_view op, Reduction kind, const Variable& x, const Shape& axes, bool keep_axes) {
   const ReducedAxes reduced(op, x.shape(), axes);
   const Tensor result = reduce(op, kind, x.value(), reduced).to(x.dtype());
   const Variable kept = record(op, result, {x}, [x = Saved(x), result = Saved(result), axes](Backward& back) {
     const Tensor winners = equal(back.use(x), back.use(result));
-    back.add(0, back.gradient() / sum(winners, axes, true) * winners);
+    back.add(0, where(winners, back.gradient() / sum(winners, axes, true), 0));
   });
   return reduced.finish(kept, keep_axes);
 }
@@ -85,57 +76,63 @@ Tensor position_of_extreme(std::string_view op, Reduction kind, const Variable& 
   return reduce(op, kind, x.value(), reduced).reshape(reduced.dropped_shape);
 }
 
+Variable running_sums(const Variable& x, int axis, bool from_end) {
+  const Shape sizes{count_in_axes(x.shape(), 0, axis), x.size(axis), count_in_axes(x.shape(), axis + 1, x.rank())};
+  const Tensor sums = Tensor::empty(x.shape(), x.dtype(), x.device());
+  if (sums.numel() > 0) launch(CumulativeSum{x.value().contiguous().reshape(sizes), sums.reshape(sizes), from_end});
+  return record("cumsum", sums, {x},
+                [=](Backward& back) { back.add(0, running_sums(back.gradient(), axis, !from_end)); });
+}
+
 }  // namespace
 
-Variable sum(const Variable& x, const Shape& axes, bool keep_axes) {
+Variable sum(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("sum", x.shape(), axes);
   return reduced.finish(narrow_like(wide_sum(x, reduced), x), keep_axes);
 }
 
-Variable mean(const Variable& x, const Shape& axes, bool keep_axes) {
+Variable mean(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("mean", x.shape(), axes);
   return reduced.finish(narrow_like(wide_sum(x, reduced) / static_cast<double>(reduced.length), x), keep_axes);
 }
 
-Variable variance(const Variable& x, const Shape& axes, bool keep_axes) {
-  const Variable wide = widened(x);
-  return narrow_like(mean(pow(wide - mean(wide, axes, true), 2), axes, keep_axes), x);
+Variable variance(const Variable& x, const Axes& axes, const VarianceOptions& options) {
+  const ReducedAxes reduced("variance", x.shape(), axes);
+  const auto centred = [&](const Variable& values) { return values - wide_sum(values, reduced) / reduced.length; };
+  // The second centring removes the rounding error of the first mean, which may be larger than the deviation.
+  const Variable gaps = centred(centred(is_floating(x.dtype()) ? widened(x) : cast(x, float64)));
+  const Variable kept = wide_sum(gaps * gaps, reduced) / std::max<int64_t>(reduced.length - options.correction, 0);
+  return reduced.finish(narrow_like(cast(kept, summing_type(x.dtype())), x), options.keep_axes);
 }
 
-Variable max(const Variable& x, const Shape& axes, bool keep_axes) {
+Variable max(const Variable& x, const Axes& axes, bool keep_axes) {
   return extreme("max", Reduction::max, x, axes, keep_axes);
 }
-Variable min(const Variable& x, const Shape& axes, bool keep_axes) {
+Variable min(const Variable& x, const Axes& axes, bool keep_axes) {
   return extreme("min", Reduction::min, x, axes, keep_axes);
 }
 Tensor argmax(const Variable& x, int axis) { return position_of_extreme("argmax", Reduction::argmax, x, axis); }
 Tensor argmin(const Variable& x, int axis) { return position_of_extreme("argmin", Reduction::argmin, x, axis); }
 
-Variable product(const Variable& x, const Shape& axes, bool keep_axes) {
+// Halves are multiplied until one factor is left. No derivative then divides, so zeros need no care.
+Variable product(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("product", x.shape(), axes);
-  const auto derivative = [saved = Saved(x), axes](Backward& back) {
-    // An element's slope is the product of the others, which is 0 if any other is.
-    const Variable input = back.use(saved);
-    const Tensor is_zero = equal(input, scalar_like(input, 0));
-    const Variable factors = input + is_zero;
-    const Tensor no_other_zero = equal(sum(is_zero, axes, true), is_zero);
-    back.add(0, back.gradient() * product(factors, axes, true) / factors * no_other_zero);
-  };
-  const Tensor result = reduce("product", Reduction::product, x.value(), reduced);
-  return reduced.finish(narrow_like(record("product", result, {x}, derivative, Derivatives::first_only), x), keep_axes);
+  Shape reduced_first;
+  for (int axis = 0; axis < x.rank(); ++axis) reduced_first.insert(reduced.is_reduced[axis] ? 0 : axis, axis);
+  const Variable wide = is_floating(x.dtype()) ? widened(x) : cast(x, int64);
+  Variable factors = reshape(permute(wide, reduced_first), {reduced.length, reduced.kept_shape.numel()});
+  if (reduced.length == 0) factors = sum(factors, 0, true) + 1;
+  while (factors.size(0) > 1) {
+    const int64_t half = factors.size(0) / 2;
+    const Variable pairs = slice(factors, 0, 0, half) * slice(factors, 0, half, half);
+    factors = factors.size(0) % 2 == 0 ? pairs : concat({pairs, slice(factors, 0, -1, 1)}, 0);
+  }
+  return reduced.finish(narrow_like(reshape(factors, reduced.kept_shape), x), keep_axes);
 }
 
-Variable log_sum_exp(const Variable& x, int axis, bool keep_axis) {
-  const ReducedAxes reduced("log_sum_exp", x.shape(), {axis});
-  require_alike("log_sum_exp", {x});
-  const Tensor rows = x.value().transpose(axis, -1).contiguous().reshape({reduced.kept_shape.numel(), reduced.length});
-  const Tensor sums = Tensor::full({rows.size(0)}, -INFINITY, summing_type(x.dtype()), x.device());
-  if (reduced.length > 0) launch(LogSumExp{rows, sums});
-  const Tensor result = sums.reshape(x.value().transpose(axis, -1).shape().with(-1, 1)).transpose(axis, -1);
-  const Variable kept = record("log_sum_exp", result, {x}, [x = Saved(x), result = Saved(result)](Backward& back) {
-    back.add(0, back.gradient() * exp(back.use(x) - back.use_result(result)));
-  });
-  return reduced.finish(narrow_like(kept, x), keep_axis);
+Variable cumsum(const Variable& x, int axis) {
+  const DType dtype = is_floating(x.dtype()) ? wide_under_autocast(x.dtype()) : int64;
+  return running_sums(cast(x, dtype), axis_of("cumsum", x.value(), axis), false);
 }
 
 Variable sum_to(const Variable& x, const Shape& shape) {

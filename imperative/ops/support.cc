@@ -21,6 +21,48 @@ DType promote(DType a, DType b) {
   return size_of(a) >= size_of(b) ? a : b;
 }
 
+DType promote(const Operand& a, const Operand& b) {
+  if (!a.number() && !b.number()) return promote(a.variable().dtype(), b.variable().dtype());
+  const auto is_real = [](const Operand& operand) { return operand.number() && !operand.number()->is_integer(); };
+  const Variable& tensor = a.number() ? b.variable() : a.variable();
+  const DType dtype = tensor && tensor.dtype() != uint8 ? tensor.dtype() : int64;
+  return is_real(a) || is_real(b) ? floating(dtype) : dtype;
+}
+
+Variable as_variable(std::string_view op, const Operand& operand, DType dtype, Device device) {
+  if (!operand.number()) return operand.variable();
+  require(operand.number()->fits(dtype), "{}: {} cannot hold the number {}; cast the tensor first", op, dtype,
+          *operand.number());
+  return Tensor::full({}, *operand.number(), dtype, device);
+}
+
+Device device_of(const Operand& a, const Operand& b) { return (a.number() ? b : a).variable().device(); }
+
+Shape memory_order(const Tensor& x) {
+  std::array<int64_t, Shape::max_rank> storage{0, 1, 2, 3, 4, 5, 6, 7};
+  const std::span order(storage.data(), x.rank());
+  std::ranges::stable_sort(order, std::greater{}, [&](int64_t axis) { return x.strides()[static_cast<int>(axis)]; });
+  return Shape(order);
+}
+
+Shape inverse_order(const Shape& order) {
+  Shape inverse = order;
+  for (int place = 0; place < order.rank(); ++place) inverse[order.axis(order[place])] = place;
+  return inverse;
+}
+
+Shape channels_to_back(const Variable& x) {
+  Shape order{0};
+  for (int axis = 2; axis < x.rank(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return order;
+}
+
+Variable packed(const Variable& x) {
+  if (x.value().is_contiguous()) return x;
+  return record("contiguous", x.value().contiguous(), {x}, [](Backward& back) { back.add(0, back.gradient()); });
+}
+
 Variable autocast(const Variable& x) {
   const std::optional<DType> half = Autocast::current();
   return x && half && is_floating(x.dtype()) && x.dtype() != float64 ? cast(x, *half) : x;

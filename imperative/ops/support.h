@@ -4,6 +4,7 @@
 #include <paddle_dp/ops.h>
 
 #include "runtime/base/check.h"
+#include "runtime/core/axis.h"
 #include "runtime/core/format.h"
 #include "runtime/kernels/map.h"
 
@@ -15,6 +16,15 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 
 /// The type that holds both.
 DType promote(DType a, DType b);
+
+/// The same for operands, of which a number widens only an integer type; see `ops/arithmetic.h`.
+DType promote(const Operand& a, const Operand& b);
+
+/// The variable itself, or the number as a constant of `dtype` without axes. Throws, naming `op`, if it does not fit.
+Variable as_variable(std::string_view op, const Operand& operand, DType dtype, Device device);
+
+/// That of the first operand that is no number.
+Device device_of(const Operand& a, const Operand& b);
 
 /// `dtype` if it is floating, and otherwise float32.
 inline DType floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
@@ -37,11 +47,33 @@ Tensor as_indices(std::string_view op, const Tensor& indices, Device device);
 /// `x` as a matrix that keeps its last axis.
 inline Variable as_rows(const Variable& x) { return reshape(x, {x.shape().with(-1, 1).numel(), x.size(-1)}); }
 
-/// Entry `index` of the first axis, without that axis.
-inline Variable entry(const Variable& x, int64_t index) { return squeeze(slice(x, 0, index, 1), 0); }
+/// The product of the sizes of the axes from `first` up to `last`.
+inline int64_t count_in_axes(const Shape& shape, int first, int last) {
+  return Shape(std::span(shape.begin() + first, shape.begin() + last)).numel();
+}
+
+/// The axes of `x` from the outermost in memory to the innermost.
+Shape memory_order(const Tensor& x);
+
+/// The order that undoes a `permute` by `order`.
+Shape inverse_order(const Shape& order);
+
+/// The order that moves axis 1 of `x` to the end.
+Shape channels_to_back(const Variable& x);
+
+/// `x` as the entries of `axis` from `start` on, `step` apart, in zeros of `length`: the adjoint of `slice`.
+Variable among_zeros(const Variable& x, int axis, int64_t start, int64_t length, int64_t step = 1);
+
+/// `x` with a contiguous value.
+Variable packed(const Variable& x);
 
 /// `x` in its `summing_type`.
 inline Variable widened(const Variable& x) { return cast(x, summing_type(x.dtype())); }
+
+/// A `wide` result that was computed from `x`, in the type that a sum of `x` has.
+inline Variable narrow_like(const Variable& wide, const Variable& x) {
+  return is_half(x.dtype()) ? cast(wide, wide_under_autocast(x.dtype())) : wide;
+}
 
 /// A derivative for a fused op that has a plain twin: differentiates `twin`, which computes the op from its
 /// `inputs` in plain ops, and adds the results. So a fused op has higher derivatives, at the twin's speed.
@@ -61,6 +93,8 @@ inline Variable before_relu(const Backward& back, const Saved& gate) {
 template <class Function, class... Inputs>
 Tensor map_to(DType dtype, const Function& function, const Tensor& first, const Inputs&... others) {
   require((static_cast<bool>(first) && ... && others), "{}: an operand is undefined", Function::name);
+  (require(others.device() == first.device(), "{}: {} and {} are on different devices", Function::name, first, others),
+   ...);
   Shape shape = first.shape();
   ((shape = broadcast_shapes(Function::name, shape, others.shape())), ...);
   Map<Function> op{function, {first.broadcast_to(shape), others.broadcast_to(shape)...}};

@@ -1,15 +1,8 @@
+#include <numeric>
+
 #include "imperative/ops/support.h"
 
 namespace paddle_dp {
-namespace {
-
-// `x` between zeros, as the entries of `axis` from `start` on in a result of `length`.
-Variable pad_with_zeros(const Variable& x, int axis, int64_t start, int64_t length) {
-  const auto zeros = [&](int64_t count) { return Tensor::zeros(x.shape().with(axis, count), x.dtype(), x.device()); };
-  return concat({zeros(start), x, zeros(length - start - x.size(axis))}, axis);
-}
-
-}  // namespace
 
 Variable reshape(const Variable& x, const Shape& shape) {
   if (x.shape() == shape) return x;
@@ -18,32 +11,31 @@ Variable reshape(const Variable& x, const Shape& shape) {
 }
 
 Variable flatten(const Variable& x, int first_axis) {
-  const int first = x.shape().axis(first_axis);
+  const int first = axis_of("flatten", x.value(), first_axis);
   Shape shape(std::span(x.shape().begin(), first));
-  shape.push_back(Shape(std::span(x.shape().begin() + first, x.shape().end())).numel());
+  shape.push_back(count_in_axes(x.shape(), first, x.rank()));
   return reshape(x, shape);
 }
 
 Variable unsqueeze(const Variable& x, int axis) {
-  require(axis >= -x.rank() - 1 && axis <= x.rank(), "unsqueeze: {} cannot gain the axis {}", x.value(), axis);
+  require(axis >= -x.rank() - 1 && axis <= x.rank() && x.rank() < Shape::max_rank,
+          "unsqueeze: {} cannot gain the axis {}", x.value(), axis);
   Shape shape = x.shape();
   shape.insert(axis < 0 ? axis + x.rank() + 1 : axis, 1);
   return reshape(x, shape);
 }
 
 Variable squeeze(const Variable& x, int axis) {
-  require(x.size(axis) == 1, "squeeze: axis {} of {} does not have size 1", axis, x.value());
+  require(x.size(axis_of("squeeze", x.value(), axis)) == 1, "squeeze: axis {} of {} does not have size 1", axis,
+          x.value());
   Shape shape = x.shape();
   shape.erase(shape.axis(axis));
   return reshape(x, shape);
 }
 
 Variable permute(const Variable& x, const Shape& order) {
-  return record("permute", x.value().permute(order), {x}, [order](Backward& back) {
-    Shape inverse = order;
-    for (int place = 0; place < order.rank(); ++place) inverse[order.axis(order[place])] = place;
-    back.add(0, permute(back.gradient(), inverse));
-  });
+  return record("permute", x.value().permute(order), {x},
+                [order](Backward& back) { back.add(0, permute(back.gradient(), inverse_order(order))); });
 }
 
 Variable transpose(const Variable& x, int first_axis, int second_axis) {
@@ -57,26 +49,47 @@ Variable broadcast_to(const Variable& x, const Shape& shape) {
                 [](Backward& back) { back.add(0, back.gradient()); });
 }
 
-Variable slice(const Variable& x, int axis, int64_t start, int64_t length) {
-  const Tensor view = x.value().slice(axis, start, length);
-  return record("slice", view, {x}, [axis, start, whole = x.size(axis)](Backward& back) {
-    if (back.is_recorded()) return back.add(0, pad_with_zeros(back.gradient(), axis, start, whole));
-    back.add_to_slice(0, axis, start, back.gradient().value());
+Variable slice(const Variable& x, int axis, int64_t start, int64_t length, int64_t step) {
+  const Tensor view = x.value().slice(axis, start, length, step);
+  return record("slice", view, {x}, [axis, start, step, whole = x.size(axis)](Backward& back) {
+    if (back.is_recorded()) return back.add(0, among_zeros(back.gradient(), axis, start, whole, step));
+    back.add_to_slice(0, axis, start, back.gradient().value(), step);
+  });
+}
+
+Variable among_zeros(const Variable& x, int axis, int64_t start, int64_t length, int64_t step) {
+  const Tensor whole = Tensor::zeros(x.shape().with(axis, length), x.dtype(), x.device());
+  whole.slice(axis, start, x.size(axis), step).copy_from(x.value());
+  return record("among_zeros", whole, {x}, [axis, start, step, count = x.size(axis)](Backward& back) {
+    back.add(0, slice(back.gradient(), axis, start, count, step));
+  });
+}
+
+Variable Variable::operator[](int64_t index) const {
+  const Tensor view = value()[index];
+  return record("operator[]", view, {*this}, [index, whole = size(0)](Backward& back) {
+    const Variable gradient = unsqueeze(back.gradient(), 0);
+    if (back.is_recorded()) return back.add(0, among_zeros(gradient, 0, index, whole));
+    back.add_to_slice(0, 0, index, gradient.value());
   });
 }
 
 std::vector<Variable> split(const Variable& x, int axis, const std::vector<int64_t>& lengths) {
+  const int64_t total = std::reduce(lengths.begin(), lengths.end());
+  require(total == x.size(axis_of("split", x.value(), axis)) &&
+              std::ranges::all_of(lengths, [](int64_t length) { return length >= 0; }),
+          "split: the lengths {} do not make up axis {} of {}", fmt::join(lengths, ", "), axis, x.value());
   std::vector<Variable> parts;
   parts.reserve(lengths.size());
   int64_t start = 0;
   for (const int64_t length : lengths) parts.push_back(slice(x, axis, std::exchange(start, start + length), length));
-  require(start == x.size(axis), "split: the lengths add up to {}, not to axis {} of {}", start, axis, x.value());
   return parts;
 }
 
 Variable concat(const std::vector<Variable>& parts, int axis) {
   require(!parts.empty(), "concat: there is nothing to join");
   const Variable& first = parts.front();
+  axis = axis_of("concat", first.value(), axis);
   std::vector<int64_t> starts{0};
   DType dtype = first.dtype();
   for (const Variable& part : parts) {
@@ -97,6 +110,11 @@ Variable concat(const std::vector<Variable>& parts, int axis) {
 }
 
 Variable stack(const std::vector<Variable>& parts, int axis) {
+  require(!parts.empty(), "stack: there is nothing to join");
+  const Tensor& first = parts.front().value();
+  require(axis >= -first.rank() - 1 && axis <= first.rank(), "stack: {} cannot gain the axis {}", first, axis);
+  for (const Variable& part : parts)
+    require(part.shape() == first.shape(), "stack: {} and {} differ in shape", first, part.value());
   std::vector<Variable> layers(parts.size());
   std::ranges::transform(parts, layers.begin(), [&](const Variable& part) { return unsqueeze(part, axis); });
   return concat(layers, axis);

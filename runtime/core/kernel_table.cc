@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <typeindex>
 
 #include <paddle_dp/kernel.h>
 
@@ -15,7 +16,7 @@ namespace {
 
 struct KernelTable {
   std::mutex mutex;
-  std::map<std::string, detail::KernelRow> rows;
+  std::map<std::pair<std::string, std::type_index>, detail::KernelRow> rows;
 };
 
 KernelTable& kernel_table() {
@@ -25,15 +26,15 @@ KernelTable& kernel_table() {
 
 }  // namespace
 
-detail::KernelRow& detail::kernel_row(std::string_view primitive) {
+detail::KernelRow& detail::kernel_row(std::string_view primitive, const std::type_info& type) {
   KernelTable& table = kernel_table();
   const std::scoped_lock lock(table.mutex);
-  return table.rows[std::string(primitive)];
+  return table.rows[{std::string(primitive), type}];
 }
 
-void detail::allow_host_to_stand_in(std::string_view primitive, Device device) {
-  require<DeviceError>(kernel_row(primitive)[static_cast<int>(DeviceKind::cpu)] != nullptr,
-                       "{}: there is no kernel for {}", primitive, device);
+void detail::allow_host_to_stand_in(std::string_view primitive, const KernelRow& row, Device device) {
+  require<DeviceError>(row[static_cast<int>(DeviceKind::cpu)] != nullptr, "{}: there is no kernel for {}", primitive,
+                       device);
   static std::atomic_flag warned;
   if (warned.test_and_set()) return;
   std::vector<std::string_view> missing;
@@ -49,8 +50,8 @@ std::vector<std::string_view> kernel_names(DeviceKind kind) {
   KernelTable& table = kernel_table();
   const std::scoped_lock lock(table.mutex);
   std::vector<std::string_view> names;
-  for (const auto& [name, row] : table.rows) {
-    if (row[static_cast<int>(kind)] != nullptr) names.push_back(name);
+  for (const auto& [key, row] : table.rows) {
+    if (row[static_cast<int>(kind)] != nullptr) names.push_back(key.first);
   }
   return names;
 }

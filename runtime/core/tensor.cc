@@ -6,6 +6,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/core/allocator.h"
+#include "runtime/core/axis.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -97,21 +98,35 @@ Tensor Tensor::reshape(const Shape& shape) const {
     resolved[static_cast<int>(rest - shape.begin())] = numel() / -shape.numel();
   }
   if (resolved == shape_) return *this;
-  const Shape strides = row_major_strides(resolved);
-  require(resolved.numel() == numel(), "reshape: {} does not fit the shape {}", *this, shape);
+  const bool has_sizes = std::all_of(resolved.begin(), resolved.end(), [](int64_t size) { return size >= 0; });
+  const Shape strides = has_sizes ? row_major_strides(resolved) : Shape{};
+  require(has_sizes && resolved.numel() == numel(), "reshape: {} does not fit the shape {}", *this, shape);
   Tensor view = contiguous();
   view.shape_ = resolved;
   view.strides_ = strides;
   return view;
 }
 
-Tensor Tensor::slice(int axis, int64_t start, int64_t length) const {
-  axis = shape_.axis(axis);
-  require(start >= 0 && length >= 0 && length <= shape_[axis] - start,
-          "slice: {} entries from {} on do not fit axis {} of {}", length, start, axis, *this);
+Tensor Tensor::slice(int axis, int64_t start, int64_t length, int64_t step) const {
+  axis = axis_of("slice", *this, axis);
+  const int64_t first = start < 0 ? start + shape_[axis] : start;
+  const int64_t left = first < 0 ? -1 : shape_[axis] - first;
+  require(step > 0, "slice: the step must be positive, not {}, for {}", step, *this);
+  require(left >= 0 && length >= 0 && length <= (left == 0 ? 0 : (left - 1) / step + 1),
+          "slice: {} entries from {} on{} do not fit axis {} of {}", length, start, step == 1 ? "" : ", at that step,",
+          axis, *this);
   Tensor view = *this;
   view.shape_[axis] = length;
-  if (view.numel() > 0) view.address_ = data<std::byte>() + start * strides_[axis] * size_of(dtype_);
+  if (length > 1) view.strides_[axis] *= step;
+  if (view.numel() > 0) view.address_ = data<std::byte>() + first * strides_[axis] * size_of(dtype_);
+  return view;
+}
+
+Tensor Tensor::operator[](int64_t index) const {
+  require(rank() > 0 && index >= -shape_[0] && index < shape_[0], "operator[]: {} has no entry {}", *this, index);
+  Tensor view = slice(0, index, 1);
+  view.shape_.erase(0);
+  view.strides_.erase(0);
   return view;
 }
 
@@ -120,8 +135,8 @@ Tensor Tensor::permute(const Shape& order) const {
   Tensor view = *this;
   unsigned seen = 0;
   for (int axis = 0; axis < rank(); ++axis) {
-    const int from = shape_.axis(order[axis]);
-    require((seen >> from & 1U) == 0, "permute: the order {} names axis {} twice", order, from);
+    const int from = axis_of("permute", *this, order[axis]);
+    require((seen >> from & 1U) == 0, "permute: the order {} names axis {} of {} twice", order, from, *this);
     seen |= 1U << from;
     view.shape_[axis] = shape_[from];
     view.strides_[axis] = strides_[from];
@@ -130,8 +145,8 @@ Tensor Tensor::permute(const Shape& order) const {
 }
 
 Tensor Tensor::transpose(int first_axis, int second_axis) const {
-  const int first = shape_.axis(first_axis);
-  const int second = shape_.axis(second_axis);
+  const int first = axis_of("transpose", *this, first_axis);
+  const int second = axis_of("transpose", *this, second_axis);
   Tensor view = *this;
   std::swap(view.shape_[first], view.shape_[second]);
   std::swap(view.strides_[first], view.strides_[second]);
@@ -141,13 +156,13 @@ Tensor Tensor::transpose(int first_axis, int second_axis) const {
 Tensor Tensor::broadcast_to(const Shape& shape) const {
   if (shape == shape_) return *this;
   const int added = shape.rank() - rank();
-  require(added >= 0, "{} cannot be broadcast to the shape {}", *this, shape);
+  require(added >= 0, "broadcast_to: {} cannot be broadcast to the shape {}", *this, shape);
   Tensor view = *this;
   view.shape_ = view.strides_ = shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const int64_t own_size = axis < added ? 1 : shape_[axis - added];
-    require(shape[axis] >= 0 && (own_size == 1 || own_size == shape[axis]), "{} cannot be broadcast to the shape {}",
-            *this, shape);
+    require(shape[axis] >= 0 && (own_size == 1 || own_size == shape[axis]),
+            "broadcast_to: {} cannot be broadcast to the shape {}", *this, shape);
     view.strides_[axis] = axis >= added && own_size == shape[axis] ? strides_[axis - added] : 0;
   }
   return view;

@@ -21,19 +21,51 @@ void copy_bytes(const Tensor& destination, const Tensor& source) {
   destination.mark_changed();
 }
 
+// Whether the stretches of memory between each one's first and last element meet. Neither is empty.
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.address()); };
+  const auto end = [&](const Tensor& tensor) {
+    int64_t last = 0;
+    for (int axis = 0; axis < tensor.rank(); ++axis) last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+    return start(tensor) + (last + 1) * size_of(tensor.dtype());
+  };
+  return a.device() == b.device() && start(a) < end(b) && start(b) < end(a);
+}
+
+bool repeats_elements(const Tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] == 0) return true;
+  }
+  return false;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  return from.rank() <= to.rank() && std::equal(from.begin(), from.end(), to.end() - from.rank(),
+                                                [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; });
+}
+
 }  // namespace
 
 void Tensor::copy_from(const Tensor& source) const {
-  require(*this && source, "copy_from: cannot copy {} into {}", source, *this);
+  require(*this && source && broadcasts_to(source.shape_, shape_), "copy_from: cannot copy {} into {}", source, *this);
   const Tensor repeated = source.broadcast_to(shape_);
   if (numel() == 0) return;
+  require(!repeats_elements(*this), "copy_from: {} is a broadcast view, whose elements share memory; clone it first",
+          *this);
+  if (may_overlap(*this, source)) {
+    const bool is_same_view = source.address_ == address_ && source.dtype_ == dtype_ && repeated.strides_ == strides_;
+    return is_same_view ? mark_changed() : copy_from(source.clone());
+  }
   if (source.dtype_ == dtype_ && is_contiguous() && repeated.is_contiguous()) return copy_bytes(*this, repeated);
   launch(Map<fn::Identity>{{}, {source.to(device_).broadcast_to(shape_)}, *this});
 }
 
-void Tensor::fill(double value) const { launch(Map<fn::Constant>{{value}, {}, *this}); }
+void Tensor::fill(Scalar value) const {
+  require(value.fits(dtype_), "fill: {} cannot hold {}", *this, value);
+  launch(Map<fn::Constant>{{value.real(), value.whole().value_or(0)}, {}, *this});
+}
 
-Tensor Tensor::full(const Shape& shape, double value, DType dtype, Device device) {
+Tensor Tensor::full(const Shape& shape, Scalar value, DType dtype, Device device) {
   Tensor tensor = empty(shape, dtype, device);
   tensor.fill(value);
   return tensor;

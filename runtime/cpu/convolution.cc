@@ -64,9 +64,43 @@ void run_in_float(const ConvolutionInputGradient& op) {
   suits_winograd(op.geometry, op.weight.shape(), op.output_gradient.shape()) ? run_by_winograd(op) : run_on_onednn(op);
 }
 
-void run_in_float(const ConvolutionWeightGradient& op) {
+void sum_in_one_run(const ConvolutionWeightGradient& op) {
   suits_winograd(op.geometry, op.weight_gradient.shape(), op.output_gradient.shape()) ? run_by_winograd(op)
                                                                                       : run_on_onednn(op);
+}
+
+// The same problem for `length` of the output's entries on `axis`: some samples, rows or columns.
+ConvolutionWeightGradient piece_of(ConvolutionWeightGradient op, int axis, int64_t first, int64_t length) {
+  op.output_gradient = channels_last(op.output_gradient.slice(axis, first, length));
+  if (axis == 0) return op.input = op.input.slice(0, first, length), op;
+  const int64_t stride = op.geometry.stride[axis - 2];
+  const int64_t reach = op.geometry.dilation[axis - 2] * (op.weight_gradient.size(axis) - 1) + 1;
+  const int64_t start = first * stride - std::exchange(op.geometry.padding[axis - 2], 0);
+  const Tensor padded = empty_images(op.input.shape().with(axis, (length - 1) * stride + reach), op.input.dtype(), cpu);
+  padded.fill(0);
+  const int64_t from = std::max<int64_t>(start, 0);
+  const int64_t count = std::min(start + padded.size(axis), op.input.size(axis)) - from;
+  if (count > 0) padded.slice(axis, from - start, count).copy_from(op.input.slice(axis, from, count));
+  op.input = padded;
+  return op;
+}
+
+// Each weight's gradient is a sum over all output positions, whose error in float32 grows with their number. So many
+// positions are taken in pieces, whose sums are added in float64.
+void run_in_float(const ConvolutionWeightGradient& op) {
+  constexpr int64_t most_positions = 1 << 16;
+  const Shape& output = op.output_gradient.shape();
+  const int64_t positions = output.with(1, 1).numel();
+  if (positions <= most_positions) return sum_in_one_run(op);
+  int axis = 0;
+  if (output[0] == 1) axis = output[2] > 1 ? 2 : 3;
+  const int64_t step = std::max<int64_t>(most_positions / (positions / output[axis]), 1);
+  const Tensor total = Tensor::zeros(op.weight_gradient.shape(), float64);
+  for (int64_t first = 0; first < output[axis]; first += step) {
+    run_in_float(piece_of(op, axis, first, std::min(step, output[axis] - first)));
+    launch(Map<fn::Add>{{}, {total, op.weight_gradient}, total});
+  }
+  op.weight_gradient.copy_from(total);
 }
 
 template <class Primitive>

@@ -1,17 +1,40 @@
 #include "runtime/cpu/gemm.h"
 
+#include <algorithm>
+#include <vector>
+
 #include <Eigen/Core>
 #include <oneapi/dnnl/dnnl.h>
 
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
+namespace {
 
-void gemm(GemmSize size, MatrixRef<float> left, MatrixRef<float> right, float* output, int64_t leading) {
+void sgemm(GemmSize size, MatrixRef<float> left, MatrixRef<float> right, float* output, int64_t leading) {
   const dnnl_status_t status =
       dnnl_sgemm(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', size.m, size.n, size.k, 1, left.first,
                  left.leading, right.first, right.leading, 0, output, leading);
   require<DeviceError>(status == dnnl_success, "dnnl_sgemm failed with status {}", static_cast<int>(status));
+}
+
+}  // namespace
+
+// A BLAS adds all the terms in float32, whose error grows with their number. So long sums are taken in blocks.
+void gemm(GemmSize size, MatrixRef<float> left, MatrixRef<float> right, float* output, int64_t leading) {
+  constexpr int64_t block = 1024;
+  if (size.k <= 16 * block) return sgemm(size, left, right, output, leading);
+  std::vector<double> totals(size.m * size.n);
+  for (int64_t done = 0; done < size.k; done += block) {
+    sgemm({size.m, size.n, std::min(block, size.k - done)}, left, right, output, leading);
+    left.first += std::min(block, size.k - done - 1) * left.column_step();
+    right.first += std::min(block, size.k - done - 1) * right.row_step();
+    for (int64_t i = 0; i < size.m; ++i) {
+#pragma omp simd
+      for (int64_t j = 0; j < size.n; ++j) totals[i * size.n + j] += output[i * leading + j];
+    }
+  }
+  for (int64_t i = 0; i < size.m; ++i) std::copy_n(&totals[i * size.n], size.n, output + i * leading);
 }
 
 void gemm(GemmSize size, MatrixRef<double> left, MatrixRef<double> right, double* output, int64_t leading) {

@@ -40,6 +40,13 @@ struct Run {
 
 template <class T>
 void gather(const Run& run, T* block, int64_t count) {
+  if (run.stride == 0 && count > 1) {
+    gather(run, block, 1);
+    const T value = block[0];
+#pragma omp simd
+    for (int64_t i = 1; i < count; ++i) block[i] = value;
+    return;
+  }
   if (!is_half(run.dtype)) {
     return with_plain_type(run.dtype,
                            [&]<class From>(From) { convert_strided<From, T>(run.first, run.stride, block, 1, count); });
@@ -47,7 +54,7 @@ void gather(const Run& run, T* block, int64_t count) {
   if (std::is_same_v<T, float> && run.stride == 1) {
     return widen(run.dtype, run.first, reinterpret_cast<float*>(block), count);
   }
-  std::array<uint16_t, block_length> packed;
+  std::array<uint16_t, block_length> packed{};
   std::array<float, block_length> wide;
   convert_strided<uint16_t, uint16_t>(run.first, run.stride, packed.data(), 1, count);
   widen(run.dtype, packed.data(), wide.data(), count);

@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "runtime/cpu/channel_blocks.h"
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/parallel.h"
@@ -14,21 +16,34 @@ HWY_BEFORE_NAMESPACE();
 namespace paddle_dp::HWY_NAMESPACE {
 namespace {
 
+template <class T, class Term>
+HWY_INLINE T mean_of(int64_t count, const Term& term) {
+  return static_cast<T>(long_sum_of<T, double>(count, term)) / static_cast<T>(count);
+}
+
 template <class T>
 HWY_FLATTEN void normalise_rows(const LayerNorm& op, int64_t first, int64_t last) {
   const int64_t width = op.input.size(1);
   const T* weight = op.weight.data<T>();
   const T* bias = op.bias.data<T>();
+  T* means = op.means.data<T>();
   for (int64_t row = first; row < last; ++row) {
     const T* x = op.input.data<T>() + row * width;
     T* __restrict y = op.output.data<T>() + row * width;
-    const T mean = sum_of<T>(width, [&](int64_t j) { return x[j]; }) / static_cast<T>(width);
-    const T variance =
-        sum_of<T>(width, [&](int64_t j) { return (x[j] - mean) * (x[j] - mean); }) / static_cast<T>(width);
-    const T inverse = 1 / std::sqrt(variance + static_cast<T>(op.epsilon));
-    for (int64_t j = 0; j < width; ++j) y[j] = (x[j] - mean) * inverse * weight[j] + bias[j];
-    op.means.data<T>()[row] = mean;
-    op.inverse_deviations.data<T>()[row] = inverse;
+    T mean = 0;
+    T remainder = 0;
+    if (means != nullptr) {
+      means[2 * row] = mean = mean_of<T>(width, [&](int64_t j) { return x[j]; });
+      means[2 * row + 1] = remainder = mean_of<T>(width, [&](int64_t j) { return x[j] - mean; });
+    }
+    const auto centred = [&](int64_t j) { return (x[j] - mean) - remainder; };
+    const T variance = mean_of<T>(width, [&](int64_t j) { return centred(j) * centred(j); });
+    const T inverse = op.inverse_deviations.data<T>()[row] = 1 / std::sqrt(variance + static_cast<T>(op.epsilon));
+    if (bias != nullptr) {
+      for (int64_t j = 0; j < width; ++j) y[j] = centred(j) * inverse * weight[j] + bias[j];
+    } else {
+      for (int64_t j = 0; j < width; ++j) y[j] = centred(j) * inverse * weight[j];
+    }
   }
 }
 
@@ -38,24 +53,26 @@ void layer_norm(const LayerNorm& op) {
                [&](int64_t first, int64_t last) { normalise_rows<T>(op, first, last); });
 }
 
+// Leaves in the parameters' gradients the sums over these rows alone.
 template <class T>
-HWY_FLATTEN void layer_norm_gradient(const LayerNormGradient& op) {
-  const int64_t rows = op.input.size(0);
+HWY_FLATTEN void gradients_of_rows(const LayerNormGradient& op, int64_t first, int64_t last) {
   const int64_t width = op.input.size(1);
   const T* weight = op.weight.data<T>();
+  const T* means = op.means.data<T>();
   T* __restrict weight_gradient = op.weight_gradient.data<T>();
   T* __restrict bias_gradient = op.bias_gradient.data<T>();
   std::fill_n(weight_gradient, width, 0);
   std::fill_n(bias_gradient, width, 0);
-  for (int64_t row = 0; row < rows; ++row) {
+  for (int64_t row = first; row < last; ++row) {
     const T* x = op.input.data<T>() + row * width;
     const T* g = op.output_gradient.data<T>() + row * width;
     T* __restrict result = op.input_gradient.data<T>() + row * width;
-    const T mean = op.means.data<T>()[row];
+    const T mean = means != nullptr ? means[2 * row] : 0;
+    const T remainder = means != nullptr ? means[2 * row + 1] : 0;
     const T inverse = op.inverse_deviations.data<T>()[row];
-    const auto normal = [&](int64_t j) { return (x[j] - mean) * inverse; };
-    const T level = sum_of<T>(width, [&](int64_t j) { return g[j] * weight[j]; }) / static_cast<T>(width);
-    const T slope = sum_of<T>(width, [&](int64_t j) { return g[j] * weight[j] * normal(j); }) / static_cast<T>(width);
+    const auto normal = [&](int64_t j) { return ((x[j] - mean) - remainder) * inverse; };
+    const T level = means != nullptr ? mean_of<T>(width, [&](int64_t j) { return g[j] * weight[j]; }) : 0;
+    const T slope = mean_of<T>(width, [&](int64_t j) { return g[j] * weight[j] * normal(j); });
 #pragma GCC ivdep
     for (int64_t j = 0; j < width; ++j) {
       result[j] = (g[j] * weight[j] - level - normal(j) * slope) * inverse;
@@ -66,56 +83,126 @@ HWY_FLATTEN void layer_norm_gradient(const LayerNormGradient& op) {
 }
 
 template <class T>
-HWY_FLATTEN void sum_columns_of(const T* a, const T* b, int64_t rows, int64_t columns, double* sums) {
+void layer_norm_gradient(const LayerNormGradient& op) {
+  constexpr int64_t block = 256;  // Rows are added in blocks, to keep the error of a long sum small.
+  const int64_t rows = op.input.size(0);
+  const int64_t width = op.input.size(1);
+  if (rows <= block) return gradients_of_rows<T>(op, 0, rows);
+  std::vector<double> totals(2 * width);
+  for (int64_t top = 0; top < rows; top += block) {
+    gradients_of_rows<T>(op, top, std::min(top + block, rows));
+    for (int64_t j = 0; j < width; ++j) totals[j] += op.weight_gradient.data<T>()[j];
+    for (int64_t j = 0; j < width; ++j) totals[width + j] += op.bias_gradient.data<T>()[j];
+  }
+  std::copy_n(totals.data(), width, op.weight_gradient.data<T>());
+  std::copy_n(totals.data() + width, width, op.bias_gradient.data<T>());
+}
+
+// One matrix of a `ColumnSums`.
+template <class T>
+struct SummedMatrix {
+  const T *input, *factor;
+  const double* centres;
+  double *plain, *products;
+  int64_t rows, columns;
+};
+
+template <class T, bool has_factor>
+HWY_FLATTEN void sum_columns_of(const SummedMatrix<T> m) {
+  const auto gap = [&](int64_t at, double centre) { return m.input[at] - centre; };
+  const auto factor = [&](int64_t at, double centre) { return has_factor ? m.factor[at] : gap(at, centre); };
+  if (m.columns == 1) {
+    const double centre = *m.centres;
+    *m.plain = sum_of<double>(m.rows, [&](int64_t i) { return factor(i, centre); });
+    *m.products = sum_of<double>(m.rows, [&](int64_t i) { return factor(i, centre) * gap(i, centre); });
+    return;
+  }
   constexpr int64_t rows_in_cache = 64;
-  std::fill_n(sums, 2 * columns, 0);
-  for (int64_t top = 0; top < rows; top += rows_in_cache) {
-    for_channel_blocks(columns, [&](int64_t column, auto width) {
+  std::fill_n(m.plain, m.columns, 0);
+  std::fill_n(m.products, m.columns, 0);
+  for (int64_t top = 0; top < m.rows; top += rows_in_cache) {
+    const int64_t end = std::min(top + rows_in_cache, m.rows) * m.columns;
+    for_channel_blocks(m.columns, [&](int64_t column, auto width) {
       std::array<double, width> plain{};
       std::array<double, width> products{};
-      for (int64_t at = top * columns + column; at < std::min(top + rows_in_cache, rows) * columns; at += columns) {
+      const double* centres = m.centres + column;
+      for (int64_t at = top * m.columns + column; at < end; at += m.columns) {
         for_lanes(width, [&](int64_t c) {
-          plain[c] += a[at + c];
-          products[c] += static_cast<double>(a[at + c]) * b[at + c];
+          plain[c] += factor(at + c, centres[c]);
+          products[c] += factor(at + c, centres[c]) * gap(at + c, centres[c]);
         });
       }
-      for_lanes(width, [&](int64_t c) { sums[column + c] += plain[c], sums[columns + column + c] += products[c]; });
+      for_lanes(width, [&](int64_t c) { m.plain[column + c] += plain[c], m.products[column + c] += products[c]; });
     });
   }
 }
 
-void column_sums(const ColumnSums& op, const Stream& /*stream*/) {
-  auto* sums = op.sums.data<double>();
-  if (op.a.dtype() == float64)
-    return sum_columns_of(op.a.data<double>(), op.b.data<double>(), op.a.size(0), op.a.size(1), sums);
-  sum_columns_of(op.a.to(float32).data<float>(), op.b.to(float32).data<float>(), op.a.size(0), op.a.size(1), sums);
+template <class T>
+void sum_matrices(const ColumnSums& op) {
+  const int64_t rows = op.input.size(1);
+  const int64_t columns = op.input.size(2);
+  const Tensor input = op.input.to(dtype_of<T>());
+  const Tensor factor = op.factor ? op.factor.to(dtype_of<T>()) : input;
+  parallel_for(input.size(0), rows * columns, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      double* sums = op.sums.data<double>() + i * columns;
+      const SummedMatrix<T> matrix{input.data<T>() + i * rows * columns,
+                                   factor.data<T>() + i * rows * columns,
+                                   op.centres.data<double>() + i * columns,
+                                   sums,
+                                   sums + op.centres.numel(),
+                                   rows,
+                                   columns};
+      op.factor ? sum_columns_of<T, true>(matrix) : sum_columns_of<T, false>(matrix);
+    }
+  });
 }
 
+void column_sums(const ColumnSums& op, const Stream& /*stream*/) {
+  op.input.dtype() == float64 ? sum_matrices<double>(op) : sum_matrices<float>(op);
+}
+
+// The rows [first, last), counted through all the matrices, of which they lie in one.
 template <class T>
 HWY_FLATTEN void transform_rows(const ColumnAffine& op, int64_t first, int64_t last) {
-  const int64_t columns = op.input.size(1);
+  const int64_t columns = op.input.size(2);
+  const int64_t step = op.input.size(0) * columns;  // From one coefficient of a column to its next.
   const T* input = op.input.data<T>();
   const T* other = op.other.data<T>();
   T* output = op.output.data<T>();
-  const T* coefficients = op.coefficients.data<T>();
+  const T* coefficients = op.coefficients.data<T>() + first / op.input.size(1) * columns;
   const bool relu = op.relu;
+  const auto transform = [&](int64_t at, auto width, const auto& k) {
+    std::array<T, width> y;
+    for_lanes(width, [&](int64_t c) { y[c] = (input[at + c] - k(0, c)) * k(1, c) + k(2, c); });
+    if (other != nullptr) for_lanes(width, [&](int64_t c) { y[c] += other[at + c] * k(3, c); });
+    if (relu) for_lanes(width, [&](int64_t c) { y[c] = fn::Relu{}.apply(y[c]); });
+    for_lanes(width, [&](int64_t c) { output[at + c] = y[c]; });
+  };
+  if (columns == 1) {
+    const std::array<T, 4> k{coefficients[0], coefficients[step], coefficients[2 * step],
+                             other != nullptr ? coefficients[3 * step] : 0};
+    return for_channel_blocks(last - first, [&](int64_t row, auto width) {
+      transform(first + row, width, [&](int which, int64_t /*lane*/) { return k[which]; });
+    });
+  }
   for (int64_t row = first; row < last; ++row) {
     for_channel_blocks(columns, [&](int64_t column, auto width) {
-      const int64_t at = row * columns + column;
-      const T* k = coefficients + column;
-      std::array<T, width> y;
-      for_lanes(width, [&](int64_t c) { y[c] = (input[at + c] - k[c]) * k[columns + c] + k[2 * columns + c]; });
-      if (other != nullptr) for_lanes(width, [&](int64_t c) { y[c] += other[at + c] * k[3 * columns + c]; });
-      if (relu) for_lanes(width, [&](int64_t c) { y[c] = fn::Relu{}.apply(y[c]); });
-      for_lanes(width, [&](int64_t c) { output[at + c] = y[c]; });
+      transform(row * columns + column, width,
+                [&](int which, int64_t lane) { return coefficients[which * step + column + lane]; });
     });
   }
 }
 
 template <class T>
 void column_affine(const ColumnAffine& op) {
-  parallel_for(op.input.size(0), op.input.size(1),
-               [&](int64_t first, int64_t last) { transform_rows<T>(op, first, last); });
+  const int64_t rows = op.input.size(1);
+  parallel_for(op.input.size(0) * rows, op.input.size(2), [&](int64_t first, int64_t last) {
+    while (first < last) {
+      const int64_t end = std::min((first / rows + 1) * rows, last);
+      transform_rows<T>(op, std::exchange(first, end), end);
+    }
+  });
 }
 
 void register_normalization_kernels() {

@@ -41,15 +41,9 @@ auto describe(const dnnl::primitive_attr& attributes, const auto& arguments, con
   return std::apply(build, arguments);
 }
 
-inline dnnl::primitive_attr attributes_with(bool relu) {
-  dnnl::post_ops after;
-#if DNNL_VERSION_MAJOR >= 3
-  if (relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-  if (relu) after.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
+/// ReLU is never a post-op: oneDNN's turns a NaN into 0, which would give a broken model a finite loss.
+inline dnnl::primitive_attr common_attributes() {
   dnnl::primitive_attr attributes;
-  attributes.set_post_ops(after);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // So that it comes from the caching allocator.
   return attributes;
 }

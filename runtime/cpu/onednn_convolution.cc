@@ -1,6 +1,7 @@
 #include "runtime/cpu/onednn_convolution.h"
 
 #include "runtime/cpu/onednn.h"
+#include "runtime/kernels/map.h"
 
 namespace paddle_dp {
 namespace {
@@ -16,10 +17,10 @@ struct ConvolutionProblem {
   ConvolutionGeometry geometry;
   Shape input, weight, output;
   DType dtype;
-  bool bias = false, relu = false;
+  bool bias = false;
 
   std::vector<int64_t> key() const {
-    std::vector<int64_t> numbers{static_cast<int64_t>(pass), bias, relu, geometry.groups, static_cast<int64_t>(dtype)};
+    std::vector<int64_t> numbers{static_cast<int64_t>(pass), bias, geometry.groups, static_cast<int64_t>(dtype)};
     for (const auto& pair : {geometry.stride, geometry.padding, geometry.dilation}) {
       numbers.insert(numbers.end(), pair.begin(), pair.end());
     }
@@ -58,7 +59,7 @@ ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
     plan.scratch = description.scratchpad_desc();
   };
 
-  const dnnl::primitive_attr attributes = attributes_with(problem.relu);
+  const dnnl::primitive_attr attributes = common_attributes();
   const auto forward = describe<dnnl::convolution_forward>(
       attributes, with_geometry(dnnl::prop_kind::forward_training, direct, plan.input, any_weight, plan.bias));
   const auto backward = with_geometry(direct, plan.input, any_weight);
@@ -79,9 +80,9 @@ ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
 
 // `input`, `weight` and `output` are the values or their gradients, as the pass has it.
 void execute(Pass pass, const ConvolutionGeometry& geometry, const Tensor& input, const Tensor& weight,
-             const Tensor& output, const Tensor& bias = {}, bool relu = false) {
-  const ConvolutionProblem problem{pass,           geometry,      input.shape(),           weight.shape(),
-                                   output.shape(), input.dtype(), static_cast<bool>(bias), relu};
+             const Tensor& output, const Tensor& bias = {}) {
+  const ConvolutionProblem problem{pass,           geometry,      input.shape(),          weight.shape(),
+                                   output.shape(), input.dtype(), static_cast<bool>(bias)};
   const ConvolutionPlan& plan = cached_plan(problem.key(), [&] { return make_plan(problem); });
   const Tensor packed_room = room_for(plan.packed_weight);
   const Tensor scratch = room_for(plan.scratch);
@@ -102,7 +103,8 @@ void execute(Pass pass, const ConvolutionGeometry& geometry, const Tensor& input
 }  // namespace
 
 void run_on_onednn(const Convolution& op) {
-  execute(Pass::forward, op.geometry, op.input, op.weight, op.output, op.bias, op.relu);
+  execute(Pass::forward, op.geometry, op.input, op.weight, op.output, op.bias);
+  if (op.relu) launch(Map<fn::Relu>{{}, {op.output}, op.output});
 }
 
 void run_on_onednn(const ConvolutionInputGradient& op) {

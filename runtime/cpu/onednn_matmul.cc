@@ -1,6 +1,7 @@
 #include "runtime/cpu/onednn_matmul.h"
 
 #include "runtime/cpu/onednn.h"
+#include "runtime/kernels/map.h"
 
 namespace paddle_dp {
 namespace {
@@ -27,7 +28,7 @@ MatmulPlan make_matmul_plan(const Matmul& op) {
   const onednn::Layout any(onednn::dims(op.right.shape()), onednn::type_of(op.right.dtype()),
                            dnnl::memory::format_tag::any);
   const auto description = onednn::describe<dnnl::matmul>(
-      onednn::attributes_with(op.relu),
+      onednn::common_attributes(),
       std::tie(plan.left, op.packed_right != nullptr ? any : plan.right, plan.bias, plan.output));
   plan.primitive = dnnl::matmul(description);
   plan.scratch = description.scratchpad_desc();
@@ -48,8 +49,8 @@ void run_on_onednn(const Matmul& op) {
   const MatrixLayout right(op.right);
   const MatmulPlan& plan =
       onednn::cached_plan({op.output.size(1), op.output.size(2), op.left.size(2), left.leading, left.transposed,
-                           right.leading, right.transposed, static_cast<bool>(op.bias), op.relu,
-                           op.packed_right != nullptr, static_cast<int64_t>(op.output.dtype())},
+                           right.leading, right.transposed, static_cast<bool>(op.bias), op.packed_right != nullptr,
+                           static_cast<int64_t>(op.output.dtype())},
                           [&] { return make_matmul_plan(op); });
   const Tensor scratch = onednn::room_for(plan.scratch);
   dnnl::stream stream(onednn::engine());
@@ -68,6 +69,7 @@ void run_on_onednn(const Matmul& op) {
   if (op.bias) arguments[DNNL_ARG_BIAS] = onednn::memory(plan.bias, op.bias);
   plan.primitive.execute(stream, arguments);
   stream.wait();
+  if (op.relu) launch(Map<fn::Relu>{{}, {op.output}, op.output});
 }
 
 }  // namespace paddle_dp

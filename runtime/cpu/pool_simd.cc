@@ -81,12 +81,12 @@ void pool(const Pool& op) {
     std::ranges::copy(where, positions + window.output_offset + channel);
   };
   const auto take_average = [=](const PoolWindow& window, int64_t channel, auto width) {
-    std::array<T, width> sum{};
+    std::array<double, width> sum{};  // A window may be a whole, large image.
     window.for_each_pixel([&](int32_t /*position*/, int64_t offset) {
       for_lanes(width, [&](int64_t c) { sum[c] += input[offset + channel + c]; });
     });
-    for_lanes(width,
-              [&](int64_t c) { output[window.output_offset + channel + c] = sum[c] / static_cast<T>(window.divisor); });
+    const double weight = 1 / static_cast<double>(window.divisor);
+    for_lanes(width, [&](int64_t c) { output[window.output_offset + channel + c] = static_cast<T>(sum[c] * weight); });
   };
   parallel_for(op.input.size(0), op.input.numel() / op.input.size(0), [&](int64_t first, int64_t last) {
     if (op.positions) return for_each_window(op.rows, op.columns, op.input.size(1), first, last, take_maximum);

@@ -1,3 +1,4 @@
+#include <vector>
 
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"
@@ -31,6 +32,7 @@ HWY_FLATTEN void sum_columns(Columns<T> in, T* __restrict output) {
   }
   constexpr int64_t block = 256;  // Rows are added in blocks, to keep the error of a long sum small.
   std::array<T, block> part;
+  std::vector<Total<T>> totals(in.length > block ? in.inner : 0);
   std::fill_n(output, in.inner, 0);
   for (int64_t top = 0; top < in.length; top += block) {
     for (int64_t left = 0; left < in.inner; left += block) {
@@ -39,14 +41,15 @@ HWY_FLATTEN void sum_columns(Columns<T> in, T* __restrict output) {
       for (int64_t i = top; i < std::min(top + block, in.length); ++i) {
         for (int64_t j = 0; j < width; ++j) part[j] += in.first[i * in.inner + left + j];
       }
-      for (int64_t j = 0; j < width; ++j) output[left + j] += part[j];
+      if (totals.empty()) std::copy_n(part.begin(), width, output + left);
+      for (int64_t j = 0; !totals.empty() && j < width; ++j) totals[left + j] += part[j];
     }
   }
+  std::ranges::copy(totals, output);
 }
 
 template <class T, class Combine>
 void fold_columns(Columns<T> in, T* __restrict output, const Combine& combine) {
-  if (in.length == 0) return static_cast<void>(std::fill_n(output, in.inner, 1));  // Only products get here.
   std::copy_n(in.first, in.inner, output);
   for (int64_t i = 1; i < in.length; ++i) {
     for (int64_t j = 0; j < in.inner; ++j) output[j] = combine(output[j], in.first[i * in.inner + j]);
@@ -82,7 +85,6 @@ void reduce_matrices(Reduction kind, const Tensor& input, const Tensor& output) 
       if (kind == Reduction::sum) sum_columns(in, result);
       if (kind == Reduction::max) fold_columns(in, result, [](T a, T b) { return math::max(a, b); });
       if (kind == Reduction::min) fold_columns(in, result, [](T a, T b) { return math::min(a, b); });
-      if (kind == Reduction::product) fold_columns(in, result, [](T a, T b) { return a * b; });
     }
   });
 }

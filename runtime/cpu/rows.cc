@@ -10,8 +10,9 @@
 namespace paddle_dp {
 namespace {
 
-// Tables of indices are common, and a call would cost far more than their copy.
+// Rows of one element are common, and a call would cost far more than their copy.
 void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes == sizeof(float)) return static_cast<void>(std::memcpy(to, from, sizeof(float)));
   bytes == sizeof(int64_t) ? std::memcpy(to, from, sizeof(int64_t)) : std::memcpy(to, from, bytes);
 }
 

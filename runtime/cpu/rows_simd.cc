@@ -89,6 +89,7 @@ template <class T>
 void sum_groups(const SumRows& op, int64_t first, int64_t last) {
   const DType dtype = op.table.dtype();
   const bool half = is_half(dtype);
+  const bool narrows = is_half(op.output.dtype());
   const int64_t width = op.table.size(1);
   const int64_t bytes = width * size_of(dtype);
   const auto* rows = op.rows.data<int64_t>();
@@ -98,8 +99,8 @@ void sum_groups(const SumRows& op, int64_t first, int64_t last) {
   std::vector<float> wide(half ? 2 * width : 0);  // One row, then the sum.
   const RowPrefetcher prefetch(op, offsets[last]);
   for (int64_t group = first; group < last; ++group) {
-    std::byte* output = op.output.data<std::byte>() + group * bytes;
-    auto* sum = static_cast<T*>(half ? static_cast<void*>(wide.data() + width) : output);
+    std::byte* output = op.output.data<std::byte>() + group * width * size_of(op.output.dtype());
+    auto* sum = static_cast<T*>(narrows ? static_cast<void*>(wide.data() + width) : output);
     if (offsets[group] == offsets[group + 1]) std::fill_n(sum, width, 0);
     for (int64_t i = offsets[group]; i < offsets[group + 1]; ++i) {
       prefetch.at(i);
@@ -107,7 +108,7 @@ void sum_groups(const SumRows& op, int64_t first, int64_t last) {
       if (half) widen(dtype, std::exchange(row, wide.data()), wide.data(), width);
       add_row(static_cast<const T*>(row), weights ? weights[i] : T{1}, i == offsets[group], sum, width);
     }
-    if (half) narrow(dtype, wide.data() + width, output, width);
+    if (narrows) narrow(dtype, wide.data() + width, output, width);
   }
 }
 
@@ -120,7 +121,27 @@ SumGroups sum_groups_for(const Tensor& table) {
   if (width == 4 * HWY_LANES(float)) return sum_groups_in_registers<4>;
   if (width == 8 * HWY_LANES(float)) return sum_groups_in_registers<8>;
   if (width == 16 * HWY_LANES(float)) return sum_groups_in_registers<16>;
+  if (table.dtype() == int64) return sum_groups<int64_t>;
   return table.dtype() == float64 ? sum_groups<double> : sum_groups<float>;
+}
+
+// For a group of float32 or 16-bit rows that is longer than a run.
+void sum_long_group(const SumRows& op, int64_t group, SumGroups sum) {
+  const int64_t width = op.table.size(1);
+  const int64_t end = op.offsets.data<int64_t>()[group + 1];
+  std::vector<float> part(width);
+  std::vector<double> totals(width);
+  std::array<int64_t, 2> run{0, op.offsets.data<int64_t>()[group]};
+  const SumRows one_run{op.table, op.rows, Tensor::wrap<int64_t>(run), op.weights, Tensor::wrap<float>(part)};
+  while (run[1] < end) {
+    run = {run[1], std::min(run[1] + SumRows::terms_in_a_run, end)};
+    sum(one_run, 0, 1);
+    for (int64_t j = 0; j < width; ++j) totals[j] += part[j];
+  }
+  std::ranges::copy(totals, part.begin());
+  void* output = op.output[group].address();
+  if (is_half(op.output.dtype())) return narrow(op.output.dtype(), part.data(), output, width);
+  std::ranges::copy(part, static_cast<float*>(output));
 }
 
 bool ascends(std::span<const int64_t> offsets) {
@@ -136,7 +157,15 @@ void sum_rows(const SumRows& op, const Stream& /*stream*/) {
           "offsets must ascend from 0 to the number of ids, {}; these run from {} to {}", length, offsets.front(),
           offsets.back());
   const SumGroups sum = sum_groups_for(op.table);
-  parallel_for(op.output.size(0), op.table.size(1), [&](int64_t first, int64_t last) { sum(op, first, last); });
+  const bool may_be_long = size_of(op.table.dtype()) < 8 && length > SumRows::terms_in_a_run;
+  parallel_for(op.output.size(0), op.table.size(1), [&](int64_t first, int64_t last) {
+    for (int64_t group = first; may_be_long && group < last; ++group) {
+      if (offsets[group + 1] - offsets[group] <= SumRows::terms_in_a_run) continue;
+      sum(op, std::exchange(first, group + 1), group);
+      sum_long_group(op, group, sum);
+    }
+    sum(op, first, last);
+  });
 }
 
 template <class T>

@@ -27,9 +27,11 @@ T shift_of_row(const T* row, int64_t length) {
 }
 
 template <class T>
-HWY_FLATTEN T log_sum_of_row(const T* row, int64_t classes) {
-  const T shift = shift_of_row(row, classes);
-  return shift + std::log(sum_of<T>(classes, [&](int64_t j) { return math::exp(row[j] - shift); }));
+HWY_FLATTEN void log_sum_of_row(const T* row, int64_t classes, T* terms) {
+  const T shift = terms[0] = shift_of_row(row, classes);
+  terms[1] =
+      std::log(static_cast<T>(long_sum_of<T, double>(classes, [&](int64_t j) { return math::exp(row[j] - shift); })));
+  if (std::isnan(terms[1])) terms[0] = 0;  // Whether a vector's maximum keeps a NaN depends on its lane.
 }
 
 template <class T>
@@ -42,7 +44,7 @@ HWY_FLATTEN void softmax_of_row(const T* input, T* output, int64_t visible, int6
     const T power = math::exp((input[j] - shift) * scale);
     output[j] = j < static_cast<int32_t>(visible) ? power : T{0};
   }
-  const T total = sum_of<T>(length, [&](int64_t j) { return output[j]; });
+  const auto total = static_cast<T>(long_sum_of<T, double>(length, [&](int64_t j) { return output[j]; }));
   const T share = total == 0 ? 0 : 1 / total;
   for (int32_t j = 0; j < length; ++j) output[j] *= share;
   std::fill(output + length, output + columns, 0);
@@ -61,7 +63,7 @@ void softmax(const Softmax& op) {
 
 template <class T>
 HWY_FLATTEN void softmax_gradient_of_row(const T* p, const T* g, T* result, int64_t columns, T scale) {
-  const T mean = sum_of<T>(columns, [&](int64_t j) { return p[j] * g[j]; });
+  const auto mean = static_cast<T>(long_sum_of<T, double>(columns, [&](int64_t j) { return p[j] * g[j]; }));
 #pragma omp simd
   for (int64_t j = 0; j < columns; ++j) result[j] = scale * p[j] * (g[j] - mean);
 }
@@ -82,7 +84,7 @@ void log_sum_exp(const LogSumExp& op) {
   const int64_t classes = op.input.size(1);
   parallel_for(op.input.size(0), classes, [&](int64_t first, int64_t last) HWY_ATTR {
     for (int64_t i = first; i < last; ++i) {
-      op.output.data<T>()[i] = log_sum_of_row(op.input.data<T>() + i * classes, classes);
+      log_sum_of_row(op.input.data<T>() + i * classes, classes, op.output.data<T>() + 2 * i);
     }
   });
 }
@@ -94,7 +96,8 @@ void cross_entropy(const CrossEntropy& op) {
     const int64_t label = op.labels.data<int64_t>()[i];
     const bool ignored = label == op.ignored;
     if (!ignored && (label < 0 || label >= classes)) fail_outside_classes(label, classes);
-    op.losses.data<T>()[i] = ignored ? 0 : op.log_sums.data<T>()[i] - op.logits.data<T>()[i * classes + label];
+    const T* terms = op.log_sums.data<T>() + 2 * i;
+    op.losses.data<T>()[i] = ignored ? 0 : (terms[0] - op.logits.data<T>()[i * classes + label]) + terms[1];
   }
 }
 
@@ -111,8 +114,9 @@ void cross_entropy_gradient(const CrossEntropyGradient& op) {
         continue;
       }
       const T weight = op.loss_gradients.data<T>()[i];
-      const T log_sum = op.log_sums.data<T>()[i];
-      for (int64_t j = 0; j < classes; ++j) gradients[j] = weight * math::exp(logits[j] - log_sum);
+      const T shift = op.log_sums.data<T>()[2 * i];
+      const T log_sum = op.log_sums.data<T>()[2 * i + 1];
+      for (int64_t j = 0; j < classes; ++j) gradients[j] = weight * math::exp((logits[j] - shift) - log_sum);
       gradients[label] -= weight;
     }
   });

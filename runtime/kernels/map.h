@@ -25,12 +25,15 @@ struct Map {
   DType compute_type() const {
     bool any_double = output.dtype() == float64;
     bool any_floating = is_floating(output.dtype());
+    bool any_long_integer = false;
     for (const Tensor& input : inputs) {
+      any_long_integer |= input.dtype() == int32 || input.dtype() == int64;
       any_double |= input.dtype() == float64;
       any_floating |= is_floating(input.dtype());
     }
     if (Function::Takes::takes_integers && !any_floating) return int64;
-    return any_double ? float64 : float32;
+    // An integer that is compared with a float32 must not be rounded to one first.
+    return any_double || (any_long_integer && !is_floating(output.dtype())) ? float64 : float32;
   }
 };
 

@@ -2,12 +2,14 @@
 
 #include <paddle_dp/kernel.h>
 
-// Layer and batch norm, on contiguous, floating [rows, width] matrices that are not empty. The matrices of one call
-// have one type. Vectors are contiguous, and float64 for float64 matrices and float32 otherwise.
+// The norms, on contiguous, floating matrices that are not empty. The matrices of one call have one type. The other
+// tensors are contiguous too, and unless stated are float64 for float64 matrices and float32 otherwise.
 namespace paddle_dp {
 
-/// Each row gets mean 0 and variance 1, and is then scaled by `weight`[width] and shifted by `bias`[width].
-/// `means`[rows] and `inverse_deviations`[rows], which include `epsilon`, are for the gradient.
+/// Each row of [rows, width] gets mean 0 and variance 1, and is then scaled by `weight`[width] and shifted by the
+/// optional `bias`[width]. `inverse_deviations`[rows], which include `epsilon`, and `means`[rows, 2] are for the
+/// gradient. A mean is kept as a rounded value and its remainder, which matters when it is far larger than the
+/// deviation. Without `means`, the mean counts as 0, which makes this the RMS norm.
 struct LayerNorm {
   static constexpr std::string_view name = "layer_norm";
   Tensor input, weight, bias;
@@ -30,16 +32,19 @@ struct LayerNormGradient {
   }
 };
 
-/// `sums`, a float64[2, width], gets each column's sum of `a` and its sum of `a` * `b`, computed in float64.
-/// Batch norm's statistics come in this form so that ranks can add theirs up.
+/// For each column of [matrices, rows, width], with d = `input` - `centres`: the sum of `factor`, and the sum of
+/// `factor` * d. Without a `factor`, d takes its place. `centres` is float64[matrices, width], and `sums`
+/// float64[2, matrices, width]. Statistics come in this form so that those of several parts of a batch can be added.
 struct ColumnSums {
   static constexpr std::string_view name = "column_sums";
-  Tensor a, b, sums;
-  static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.a), reads(self.b), writes(self.sums); }
+  Tensor input, centres, factor, sums;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.input), reads(self.centres), reads(self.factor), writes(self.sums);
+  }
 };
 
-/// output = (input - c[0]) * c[1] + c[2] + other * c[3], then ReLU if asked for, where c is `coefficients`[4, width].
-/// Without `other`, there is no c[3].
+/// On [matrices, rows, width]: output = (input - c[0]) * c[1] + c[2] + other * c[3], then ReLU if asked for, where c is
+/// `coefficients`[4, matrices, width]. Without `other`, there is no c[3].
 struct ColumnAffine {
   static constexpr std::string_view name = "column_affine";
   Tensor input, other, coefficients, output;

@@ -26,11 +26,13 @@ struct ScatterRows {
   }
 };
 
-/// output[g] = the sum of weights[i] * table[rows[i]] for i from offsets[g] up to offsets[g + 1], in that order.
-/// Offsets must ascend from 0 to the number of rows. The table and output have one floating type; 16-bit ones are
-/// summed in float32. The weights are optional, and float64 for a float64 table and float32 otherwise.
+/// output[g] = the sum of weights[i] * table[rows[i]] for i from offsets[g] up to offsets[g + 1].
+/// Offsets must ascend from 0 to the number of rows. The table and output have one type, which is floating or int64;
+/// 16-bit ones are summed in float32. The weights are optional, and have the type that is summed in.
+/// The terms are added in their order, in runs of `terms_in_a_run`. The runs' sums are added in float64.
 struct SumRows {
   static constexpr std::string_view name = "sum_rows";
+  static constexpr int64_t terms_in_a_run = 256;
   Tensor table, rows, offsets, weights, output;
   /// A hint that the output should be written past the cache, however short it is.
   bool uncached = false;

@@ -8,7 +8,9 @@
 // each row is float64 for a float64 input and float32 otherwise.
 namespace paddle_dp {
 
-/// output[i] = log(sum(exp(input[i]))), without overflow.
+/// log(sum(exp(input[i]))) as the two terms of `output`[rows, 2]: a shift, which is the row's largest value if that is
+/// finite and otherwise 0, and the log of the sum of exp(input[i] - shift). Adding them would round the second away
+/// when the first is large, so whoever needs input[i] minus the total subtracts one after the other.
 struct LogSumExp {
   static constexpr std::string_view name = "log_sum_exp";
   Tensor input, output;
@@ -47,8 +49,9 @@ struct SoftmaxGradient {
 
 [[noreturn]] void fail_outside_classes(int64_t label, int64_t classes);
 
-/// losses[i] = log_sums[i] - logits[i, labels[i]], or 0 where the int64 label is `ignored`. Any other label outside
-/// the classes is reported as `fail_outside_classes` does; on a card that happens at the next wait.
+/// losses[i] = log_sums[i] - logits[i, labels[i]], with `log_sums` from `LogSumExp`, or 0 where the int64 label is
+/// `ignored`. Any other label outside the classes is reported as `fail_outside_classes` does; on a card that happens at
+/// the next wait.
 struct CrossEntropy {
   static constexpr std::string_view name = "cross_entropy";
   Tensor logits, log_sums, labels;

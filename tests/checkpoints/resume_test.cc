@@ -24,6 +24,29 @@ TEST(Resume, MidEpochAndAtAnEpochsEndGivesTheBitsOfTheUnbrokenRun) {
   EXPECT_EQ(run.fit(3, 24).steps_run, 0);
 }
 
+TEST(Resume, ATiedWeightMayHaveBeenStoredUnderAnyOfItsNames) {
+  struct Tied : nn::Module {
+    Tied(const char* first, const char* second) : weight(add_parameter(first, Tensor::ones({3}))) {
+      add_parameter(second, weight);
+    }
+    Variable weight;
+  };
+  const auto train = [](const Tied& net, const std::filesystem::path& folder, int64_t steps) {
+    const DataParallel parallel(Communicator::alone(), net, Adam(net.parameters(), {0.1}),
+                                {.checkpoints = {folder, 1}});
+    while (parallel.steps_taken() < steps) {
+      Step step = parallel.open_step({Batch{.ids = arange(1)}});
+      step.backward(Loss(net.weight * net.weight));
+      step.commit();
+    }
+    return net.weight.value();
+  };
+  const ScratchDir dir;
+  train({"head.weight", "table.weight"}, dir / "broken", 2);
+  EXPECT_TRUE(
+      is_close(train({"table.weight", "head.weight"}, dir / "broken", 4), train({"a", "b"}, dir / "whole", 4), 0));
+}
+
 TEST(Resume, AReproducibleRunKeepsItsBitsWhenTheRanksChange) {
   const ScratchDir dir;
   ToyRun run{.checkpoints = {dir.path()}, .shards = 4};

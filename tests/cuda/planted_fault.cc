@@ -8,7 +8,7 @@ namespace {
 template <class Rule>
 KernelRegistration faulty_update() {
   static const auto sound =
-      reinterpret_cast<Kernel<Update<Rule>>>(detail::kernel_row(Rule::name)[static_cast<int>(DeviceKind::cpu)]);
+      reinterpret_cast<Kernel<Update<Rule>>>(detail::kernel_row<Update<Rule>>()[static_cast<int>(DeviceKind::cpu)]);
   return {DeviceKind::cpu, +[](const Update<Rule>& op, const Stream& stream) {
             sound({{op.targets.begin() + std::ssize(op.targets) / 2, op.targets.end()}}, stream);
           }};

@@ -3,7 +3,6 @@
 #include <paddle_dp/random.h>
 
 #include "tests/imperative/op_cases.h"
-#include "tests/support/errors.h"
 #include "tests/support/tensors.h"
 
 namespace paddle_dp::test {
@@ -50,17 +49,14 @@ TEST_P(Op, FirstDerivativeMatchesFiniteDifferences) {
                                      random_inputs(GetParam(), float64));
 }
 
-TEST_P(Op, SecondDerivativeMatchesFiniteDifferencesOrIsRefused) {
+TEST_P(Op, SecondDerivativeMatchesFiniteDifferences) {
   const auto summary_of_gradients = [](const Inputs& x) {
     Variable total = Tensor::zeros({}, float64);
     for (const Variable& gradient : grad(summary_of(GetParam().op(x)), x, {.create_graph = true}))
       total = total + summary_of(gradient);
     return total;
   };
-  const Inputs inputs = random_inputs(GetParam(), float64);
-  if (GetParam().has_second_derivative) return expect_gradients_match_differences(summary_of_gradients, inputs);
-  EXPECT_THAT(error_of([&] { summary_of_gradients(inputs).backward(); }),
-              testing::HasSubstr("has no second derivative"));
+  expect_gradients_match_differences(summary_of_gradients, random_inputs(GetParam(), float64));
 }
 
 TEST_P(Op, ARecordedBackwardGivesTheSameGradients) {

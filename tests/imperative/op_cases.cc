@@ -30,6 +30,21 @@ std::vector<OpCase> arithmetic_cases() {
           {"leaky_relu", {{9}}, [](In x) { return leaky_relu(x[0], 0.1); }},
           {"softmax", {{2, 3, 4}}, [](In x) { return softmax(x[0], 1); }},
           {"log_softmax", {{3, 19}}, [](In x) { return log_softmax(x[0]); }},
+          {"log1p", {{5}}, [](In x) { return log1p(x[0] * x[0]); }},
+          {"rsqrt", {{5}}, [](In x) { return rsqrt(x[0] * x[0] + 1); }},
+          {"steps", {{5}}, [](In x) { return x[0] * (sign(x[0]) + floor(x[0]) + round(x[0])); }},
+          {"choices_with_numbers", {{9}}, [](In x) { return where(greater(x[0], 0.5), 2, maximum(x[0], -0.5)); }},
+          {"compound_assignment",
+           {{3}, {3}},
+           [](In x) {
+             Variable y = x[0] * 2;
+             y += x[1], y *= y, y -= 1, y /= x[1] * x[1] + 1;
+             return y;
+           }},
+          unary("sin", sin),
+          unary("cos", cos),
+          unary("erf", erf),
+          unary("expm1", expm1),
           unary("abs", abs),
           unary("exp", exp),
           unary("relu", relu),
@@ -55,7 +70,7 @@ std::vector<OpCase> shape_cases() {
           {"mean", {{2, 3}}, [](In x) { return mean(x[0]); }},
           {"variance", {{3, 4}}, [](In x) { return variance(x[0], {-1}); }},
           {"max", {{3, 4}}, [](In x) { return max(x[0], {0}) * min(x[0]); }},
-          {"product", {{3, 4}}, [](In x) { return product(x[0], {1}); }, false},
+          {"product", {{3, 4}}, [](In x) { return product(x[0], {1}); }},
           {"log_sum_exp", {{3, 4}}, [](In x) { return log_sum_exp(x[0], 0); }},
           {"reshape", {{2, 3, 2}}, [](In x) { return flatten(transpose(x[0], 0, 2)); }},
           {"broadcast_to",
@@ -107,6 +122,148 @@ std::vector<OpCase> shape_cases() {
           {"scatter", {{3, 2}, {2, 2}}, [](In x) {
              return scatter(x[0], 0, ids({2, 0, 1, 1}, {2, 2}), x[1]);
            }}};
+}
+
+std::vector<OpCase> rearranging_cases() {
+  const auto padded = [](const std::string& name, PadMode mode) {
+    return OpCase{name, {{2, 3, 4}}, [mode](In x) { return pad(x[0], {2, -1, 1, 2}, {mode, 0.5}); }};
+  };
+  const auto summed = [](const std::string& name, const char* equation, std::vector<Shape> shapes) {
+    return OpCase{name, std::move(shapes), [equation](In x) { return einsum(equation, x); }};
+  };
+  const Tensor repeats = ids({2, 0, 2, 0}, {2, 2});
+  return {{"entry", {{3, 2}}, [](In x) { return x[0][-1] * x[0][0]; }},
+          {"stepped_slice", {{2, 7}}, [](In x) { return slice(x[0], 1, -6, 3, 2) * slice(x[0], 1, 0, 3, 3); }},
+          {"cumsum", {{2, 5, 3}}, [](In x) { return cumsum(x[0], 1) + cumsum(x[0], -1); }},
+          {"sort", {{5, 3}}, [](In x) { return sort(x[0], 0).values; }},
+          {"topk", {{2, 9}}, [](In x) { return topk(x[0], 3).values; }},
+          {"sample_variance", {{3, 4}}, [](In x) { return variance(x[0], 0, {.correction = 1}); }},
+          {"odd_product",
+           {{3, 2, 3}},
+           [](In x) {
+             return product(x[0], {0, 1}, true);
+           }},
+          {"flip",
+           {{2, 3, 2}},
+           [](In x) {
+             return flip(x[0], {1, -1});
+           }},
+          {"repeat",
+           {{2, 3}},
+           [](In x) {
+             return repeat_interleave(repeat(x[0], {2, 1, 2}), 2, 1);
+           }},
+          {"triangles", {{2, 3, 4}}, [](In x) { return tril(x[0], 1) + triu(x[0]); }},
+          {"index_select",
+           {{2, 4, 3}},
+           [](In x) {
+             return index_select(x[0], 1, ids({3, 0, 3}, {3}));
+           }},
+          {"masked_select",
+           {{2, 3}},
+           [](In x) {
+             return masked_select(x[0], ids({1, 0, 7}, {3}));
+           }},
+          {"scatter_last", {{3, 2}, {3, 2}}, [=](In x) { return scatter(x[0], 0, repeats, x[1], {Repeats::last}); }},
+          padded("constant_pad", PadMode::constant),
+          padded("reflect_pad", PadMode::reflect),
+          padded("replicate_pad", PadMode::replicate),
+          padded("circular_pad", PadMode::circular),
+          summed("einsum_chain", "...ij,jk,kl->...li", {{2, 2, 3}, {3, 2}, {2, 2}}),
+          summed("einsum_diagonal", "iji,k", {{3, 2, 3}, {2}}),
+          {"rotary",
+           {{2, 2, 3, 4}},
+           [](In x) {
+             return rotary(x[0], {ids({5, 6, 7, 0, 1, 2}, {2, 3})});
+           }},
+          {"partial_rotary", {{3, 5}}, [](In x) {
+             return rotary(x[0], {.frequencies = Tensor::from<float>({1, 0.25}), .interleaved = true});
+           }}};
+}
+
+std::vector<OpCase> image_cases() {
+  return {
+      {"conv1d",
+       {{2, 4, 7}, {2, 2, 3}, {2}},
+       [](In x) {
+         return conv1d(x[0], x[1], x[2], {2, 1, 1, 2});
+       }},
+      {"conv3d",
+       {{2, 4, 4, 2, 3}, {2, 2, 2, 2, 2}, {2}},
+       [](In x) {
+         return conv3d(x[0], x[1], x[2], {{2, 1, 1}, 1, {2, 1, 1}, 2});
+       }},
+      {"conv_transpose1d",
+       {{2, 2, 3}, {2, 3, 3}, {3}},
+       [](In x) {
+         return conv_transpose1d(x[0], x[1], x[2], {2, 1, 1});
+       }},
+      {"conv_transpose2d",
+       {{2, 4, 2, 3}, {4, 1, 2, 2}, {2}},
+       [](In x) { return conv_transpose2d(x[0], x[1], x[2], {.stride = 2, .groups = 2}); }},
+      {"conv_transpose3d",
+       {{2, 2, 3, 2, 2}, {2, 2, 3, 2, 1}, {4}},
+       [](In x) {
+         return conv_transpose3d(x[0], x[1], x[2], {2, {1, 0, 0}, 1, 1, 2});
+       }},
+      {"nearest",
+       {{1, 2, 3, 4}},
+       [](In x) {
+         return interpolate(x[0], {7, 3});
+       }},
+      {"bilinear",
+       {{1, 2, 3, 4}},
+       [](In x) {
+         return interpolate(x[0], {7, 3}, {Interpolation::bilinear});
+       }},
+      {"group_norm", {{2, 4, 3, 2}, {4}, {4}}, [](In x) { return group_norm(x[0], 2, x[1], x[2]); }},
+      {"channels_last_group_norm", {{2, 5, 18}, {18}}, [](In x) { return group_norm(transpose(x[0], 1, 2), 3, x[1]); }},
+      {"instance_norm", {{2, 2, 19}}, [](In x) { return instance_norm(x[0]); }}};
+}
+
+std::vector<OpCase> loss_cases() {
+  const Tensor labels = ids({3, 9, 0}, {3});
+  const Tensor weights = Tensor::from<float>({0.25, 1, 2, 0.125});
+  return {{"weighted_cross_entropy",
+           {{3, 4}},
+           [=](In x) {
+             return nn::cross_entropy(x[0], labels, {9, 0, weights}).mean();
+           }},
+          {"smoothed_cross_entropy",
+           {{3, 4}},
+           [=](In x) {
+             return nn::cross_entropy(x[0], labels, {9, 0.1, weights}).mean();
+           }},
+          {"soft_cross_entropy",
+           {{3, 4}, {3, 4}},
+           [=](In x) {
+             return nn::cross_entropy(x[0], softmax(x[1]), {{}, 0.1, weights}).mean();
+           }},
+          {"kl_divergence", {{3, 4}, {3, 4}}, [](In x) {
+             return nn::kl_divergence(log_softmax(x[0]), softmax(x[1])).mean() +
+                    nn::kl_divergence(x[0], x[1], {true}).mean();
+           }}};
+}
+
+std::vector<OpCase> attention_cases() {
+  const Tensor bias = Tensor::from<float>({0.5, -INFINITY, -1, 0, 2, -INFINITY}, {2, 3});
+  return {
+      {"rms_norm", {{2, 2, 18}, {18}}, [](In x) { return rms_norm(x[0], x[1]); }},
+      {"grouped_attention",
+       {{2, 4, 2, 2}, {2, 2, 3, 2}, {2, 2, 3, 1}},
+       [](In x) { return attention(x[0], x[1], x[2], {.causal = true, .cached = true}); }},
+      {"biased_attention", {{2, 2}, {3, 2}, {3, 2}}, [=](In x) { return attention(x[0], x[1], x[2], {.mask = bias}); }},
+      {"packed_attention",
+       {{2, 5, 2}, {1, 4, 2}},
+       [](In x) {
+         return attention(
+             x[0], x[1], x[1],
+             {.causal = true, .offsets = ids({0, 2, 2, 4, 5}, {5}), .key_offsets = ids({0, 1, 2, 4, 4}, {5})});
+       }},
+      {"attention_dropout", {{2, 2, 3, 2}, {2, 1, 3, 2}}, [](In x) {
+         Generator rng{1};
+         return attention(x[0], x[1], x[1], {.dropout = nn::Dropout(0.25, rng)});
+       }}};
 }
 
 std::vector<OpCase> layer_cases() {
@@ -163,6 +320,7 @@ std::vector<OpCase> layer_cases() {
 Variable batch_norm(In x, bool training) {
   nn::BatchNorm layer(x[0].size(1), {.activation = Activation::relu});
   layer.to(x[0].dtype() == float64 ? float64 : float32);
+  layer.to(x[0].device());
   layer.weight = x[1];
   layer.bias = x[2];
   layer.train(training);
@@ -174,14 +332,15 @@ Variable recurrent(In x) {
   Generator rng{1};
   const Network network(2, 2, rng, {.layers = 2, .bidirectional = true});
   network.to(x[0].dtype());
+  network.to(x[0].device());
   const auto [output, state] = network.run(x[0], ids({1, 3}, {2}), {x[1], x[1] * 0.5});
   return concat({flatten(output, 0), flatten(state.cell ? state.hidden + state.cell : state.hidden, 0)}, 0);
 }
 
 std::vector<OpCase> fused_cases() {
   return {{"layer_norm", {{2, 2, 18}, {18}, {18}}, [](In x) { return layer_norm(x[0], x[1], x[2]); }},
-          {"batch_norm", {{3, 17, 2}, {17}, {17}}, [](In x) { return batch_norm(x, true); }, false},
-          {"fixed_batch_norm", {{2, 2, 2, 2}, {2}, {2}}, [](In x) { return batch_norm(x, false); }, false},
+          {"batch_norm", {{3, 17, 2}, {17}, {17}}, [](In x) { return batch_norm(x, true); }},
+          {"fixed_batch_norm", {{2, 2, 2, 2}, {2}, {2}}, [](In x) { return batch_norm(x, false); }},
           {"causal_self_attention", {{2, 4, 3}}, [](In x) { return attention(x[0], x[0], x[0], {.causal = true}); }},
           {"masked_attention",
            {{2, 2, 3}, {2, 3, 3}, {2, 3, 2}},
@@ -205,7 +364,8 @@ std::vector<OpCase> fused_cases() {
 
 std::vector<OpCase> op_cases() {
   std::vector<OpCase> all;
-  for (const auto& group : {arithmetic_cases(), shape_cases(), layer_cases(), fused_cases()})
+  for (const auto& group : {arithmetic_cases(), shape_cases(), rearranging_cases(), image_cases(), loss_cases(),
+                            attention_cases(), layer_cases(), fused_cases()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }

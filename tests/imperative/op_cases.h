@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,12 @@ struct OpCase {
   std::string name;
   std::vector<Shape> shapes;
   std::function<Variable(const Inputs&)> op;
-  bool has_second_derivative = true;
 };
 
-/// Every differentiable op appears here, and so is checked against finite differences and in every floating type.
+inline std::ostream& operator<<(std::ostream& out, const OpCase& op_case) { return out << op_case.name; }
+
+/// Every differentiable op appears here, and so is checked against finite differences in every floating type,
+/// on extreme values and on a card.
 std::vector<OpCase> op_cases();
 
 }  // namespace paddle_dp::test

@@ -69,12 +69,119 @@ TEST(Ops, MisfitsNameTheOpAndTheValues) {
                 nn::cross_entropy(x, Tensor::from<int64_t>({0, 3}));
               }),
               HasSubstr("the label 3 is outside the 3 classes"));
-  EXPECT_EQ(error_of([&] { embedding(x, Tensor::from<int64_t>({-1})); }), "the index -1 is outside a table of 2 rows");
+  EXPECT_EQ(error_of([&] { embedding(x, Tensor::from<int64_t>({-1})); }),
+            "embedding: the index -1 is outside a table of 2 rows, for float32[2, 3] on cpu");
   EXPECT_THAT(error_of([&] { gather(x, 1, Tensor::from<int64_t>({3}, {1, 1})); }), HasSubstr("the index 3 is outside"));
   EXPECT_THAT(error_of([&] {
                 embedding_bag(x, arange(2), Tensor::from<int64_t>({0, 3}));
               }),
               HasSubstr("offsets must ascend"));
+}
+
+TEST(Ops, EveryMisfitStartsWithTheOpAndHasTheShape) {
+  const Tensor x = counting({2, 3});
+  const Tensor far = Tensor::from<int64_t>({5});
+  const std::map<std::string, std::function<void()>> misfits{
+      {"sum", [&] { sum(x, 2); }},
+      {"softmax", [&] { softmax(x, 2); }},
+      {"log_softmax", [&] { log_softmax(x, 2); }},
+      {"log_sum_exp", [&] { log_sum_exp(x, 2); }},
+      {"cumsum", [&] { cumsum(x, 2); }},
+      {"sort", [&] { sort(x, 2); }},
+      {"topk", [&] { topk(x, 4); }},
+      {"flatten", [&] { flatten(x, 2); }},
+      {"squeeze", [&] { squeeze(x, 2); }},
+      {"unsqueeze", [&] { unsqueeze(x, 3); }},
+      {"transpose", [&] { transpose(x, 0, 2); }},
+      {"slice", [&] { slice(x, 1, -4, 1); }},
+      {"split",
+       [&] {
+         split(x, 1, {4, -1});
+       }},
+      {"concat",
+       [&] {
+         concat({x, x}, 2);
+       }},
+      {"stack",
+       [&] {
+         stack({x, far}, 0);
+       }},
+      {"flip", [&] { flip(x, 2); }},
+      {"repeat", [&] { repeat(x, {2}); }},
+      {"repeat_interleave", [&] { repeat_interleave(x, 2, 2); }},
+      {"pad",
+       [&] {
+         pad(x, {3, 0}, {PadMode::reflect});
+       }},
+      {"index_select", [&] { index_select(x, 1, far); }},
+      {"masked_select", [&] { masked_select(x, arange(2)); }},
+      {"gather", [&] { gather(x, 2, far); }},
+      {"scatter", [&] { scatter(x, 0, far, 1); }},
+      {"one_hot",
+       [&] {
+         one_hot(arange(6).reshape({2, 3}), 2);
+       }},
+      {"einsum",
+       [&] {
+         einsum("ij,ij", {x, x.transpose(0, 1)});
+       }},
+      {"conv1d", [&] { conv1d(x, x); }},
+      {"conv3d", [&] { conv3d(x, x); }},
+      {"conv_transpose2d", [&] { conv_transpose2d(x, x); }},
+      {"interpolate", [&] { interpolate(x, {2}); }},
+      {"group_norm", [&] { group_norm(x, 2); }},
+      {"instance_norm", [&] { instance_norm(x); }},
+      {"rms_norm", [&] { rms_norm(x, far); }},
+      {"rotary", [&] { rotary(x); }},
+      {"attention", [&] { attention(x, x, far); }},
+      {"cross_entropy", [&] { nn::cross_entropy(x, far); }},
+      {"kl_divergence", [&] { nn::kl_divergence(x, far); }},
+  };
+  for (const auto& [op, misfit] : misfits)
+    EXPECT_THAT(error_of(misfit), AllOf(testing::StartsWith(op + ": "), HasSubstr("[2, 3]")));
+}
+
+TEST(Ops, RearrangeAsTheirNamesakesInPyTorchDo) {
+  const Tensor x = counting({2, 3});
+  EXPECT_THAT(floats_of(pad(x[0], {2, 1}, {PadMode::reflect})), ElementsAre(2, 1, 0, 1, 2, 1));
+  EXPECT_THAT(floats_of(pad(x[0], {2, 1}, {PadMode::replicate})), ElementsAre(0, 0, 0, 1, 2, 2));
+  EXPECT_THAT(floats_of(pad(x[0], {2, 1}, {PadMode::circular})), ElementsAre(1, 2, 0, 1, 2, 0));
+  EXPECT_THAT(floats_of(pad(x, {-2, 1, 1, 0}, {.value = 9})), ElementsAre(9, 9, 2, 9, 5, 9));
+  EXPECT_THAT(floats_of(repeat(flip(x, 1)[0], {2})), ElementsAre(2, 1, 0, 2, 1, 0));
+  EXPECT_THAT(floats_of(repeat_interleave(x[0], 2, 0)), ElementsAre(0, 0, 1, 1, 2, 2));
+  EXPECT_THAT(floats_of(triu(x, 1) - tril(x, -1)), ElementsAre(0, 1, 2, -3, 0, 5));
+  EXPECT_THAT(floats_of(masked_select(x, not_equal(x, 4) * greater(x, 1))), ElementsAre(2, 3, 5));
+  EXPECT_THAT(floats_of(one_hot(arange(2) * 2, 3)), ElementsAre(1, 0, 0, 0, 0, 1));
+  EXPECT_THAT(floats_of(scatter(x[0], 0, Tensor::ones({2}, int64), x[1])), ElementsAre(0, 7, 2));
+  EXPECT_THAT(floats_of(scatter(x[0], 0, Tensor::ones({2}, int64), x[1], {Repeats::last})), ElementsAre(0, 4, 2));
+  EXPECT_THAT(floats_of(interpolate(counting({1, 1, 2}), {4}, {Interpolation::bilinear})),
+              ElementsAre(0, 0.25, 0.75, 1));
+  EXPECT_THAT(floats_of(interpolate(counting({1, 1, 2}), {5})), ElementsAre(0, 0, 0, 1, 1));
+  EXPECT_THAT(floats_of(einsum("ii", {counting({3, 3})})), ElementsAre(12));
+  EXPECT_THAT(floats_of(einsum("ba,bc", {x, x.slice(1, 0, 1)})), ElementsAre(9, 12, 15));
+  EXPECT_THAT(floats_of(round(x * 0.5)), ElementsAre(0, 0, 1, 2, 2, 2));
+  EXPECT_THAT(floats_of(variance(x, 1, {.correction = 1})), ElementsAre(1, 1));
+  const Tensor ties = Tensor::from<float>({1, NAN, 3, 1, -INFINITY});
+  EXPECT_THAT(floats_of(sort(ties).indices), ElementsAre(4, 0, 3, 2, 1));
+  EXPECT_THAT(floats_of(topk(ties, 3).indices), ElementsAre(1, 2, 0));
+}
+
+TEST(Ops, AVolumeOfOnesCountsWhatEachWindowCovers) {
+  const Tensor volume = Tensor::ones({1, 1, 3, 1, 2});
+  const Tensor window = counting({1, 1, 2, 1, 2});
+  EXPECT_THAT(floats_of(conv3d(volume, window, {}, {.padding = {1, 0, 0}})), ElementsAre(5, 6, 6, 1));
+  EXPECT_THAT(floats_of(conv_transpose3d(volume.slice(4, 0, 1), window)), ElementsAre(0, 1, 2, 4, 2, 4, 2, 3));
+}
+
+TEST(Losses, WeighSmoothAndCountAsPyTorchDoes) {
+  const Variable logits = log(Tensor::from<float>({0.5, 0.5, 0.25, 0.75}, {2, 2}));
+  const Tensor weights = Tensor::from<float>({0.25, 0.5});
+  const double half = std::log(2), quarter = std::log(4), rest = std::log(4 / 3.0);
+  EXPECT_NEAR(nn::cross_entropy(logits, arange(2), {.class_weights = weights}).item(), (half + 2 * rest) / 3, 1e-6);
+  const double smoothed = (half + 0.1 * quarter + 0.9 * rest) / 2;
+  EXPECT_NEAR(nn::cross_entropy(logits, arange(2), {.label_smoothing = 0.2}).item(), smoothed, 1e-6);
+  EXPECT_NEAR(nn::cross_entropy(logits, one_hot(arange(2), 2) * 0.8 + 0.1).item(), smoothed, 1e-6);
+  EXPECT_NEAR(nn::kl_divergence(logits, one_hot(arange(2), 2)).item(), (half + rest) / 2, 1e-6);
 }
 
 TEST(Module, NamesItsPartsAndListsEveryMisfit) {

@@ -89,7 +89,10 @@ TEST(Tensor, Prints) {
 TEST(Tensor, MisuseIsNamed) {
   EXPECT_THAT(error_of([] { two_by_three().reshape({4, -1}); }), HasSubstr("[2, 3] on cpu does not fit the shape"));
   EXPECT_THAT(error_of([] { two_by_three().slice(1, 2, 2); }), HasSubstr("do not fit axis 1"));
-  EXPECT_THAT(error_of([] { two_by_three().permute({0, 0}); }), HasSubstr("names axis 0 twice"));
+  EXPECT_THAT(error_of([] {
+                two_by_three().permute({0, 0});
+              }),
+              HasSubstr("names axis 0 of float32[2, 3] on cpu twice"));
   EXPECT_THAT(error_of([] { two_by_three().values<double>(); }), HasSubstr("needs a contiguous float64"));
   EXPECT_THAT(error_of([] { Tensor::empty({int64_t{1} << 40, int64_t{1} << 40}); }), HasSubstr("no tensor can have"));
 }

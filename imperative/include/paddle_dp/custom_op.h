@@ -62,8 +62,8 @@ class Backward {
   /// For an unrecorded pass: uninitialised, contiguous memory of the input's shape and type, to fill and `add`.
   /// Where possible it is the gradient's final place, which saves a copy.
   Tensor room_for(int input) const;
-  /// For an unrecorded pass: adds to the entries of `axis` from `start` on.
-  void add_to_slice(int input, int axis, int64_t start, const Tensor& gradient);
+  /// For an unrecorded pass: adds to the entries of `axis` from `start` on, `step` apart.
+  void add_to_slice(int input, int axis, int64_t start, const Tensor& gradient, int64_t step = 1);
 
  private:
   friend class autograd::Engine;

@@ -14,7 +14,7 @@ class Loss {
   /// From the loss of each sample or token.
   explicit Loss(const Variable& terms);
   Loss(const Variable& sum, int64_t count);
-  /// For a count of one element that was computed on the device.
+  /// For a count of one element that was computed on the device. It may be a sum of weights.
   Loss(const Variable& sum, const Tensor& count);
 
   const Variable& sum() const { return sum_; }
@@ -43,12 +43,25 @@ namespace nn {
 
 struct CrossEntropyOptions {
   /// Samples with this label add nothing to the sum or the count.
-  std::optional<int64_t> ignored_label;
+  std::optional<int64_t> ignored_label{};
+  /// The share of each label that is spread evenly over all classes.
+  double label_smoothing = 0;
+  /// [classes]. With integer labels, the count is the sum of the labels' weights, as in PyTorch.
+  Tensor class_weights{};
 };
-/// `logits` is [..., classes], and `labels` holds integers in its shape without the last axis.
-Loss cross_entropy(const Variable& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
+/// `logits` is [..., classes]. `labels` holds integers in its shape without the last axis, or else the classes'
+/// probabilities in its own shape (soft labels).
+Loss cross_entropy(const Variable& logits, const Variable& labels, const CrossEntropyOptions& options = {});
 /// The same from log-probabilities.
-Loss nll_loss(const Variable& log_probabilities, const Tensor& labels, const CrossEntropyOptions& options = {});
+Loss nll_loss(const Variable& log_probabilities, const Variable& labels, const CrossEntropyOptions& options = {});
+
+struct KlDivergenceOptions {
+  /// Whether the targets are log-probabilities too.
+  bool log_targets = false;
+};
+/// KL(targets, predictions) for distributions on the last axis. It counts the distributions, so for a matrix its mean
+/// is PyTorch's "batchmean".
+Loss kl_divergence(const Variable& log_probabilities, const Variable& targets, const KlDivergenceOptions& options = {});
 
 /// These count every element; both arguments have one shape.
 Loss binary_cross_entropy_with_logits(const Variable& logits, const Variable& targets);

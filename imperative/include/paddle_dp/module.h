@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -38,14 +39,17 @@ class Module {
   NamedVariables named_parameters() const;
   NamedVariables named_buffers() const;
   std::vector<Variable> parameters() const;
+  /// For the parameters and buffers that were added more than once: each later name, with the first.
+  std::map<std::string, std::string> tied_names() const;
   /// The buffers that were added with a merge other than `none`.
   std::vector<std::pair<Variable, BufferMerge>> merged_buffers() const;
 
   /// The parameters and buffers by name. The tensors are the module's own, not copies.
   NamedTensors state() const;
-  /// Copies `state` in. If tensors are missing, extra, of another shape, or not finite where the module's own are, it
-  /// throws a list of them all and changes nothing.
-  void load_state(const NamedTensors& state) const;
+  /// Copies `tensors` in. If some are missing, extra, of another shape, or not finite where the module's own are, it
+  /// throws a list of them all and changes nothing. A tied weight may come under any of its names, or under several
+  /// with equal values.
+  void load_state(const NamedTensors& tensors) const;
 
   /// Moves every parameter and buffer, or converts the floating ones. Do this before the first update.
   void to(Device device) const;
@@ -69,13 +73,17 @@ class Module {
   template <class Child>
   Child add_module(const std::string& name, Child child) {
     add_child(name, child);
+    static_cast<const Module&>(child).mark_added();
     return child;
   }
 
  private:
   friend class EvaluationMode;
+  friend class Layer;
   struct Parts;
   void add_child(const std::string& name, const Module& child);
+  void mark_added() const;
+  bool was_added() const;
 
   std::shared_ptr<Parts> parts_;
 };

@@ -7,9 +7,14 @@
 
 namespace paddle_dp::nn {
 
+struct MultiHeadAttentionOptions {
+  /// Of the attention's probabilities.
+  double dropout = 0;
+};
+
 class MultiHeadAttention : public Module {
  public:
-  MultiHeadAttention(int64_t width, int64_t heads, Generator& rng);
+  MultiHeadAttention(int64_t width, int64_t heads, Generator& rng, const MultiHeadAttentionOptions& options = {});
 
   /// A mask broadcasts to [batch, heads, queries, keys].
   Variable operator()(const Variable& x, const AttentionOptions& options = {}) const;
@@ -24,6 +29,7 @@ class MultiHeadAttention : public Module {
                   const AttentionOptions& options) const;
 
   int64_t heads_;
+  std::optional<Dropout> dropout_;
 };
 
 struct TransformerBlockOptions {
@@ -35,6 +41,8 @@ struct TransformerBlockOptions {
   double epsilon = 1e-5;
   /// On what each half adds.
   double dropout = 0;
+  /// On the attention's probabilities.
+  double attention_dropout = 0;
 };
 
 /// Self-attention and then a feed-forward network, each added to its input.

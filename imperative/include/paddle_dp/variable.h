@@ -43,6 +43,12 @@ class Variable {
  public:
   /// Holds nothing, and converts to false.
   Variable() = default;
+  Variable(const Variable&) = default;
+  Variable(Variable&&) = default;
+  /// Makes this handle refer to another variable. `x[0] = y` does not compile, as it would change nothing.
+  Variable& operator=(const Variable&) & = default;
+  Variable& operator=(Variable&&) & = default;
+  ~Variable() = default;
   /// A constant: no gradient flows into it.
   Variable(Tensor value);
   /// A leaf that collects its gradient. It shares the memory of a contiguous `value`.
@@ -59,6 +65,8 @@ class Variable {
   double item() const { return value().item(); }
   /// The same memory, as a constant.
   Variable detach() const { return value(); }
+  /// A view of one entry of the first axis, without that axis. A negative `index` counts from the end.
+  Variable operator[](int64_t index) const;
 
   bool requires_grad() const;
   /// Whether a parameter was made with `ParameterOptions::sparse`.
@@ -92,6 +100,9 @@ class Variable {
   std::shared_ptr<State> state_;
 };
 
+/// Prints the value as a tensor is printed, and whether it needs a gradient.
+std::ostream& operator<<(std::ostream& out, const Variable& variable);
+
 struct GradOptions {
   Variable seed;
   bool keep_graph = false;
@@ -100,7 +111,7 @@ struct GradOptions {
 };
 
 /// The dense gradients of `output` with respect to `inputs`; zeros for one that it does not depend on.
-/// No parameter's collected gradient changes.
+/// No parameter's collected gradient changes. It is an error if `output` was not recorded.
 std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& inputs,
                            const GradOptions& options = {});
 

@@ -108,8 +108,13 @@ struct FoldBlocks {
     if (output >= tiling.size.outputs) return value;
     int64_t length = tiling.size.length;
     if constexpr (has_lengths<Fold>) length = fold.length(output);
-    for (int64_t i = first; i < length; i += tiling.parts * tiling.depth) {
-      value = fold.combine(value, fold.term(output, i));
+    // Terms are combined in runs, which keeps the rounding error of a long sum small.
+    constexpr int terms_a_run = 256;
+    for (int64_t i = first; i < length;) {
+      Value run = fold.identity();
+      for (int taken = 0; taken < terms_a_run && i < length; ++taken, i += tiling.parts * tiling.depth)
+        run = fold.combine(run, fold.term(output, i));
+      value = fold.combine(value, run);
     }
     return value;
   }

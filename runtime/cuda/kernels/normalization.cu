@@ -12,7 +12,8 @@ struct SumPair {
   PADDLE_DP_PORTABLE SumPair operator+(SumPair other) const { return {plain + other.plain, products + other.products}; }
 };
 
-// Means and squared deviations are merged as by Chan, Golub and LeVeque, which a large mean does not upset.
+// Means and squared deviations are merged as by Chan, Golub and LeVeque. They are those of the differences from the
+// row's first value, so that a large mean is not rounded.
 template <class T>
 struct NormalizeRows {
   struct Value {
@@ -29,14 +30,23 @@ struct NormalizeRows {
     const T share = b.count / (a.count + b.count);
     return {a.count + b.count, a.mean + gap * share, a.squares + b.squares + gap * gap * a.count * share};
   }
-  PADDLE_DP_PORTABLE Value term(int64_t row, int64_t j) const { return {1, input[row * width + j], 0}; }
+  PADDLE_DP_PORTABLE T origin(int64_t row) const { return means ? input[row * width] : 0; }
+  PADDLE_DP_PORTABLE Value term(int64_t row, int64_t j) const {
+    const T x = input[row * width + j];
+    return means ? Value{1, x - origin(row), 0} : Value{1, 0, x * x};
+  }
   PADDLE_DP_PORTABLE T inverse_deviation(Value all) const { return 1 / std::sqrt(all.squares / all.count + epsilon); }
+  PADDLE_DP_PORTABLE T mean(int64_t row, Value all) const { return origin(row) + all.mean; }
+  PADDLE_DP_PORTABLE T remainder(int64_t row, Value all) const { return (origin(row) - mean(row, all)) + all.mean; }
   PADDLE_DP_PORTABLE void finish(int64_t row, Value all) const {
-    means.set(row, all.mean);
     inverse_deviations.set(row, inverse_deviation(all));
+    if (!means) return;
+    means.set(2 * row, mean(row, all));
+    means.set(2 * row + 1, remainder(row, all));
   }
   PADDLE_DP_PORTABLE void spread(int64_t row, int64_t j, Value all) const {
-    output.set(row * width + j, (input[row * width + j] - all.mean) * inverse_deviation(all) * weight[j] + bias[j]);
+    const T centred = (input[row * width + j] - mean(row, all)) - remainder(row, all);
+    output.set(row * width + j, centred * inverse_deviation(all) * weight[j] + (bias ? bias[j] : 0));
   }
 };
 
@@ -55,7 +65,8 @@ struct NormalizedRows : Summing<SumPair<T>> {
   int64_t width;
 
   PADDLE_DP_PORTABLE T normal(int64_t row, int64_t j) const {
-    return (input[row * width + j] - means[row]) * inverse_deviations[row];
+    const T x = input[row * width + j];
+    return (means ? (x - means[2 * row]) - means[2 * row + 1] : x) * inverse_deviations[row];
   }
   PADDLE_DP_PORTABLE SumPair<T> gradient_terms(int64_t row, int64_t j, T factor) const {
     const T scaled = gradient[row * width + j] * factor;
@@ -70,7 +81,8 @@ struct LayerNormInputs : NormalizedRows<T> {
   PADDLE_DP_PORTABLE SumPair<T> term(int64_t row, int64_t j) const { return this->gradient_terms(row, j, weight[j]); }
   PADDLE_DP_PORTABLE void finish(int64_t /*row*/, SumPair<T> /*sums*/) const {}
   PADDLE_DP_PORTABLE void spread(int64_t row, int64_t j, SumPair<T> sums) const {
-    const T explained = (sums.plain + this->normal(row, j) * sums.products) / static_cast<T>(this->width);
+    const T level = this->means ? sums.plain : 0;
+    const T explained = (level + this->normal(row, j) * sums.products) / static_cast<T>(this->width);
     input_gradient.set(row * this->width + j, (term(row, j).plain - explained) * this->inverse_deviations[row]);
   }
 };
@@ -97,45 +109,62 @@ void layer_norm_gradient(const LayerNormGradient& op, const Stream& stream) {
 
 template <class T>
 struct SumsOfColumns : Summing<SumPair<double>> {
-  Elements<T> a, b;
+  Elements<T> input, factor;
+  const double* centres;
   double* sums;
-  int64_t width;
+  int64_t rows, width, all_columns;
 
-  PADDLE_DP_PORTABLE SumPair<double> term(int64_t j, int64_t row) const {
-    const double value = a[row * width + j];
-    return {value, value * b[row * width + j]};
+  PADDLE_DP_PORTABLE SumPair<double> term(int64_t column, int64_t row) const {
+    const int64_t at = (column / width * rows + row) * width + column % width;
+    const double gap = input[at] - centres[column];
+    const double value = factor ? factor[at] : gap;
+    return {value, value * gap};
   }
-  PADDLE_DP_PORTABLE void finish(int64_t j, SumPair<double> total) const {
-    sums[j] = total.plain;
-    sums[width + j] = total.products;
+  PADDLE_DP_PORTABLE void finish(int64_t column, SumPair<double> total) const {
+    sums[column] = total.plain;
+    sums[all_columns + column] = total.products;
   }
 };
 
+template <class T>
+void column_sums_of(const ColumnSums& op, const Stream& stream) {
+  const SumsOfColumns<T> columns{{},
+                                 op.input,
+                                 op.factor,
+                                 op.centres.data<double>(),
+                                 op.sums.data<double>(),
+                                 op.input.size(1),
+                                 op.input.size(2),
+                                 op.centres.numel()};
+  fold_all({columns.all_columns, columns.rows, columns.width == 1 ? Adjacent::terms : Adjacent::outputs}, columns,
+           stream);
+}
+
 void column_sums(const ColumnSums& op, const Stream& stream) {
-  const FoldSize size{op.a.size(1), op.a.size(0), Adjacent::outputs};
-  auto* sums = op.sums.data<double>();
-  if (op.a.dtype() == float64) return fold_all(size, SumsOfColumns<double>{{}, op.a, op.b, sums, size.outputs}, stream);
-  fold_all(size, SumsOfColumns<float>{{}, op.a, op.b, sums, size.outputs}, stream);
+  op.input.dtype() == float64 ? column_sums_of<double>(op, stream) : column_sums_of<float>(op, stream);
 }
 
 template <class T>
 struct TransformColumns {
   Elements<T> input, other, coefficients, output;
-  int64_t width;
+  int64_t rows, width, all_columns;
   bool relu;
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
-    const int64_t j = i % width;
-    T result = (input[i] - coefficients[j]) * coefficients[width + j] + coefficients[2 * width + j];
-    if (other) result += other[i] * coefficients[3 * width + j];
+    const int64_t j = i / (rows * width) * width + i % width;
+    T result = (input[i] - coefficients[j]) * coefficients[all_columns + j] + coefficients[2 * all_columns + j];
+    if (other) result += other[i] * coefficients[3 * all_columns + j];
     output.set(i, relu ? fn::Relu{}.apply(result) : result);
   }
 };
 
 template <class T>
 void column_affine(const ColumnAffine& op, const Stream& stream) {
+  const Shape& shape = op.input.shape();
   for_each(op.input.numel(),
-           TransformColumns<T>{op.input, op.other, op.coefficients, op.output, op.input.size(1), op.relu}, stream);
+           TransformColumns<T>{op.input, op.other, op.coefficients, op.output, shape[1], shape[2], shape[0] * shape[2],
+                               op.relu},
+           stream);
 }
 
 const KernelRegistration normalization_kernels[] = {PADDLE_DP_GPU_KERNEL(LayerNorm, layer_norm),

@@ -31,12 +31,13 @@ struct PoolWindows {
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     const Pixel window = op.out.pixel(i);
     T result = 0;
+    double sum = 0;  // A window may be a whole, large image.
     int64_t best = -1;
     for (int64_t y = op.rows.first(window.y); y < op.rows.last(window.y); ++y) {
       for (int64_t x = op.columns.first(window.x); x < op.columns.last(window.x); ++x) {
         const T value = op.input[op.in.offset({window.image, y, x, window.channel})];
         if (op.positions == nullptr) {
-          result += value;
+          sum += value;
         } else if (best < 0 || value > result || value != value) {
           result = value;
           best = y * op.in.width + x;
@@ -44,8 +45,8 @@ struct PoolWindows {
       }
     }
     if (op.positions != nullptr) op.positions[i] = static_cast<int32_t>(best);
-    const auto divisor = static_cast<T>(op.rows.divisor(window.y) * op.columns.divisor(window.x));
-    op.output.set(i, op.positions != nullptr ? result : result / divisor);
+    const auto divisor = static_cast<double>(op.rows.divisor(window.y) * op.columns.divisor(window.x));
+    op.output.set(i, op.positions != nullptr ? result : static_cast<T>(sum / divisor));
   }
 };
 

@@ -35,11 +35,11 @@ struct ReduceValues {
   Elements<T> output;
 
   PADDLE_DP_PORTABLE T identity() const {
-    if (kind == Reduction::sum || kind == Reduction::product) return kind == Reduction::sum ? 0 : 1;
+    if (kind == Reduction::sum) return 0;
     return worst<T>(kind == Reduction::max);
   }
   PADDLE_DP_PORTABLE T combine(T a, T b) const {
-    if (kind == Reduction::sum || kind == Reduction::product) return kind == Reduction::sum ? a + b : a * b;
+    if (kind == Reduction::sum) return a + b;
     return kind == Reduction::max ? math::max(a, b) : math::min(a, b);
   }
   PADDLE_DP_PORTABLE T term(int64_t at, int64_t i) const { return input.at(at, i); }

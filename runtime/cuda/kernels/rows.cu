@@ -63,7 +63,7 @@ struct SumGroups {
 
   PADDLE_DP_PORTABLE void operator()(int64_t at) const {
     const int64_t group = at / width;
-    const int64_t first = offsets[group];
+    int64_t first = offsets[group];
     int64_t last = offsets[group + 1];
     const bool starts_well = group == 0 ? first == 0 : first >= 0;
     const bool ends_well = last >= first && (group + 1 == groups ? last == length : last <= length);
@@ -71,21 +71,30 @@ struct SumGroups {
       faults->file(FaultKind::bad_offsets, starts_well ? last : first, length);
       last = first;
     }
-    T sum = 0;
-    for (int64_t i = first; i < last; ++i) {
-      if (!faults->admits(rows[i], height, FaultKind::outside_table)) continue;
-      sum += (weights ? weights[i] : T{1}) * table[rows[i] * width + at % width];
+    std::conditional_t<std::is_integral_v<T>, T, double> total = 0;
+    for (; first < last; first += SumRows::terms_in_a_run) {
+      T sum = 0;
+      for (int64_t i = first; i < math::min(first + SumRows::terms_in_a_run, last); ++i) {
+        if (!faults->admits(rows[i], height, FaultKind::outside_table)) continue;
+        sum += (weights ? weights[i] : T{1}) * table[rows[i] * width + at % width];
+      }
+      total += sum;
     }
-    output.set(at, sum);
+    output.set(at, static_cast<T>(total));
   }
 };
 
 template <class T>
-void sum_rows(const SumRows& op, const Stream& stream) {
+void sum_rows_of(const SumRows& op, const Stream& stream) {
   for_each(op.output.numel(),
            SumGroups<T>{op.table, op.weights, op.output, op.rows, op.offsets, op.table.size(0), op.table.size(1),
                         op.rows.numel(), op.output.size(0), fault_report()},
            stream);
+}
+
+void sum_rows(const SumRows& op, const Stream& stream) {
+  if (op.table.dtype() == int64) return sum_rows_of<int64_t>(op, stream);
+  floating_kernel<SumRows, sum_rows_of<float>, sum_rows_of<double>>(op, stream);
 }
 
 template <class T>
@@ -127,7 +136,7 @@ void group_of_position(const GroupOfPosition& op, const Stream& stream) {
 const KernelRegistration row_kernels[] = {{DeviceKind::gpu, gather_rows},
                                           {DeviceKind::gpu, scatter_rows},
                                           {DeviceKind::gpu, group_of_position},
-                                          PADDLE_DP_GPU_KERNEL(SumRows, sum_rows),
+                                          {DeviceKind::gpu, sum_rows},
                                           PADDLE_DP_GPU_KERNEL(DotRows, dot_rows)};
 
 }  // namespace

@@ -5,20 +5,20 @@
 namespace paddle_dp::cuda {
 namespace {
 
-// The part of a `Fold` that gives log(sum(exp(x))) in one pass: the sum is kept relative to the largest term so far.
+// The part of a `Fold` that sums exp(scale * x) in one pass: the sum is kept relative to the largest x so far.
 template <class T>
 struct LogSumming {
   struct Value {
     T largest, sum;
-    PADDLE_DP_PORTABLE T log_sum() const { return largest + std::log(sum); }
   };
+  T scale = 1;
 
   PADDLE_DP_PORTABLE Value identity() const { return {static_cast<T>(-INFINITY), 0}; }
   PADDLE_DP_PORTABLE Value combine(Value a, Value b) const {
     if (a.largest == b.largest) return {a.largest, a.sum + b.sum};  // Also two infinities, which cannot be subtracted.
     const Value high = a.largest > b.largest ? a : b;
     const Value low = a.largest > b.largest ? b : a;
-    return {high.largest, high.sum + low.sum * math::exp(low.largest - high.largest)};
+    return {high.largest, high.sum + low.sum * math::exp((low.largest - high.largest) * scale)};
   }
 };
 
@@ -29,7 +29,11 @@ struct LogSumsOfRows : LogSumming<T> {
   int64_t classes;
 
   PADDLE_DP_PORTABLE Value term(int64_t row, int64_t j) const { return {input[row * classes + j], 1}; }
-  PADDLE_DP_PORTABLE void finish(int64_t row, Value value) const { output.set(row, value.log_sum()); }
+  PADDLE_DP_PORTABLE void finish(int64_t row, Value all) const {
+    const T shift = all.largest - all.largest == 0 && all.sum == all.sum ? all.largest : 0;
+    output.set(2 * row, shift);
+    output.set(2 * row + 1, (all.largest - shift) + std::log(all.sum));
+  }
 };
 
 template <class T>
@@ -43,21 +47,20 @@ struct SoftmaxOfRows : LogSumming<T> {
   using Value = typename LogSumming<T>::Value;
   Elements<T> input, output;
   int64_t columns;
-  T scale;
   CausalRows causal;
 
   PADDLE_DP_PORTABLE int64_t length(int64_t row) const { return causal.visible(row, columns); }
-  PADDLE_DP_PORTABLE Value term(int64_t row, int64_t j) const { return {scale * input[row * columns + j], 1}; }
+  PADDLE_DP_PORTABLE Value term(int64_t row, int64_t j) const { return {input[row * columns + j], 1}; }
   PADDLE_DP_PORTABLE void finish(int64_t /*row*/, Value /*all*/) const {}
   PADDLE_DP_PORTABLE void spread(int64_t row, int64_t j, Value all) const {
     const bool hidden = j >= length(row) || all.largest == this->identity().largest;
-    output.set(row * columns + j, hidden ? 0 : math::exp(term(row, j).largest - all.largest) / all.sum);
+    output.set(row * columns + j, hidden ? 0 : math::exp((term(row, j).largest - all.largest) * this->scale) / all.sum);
   }
 };
 
 template <class T>
 void softmax(const Softmax& op, const Stream& stream) {
-  const SoftmaxOfRows<T> rows{{}, op.input, op.output, op.input.size(1), static_cast<T>(op.scale), op.causal};
+  const SoftmaxOfRows<T> rows{{static_cast<T>(op.scale)}, op.input, op.output, op.input.size(1), op.causal};
   fold_in_blocks({op.input.size(0), rows.columns, Adjacent::terms}, rows, stream);
 }
 
@@ -90,6 +93,10 @@ struct LabelledLogits {
   explicit LabelledLogits(const Primitive& op)
       : logits(op.logits), log_sums(op.log_sums), labels(op.labels), classes(op.logits.size(1)), ignored(op.ignored) {}
 
+  PADDLE_DP_PORTABLE T log_probability(int64_t row, int64_t j) const {
+    return (logits[row * classes + j] - log_sums[2 * row]) - log_sums[2 * row + 1];
+  }
+
   Elements<T> logits, log_sums;
   Elements<int64_t> labels;
   int64_t classes, ignored;
@@ -104,7 +111,7 @@ struct LossesOfRows {
   PADDLE_DP_PORTABLE void operator()(int64_t row) const {
     const int64_t label = in.labels[row];
     const bool counts = label != in.ignored && faults->admits(label, in.classes, FaultKind::outside_classes);
-    losses.set(row, counts ? in.log_sums[row] - in.logits[row * in.classes + label] : 0);
+    losses.set(row, counts ? -in.log_probability(row, label) : 0);
   }
 };
 
@@ -123,7 +130,8 @@ struct GradientsOfLogits {
     const int64_t label = in.labels[row];
     if (label == in.ignored) return gradients.set(i, 0);
     const T weight = loss_gradients[row];
-    gradients.set(i, weight * math::exp(in.logits[i] - in.log_sums[row]) - (i % in.classes == label ? weight : 0));
+    const int64_t j = i % in.classes;
+    gradients.set(i, weight * math::exp(in.log_probability(row, j)) - (j == label ? weight : 0));
   }
 };
 

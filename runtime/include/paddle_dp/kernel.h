@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,7 @@
 ///     launch(Scale{x, y, 2});
 ///
 /// The caller checks shapes and allocates the outputs; a kernel only computes. A listed tensor may be undefined.
+/// Kernels belong to the struct's type. The name appears in messages, and need not be unique.
 /// A primitive without a kernel for its card runs on the host, and one warning says so.
 
 namespace paddle_dp {
@@ -32,10 +34,14 @@ namespace detail {
 using AnyKernel = void (*)();
 using KernelRow = std::array<AnyKernel, device_kind_count>;
 
-/// Found by name, so that all shared objects see one row. The reference stays valid.
-KernelRow& kernel_row(std::string_view primitive);
+/// All shared objects see one row for a type, and two types never share one. The reference stays valid.
+KernelRow& kernel_row(std::string_view primitive, const std::type_info& type);
+template <class Primitive>
+KernelRow& kernel_row() {
+  return kernel_row(Primitive::name, typeid(Primitive));
+}
 /// Throws unless the CPU can stand in for `device`, and warns the first time that it does.
-void allow_host_to_stand_in(std::string_view primitive, Device device);
+void allow_host_to_stand_in(std::string_view primitive, const KernelRow& row, Device device);
 [[noreturn]] void fail_on_two_devices(std::string_view primitive, const Tensor& tensor, Device expected);
 
 /// Replaces a primitive's tensors by copies on another device, which have the same strides and overlap as they do.
@@ -70,7 +76,7 @@ class Relocation {
 struct KernelRegistration {
   template <class Primitive>
   KernelRegistration(DeviceKind kind, Kernel<Primitive> kernel) {
-    detail::kernel_row(Primitive::name)[static_cast<int>(kind)] = reinterpret_cast<detail::AnyKernel>(kernel);
+    detail::kernel_row<Primitive>()[static_cast<int>(kind)] = reinterpret_cast<detail::AnyKernel>(kernel);
   }
 };
 
@@ -93,7 +99,7 @@ void run_on_host(const Primitive& primitive, const Stream& stream) {
 /// Queues `primitive` on `stream`. All its tensors must be on that stream's device.
 template <class Primitive>
 void launch(const Primitive& primitive, const Stream& stream) {
-  static const detail::KernelRow& row = detail::kernel_row(Primitive::name);
+  static const detail::KernelRow& row = detail::kernel_row<Primitive>();
   const Device device = stream.device();
   const auto reads = [&](const Tensor& tensor) {
     if (tensor && tensor.device() != device) detail::fail_on_two_devices(Primitive::name, tensor, device);
@@ -104,7 +110,7 @@ void launch(const Primitive& primitive, const Stream& stream) {
   });
   const detail::AnyKernel kernel = row[static_cast<int>(device.kind)];
   if (kernel != nullptr) return reinterpret_cast<Kernel<Primitive>>(kernel)(primitive, stream);
-  detail::allow_host_to_stand_in(Primitive::name, device);
+  detail::allow_host_to_stand_in(Primitive::name, row, device);
   run_on_host(primitive, stream);
 }
 

@@ -14,6 +14,7 @@
 #include <paddle_dp/device.h>
 #include <paddle_dp/dtype.h>
 #include <paddle_dp/error.h>
+#include <paddle_dp/scalar.h>
 #include <paddle_dp/shape.h>
 
 namespace paddle_dp {
@@ -24,14 +25,24 @@ class Tensor {
  public:
   /// Holds nothing, and converts to false.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Makes this handle refer to other memory. To write into a view such as `x[0]`, use `copy_from`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
 
   static Tensor empty(const Shape& shape, DType dtype = float32, Device device = cpu);
   /// Uninitialised, with the shape and device of `model` and its order of axes in memory.
   static Tensor empty_like(const Tensor& model, DType dtype);
   static Tensor empty_like(const Tensor& model) { return empty_like(model, model.dtype()); }
-  static Tensor full(const Shape& shape, double value, DType dtype = float32, Device device = cpu);
+  /// Throws if an integer type does not hold `value`.
+  static Tensor full(const Shape& shape, Scalar value, DType dtype = float32, Device device = cpu);
   static Tensor zeros(const Shape& shape, DType dtype = float32, Device device = cpu) {
     return full(shape, 0, dtype, device);
+  }
+  static Tensor ones(const Shape& shape, DType dtype = float32, Device device = cpu) {
+    return full(shape, 1, dtype, device);
   }
 
   /// A CPU tensor that holds a copy of `values`, in row-major order.
@@ -89,13 +100,17 @@ class Tensor {
     wrap(result.data(), shape_, dtype_of<T>()).copy_from(*this);
     return result;
   }
-  /// The only element.
+  /// The only element. For an integer beyond 2^53, which a double rounds, use `to_vector<int64_t>`.
   double item() const;
+  /// The tensor itself, so that generic code reads a `Tensor` and a `Variable` alike.
+  const Tensor& value() const { return *this; }
 
   /// A view if the tensor is contiguous or keeps its shape, and a copy otherwise. One size may be -1, for "the rest".
   Tensor reshape(const Shape& shape) const;
-  /// A view of `length` entries of `axis`.
-  Tensor slice(int axis, int64_t start, int64_t length) const;
+  /// A view of `length` entries of `axis`, `step` apart. A negative `start` counts from the end.
+  Tensor slice(int axis, int64_t start, int64_t length, int64_t step = 1) const;
+  /// A view of one entry of the first axis, without that axis. A negative `index` counts from the end.
+  Tensor operator[](int64_t index) const;
   /// A view whose axis `i` is this tensor's axis `order[i]`.
   Tensor permute(const Shape& order) const;
   Tensor transpose(int first_axis, int second_axis) const;
@@ -110,8 +125,9 @@ class Tensor {
   /// A contiguous copy.
   Tensor clone() const;
   /// Overwrites the elements with `source`, which is broadcast, converted and moved between devices as needed.
+  /// The two may overlap. A broadcast view, whose elements share memory, cannot be written.
   void copy_from(const Tensor& source) const;
-  void fill(double value) const;
+  void fill(Scalar value) const;
 
   /// Counts the writes to this memory through any view; autograd uses it to notice that a saved value has changed.
   uint64_t version() const;

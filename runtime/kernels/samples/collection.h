@@ -52,6 +52,7 @@ void add_dropout_samples(Collection& all);
 void add_reduce_samples(Collection& all);
 void add_softmax_samples(Collection& all);
 void add_normalization_samples(Collection& all);
+void add_sort_samples(Collection& all);
 void add_lstm_samples(Collection& all);
 void add_rows_samples(Collection& all);
 void add_matmul_samples(Collection& all);

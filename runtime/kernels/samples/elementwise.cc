@@ -8,7 +8,7 @@ namespace paddle_dp::samples {
 namespace {
 
 // Those with settings get some that change the result.
-const std::tuple<fn::Constant, fn::Affine, fn::DivideBy, fn::Power> set_functions{{3}, {2, -1}, {3}, {3}};
+const std::tuple<fn::Constant, fn::Affine, fn::DivideBy, fn::Power> set_functions{{3, 3}, {2, -1}, {3}, {3}};
 
 template <class Function>
 Function sample_function() {

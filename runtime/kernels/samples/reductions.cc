@@ -2,6 +2,7 @@
 #include "runtime/kernels/reduce.h"
 #include "runtime/kernels/samples/collection.h"
 #include "runtime/kernels/softmax.h"
+#include "runtime/kernels/sort.h"
 
 namespace paddle_dp::samples {
 namespace {
@@ -31,9 +32,9 @@ void add_reduce_samples(Collection& all) {
     add_reduction(all, kind, rows_with_edges().reshape({4, 4, 1}));
   }
   for (const DType dtype : {float32, float16, float64, int64}) {
-    add_reduction(all, Reduction::product, all.random({3, 20, 5}, dtype, 1, 2.5));
-    for (const Reduction kind : {Reduction::sum, Reduction::product})
-      add_reduction(all, kind, all.random({2, 0, 3}, dtype));
+    add_reduction(all, Reduction::sum, all.random({2, 0, 3}, dtype));
+    for (const Shape& shape : {Shape{1, 5000, 1}, Shape{3, 70, 5}, Shape{2, 1, 3}})
+      all.add(CumulativeSum{all.random(shape, dtype), all.random(shape, dtype), shape[0] == 3});
   }
 
   SumSquares squares{{all.random({70000}, float32), all.random({0}, float32), rows_with_edges().slice(0, 2, 1)}, {}};
@@ -43,20 +44,21 @@ void add_reduce_samples(Collection& all) {
 }
 
 void add_softmax_samples(Collection& all) {
-  all.add(LogSumExp{rows_with_edges(), all.random({4}, float32)});
+  all.add(LogSumExp{rows_with_edges(), all.random({4, 2}, float32)});
   for (const int64_t row : {1, 3}) all.add(Softmax{rows_with_edges().slice(0, row, 1), all.random({1, 4}, float32)});
   for (const DType dtype : floating_types) {
     for (const Shape& shape : {Shape{130, 10}, Shape{2, 20000}, Shape{3, 1}}) {
       const auto per_row = [&] { return all.random({shape[0]}, wide_type(dtype), 5, 6); };
+      const auto log_sums = [&] { return all.random({shape[0], 2}, wide_type(dtype), 2.5, 3); };
       const Tensor logits = all.random(shape, dtype, -5, 5);
       const Tensor labels = all.indices(shape[0], shape[1]);
       labels.slice(0, 1, 1).fill(-100);
-      all.add(LogSumExp{logits, per_row()});
+      all.add(LogSumExp{logits, log_sums()});
       all.add(Softmax{logits, all.random(shape, dtype), 3});
       all.add(Softmax{logits, logits, 0.5, {5, 2}});
       all.add(SoftmaxGradient{all.random(shape, dtype, 0, 0.1), logits, logits, 0.5});
-      all.add(CrossEntropy{logits, per_row(), labels, -100, per_row()});
-      all.add(CrossEntropyGradient{logits, per_row(), labels, -100, per_row(), all.random(shape, dtype)});
+      all.add(CrossEntropy{logits, log_sums(), labels, -100, per_row()});
+      all.add(CrossEntropyGradient{logits, log_sums(), labels, -100, per_row(), all.random(shape, dtype)});
     }
   }
 }
@@ -67,13 +69,30 @@ void add_normalization_samples(Collection& all) {
       const auto matrix = [&] { return all.random(shape, dtype, 1, 5); };
       const auto by_row = [&] { return all.random({shape[0]}, wide_type(dtype), 1, 3); };
       const auto by_column = [&] { return all.random({shape[1]}, wide_type(dtype)); };
-      all.add(LayerNorm{matrix(), by_column(), by_column(), 0.01, matrix(), by_row(), by_row()});
-      all.add(
-          LayerNormGradient{matrix(), by_column(), by_row(), by_row(), matrix(), matrix(), by_column(), by_column()},
-          1e-4);
-      all.add(ColumnSums{matrix(), matrix(), all.random({2, shape[1]}, float64)});
-      all.add(ColumnAffine{matrix(), matrix(), all.random({4, shape[1]}, wide_type(dtype)), matrix(), false});
-      all.add(ColumnAffine{matrix(), {}, all.random({3, shape[1]}, wide_type(dtype)), matrix(), true});
+      for (const Tensor& means : {all.random({shape[0], 2}, wide_type(dtype), 1, 2), Tensor()}) {
+        all.add(LayerNorm{matrix(), by_column(), means ? by_column() : Tensor(), 0.01, matrix(), means, by_row()});
+        all.add(LayerNormGradient{matrix(), by_column(), means, by_row(), matrix(), matrix(), by_column(), by_column()},
+                1e-4);
+      }
+    }
+    for (const Shape& shape : {Shape{1, 70, 130}, Shape{2, 2500, 3}, Shape{1, 2, 3000}, Shape{20, 150, 1}}) {
+      const auto matrices = [&] { return all.random(shape, dtype, 1, 5); };
+      const auto by_column = [&](int64_t count, DType type) { return all.random({count, shape[0], shape[2]}, type); };
+      for (const Tensor& factor : {matrices(), Tensor()})
+        all.add(ColumnSums{matrices(), by_column(1, float64)[0], factor, by_column(2, float64)});
+      all.add(ColumnAffine{matrices(), matrices(), by_column(4, wide_type(dtype)), matrices(), false});
+      all.add(ColumnAffine{matrices(), {}, by_column(3, wide_type(dtype)), matrices(), true});
+    }
+  }
+}
+
+void add_sort_samples(Collection& all) {
+  for (const bool descending : {false, true}) {
+    for (const DType dtype : {float32, float64})
+      all.add(SortRows{rows_with_edges().to(dtype), all.random({4, 4}, int64), descending});
+    for (const DType dtype : {float32, float64, int64}) {
+      for (const int64_t count : {1, 7, 300})
+        all.add(SortRows{all.random({5, 300}, dtype, -40, 40), all.random({5, count}, int64), descending});
     }
   }
 }

@@ -30,6 +30,9 @@ void add_rows_samples(Collection& all) {
       all.add(SumRows{all.random({50, 70}, dtype), all.indices(100, 50), offsets, weights, all.random({5, 70}, dtype)});
     }
   }
+  const Tensor long_groups = Tensor::from<int64_t>({0, 3, 700, 701, 1000});
+  for (const DType dtype : {float32, bfloat16, int64})
+    all.add(SumRows{all.random({50, 16}, dtype), all.indices(1000, 50), long_groups, {}, all.random({4, 16}, dtype)});
   for (const DType dtype : {float32, float64}) {
     for (const int64_t width : {0, 5, 128})
       all.add(DotRows{all.random({50, width}, dtype), all.indices(42, 50), all.random({7, width}, dtype),

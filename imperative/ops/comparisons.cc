@@ -1,0 +1,84 @@
+#include "imperative/ops/support.h"
+
+namespace paddle_dp {
+namespace {
+
+// A number is rounded to a floating tensor's type, so that a float32 0.1 equals 0.1. Beside integers it stays exact.
+Tensor for_comparison(const Operand& operand, const Operand& other) {
+  const std::optional<Scalar>& number = operand.number();
+  if (!number) return operand.variable().value();
+  const Tensor& tensor = other.variable().value();
+  if (tensor && is_floating(tensor.dtype())) return scalar_like(tensor, *number);
+  return Tensor::full({}, *number, number->whole() ? int64 : float64, tensor.device());
+}
+
+template <class Function>
+Tensor compare(const Operand& a, const Operand& b) {
+  return map_to(uint8, Function{}, for_comparison(a, b), for_comparison(b, a));
+}
+
+// The type of a choice between the two. Unlike arithmetic, it cannot leave the range of a uint8 that holds both.
+DType type_of_choice(const Operand& a, const Operand& b) {
+  const std::optional<Scalar>& number = a.number() ? a.number() : b.number();
+  const Variable& tensor = a.number() ? b.variable() : a.variable();
+  return number && tensor && number->is_integer() && number->fits(tensor.dtype()) ? tensor.dtype() : promote(a, b);
+}
+
+template <class Function>
+Variable choose_extreme(const Operand& first, const Operand& second, Tensor (*loses)(const Operand&, const Operand&)) {
+  const DType dtype = type_of_choice(first, second);
+  const Variable a = as_variable(Function::name, first, dtype, device_of(first, second));
+  const Variable b = as_variable(Function::name, second, dtype, device_of(first, second));
+  return record(Function::name, map_to(dtype, Function{}, a.value(), b.value()), {a, b},
+                [saved = std::array{Saved(a), Saved(b)}, loses](Backward& back) {
+                  const std::array inputs{back.use(saved[0]), back.use(saved[1])};
+                  const Variable share = where(equal(inputs[0], inputs[1]), back.gradient() * 0.5, back.gradient());
+                  for (int i = 0; i < 2; ++i) {
+                    if (back.needs(i)) back.add(i, where(loses(inputs[i], inputs[1 - i]), 0, share));
+                  }
+                });
+}
+
+Variable apply_bound(const Variable& x, const Operand& bound, Tensor (*is_beyond)(const Operand&, const Operand&)) {
+  const std::optional<Scalar>& number = bound.number();
+  if (!number) return where(is_beyond(x, bound), bound, x);
+  if (number->fits(x.dtype())) return where(is_beyond(x, bound), scalar_like(x, *number), x);
+  // A whole or infinite bound that an integer type cannot hold lies beyond all its values, on one side.
+  const bool is_out_of_reach = std::trunc(number->real()) == number->real() && is_beyond(0, bound).item() == 0;
+  return is_out_of_reach ? x.value().clone() : where(is_beyond(x, bound), bound, x);
+}
+
+}  // namespace
+
+Tensor less(const Operand& a, const Operand& b) { return compare<fn::Less>(a, b); }
+Tensor less_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>(a, b); }
+Tensor greater(const Operand& a, const Operand& b) { return less(b, a); }
+Tensor greater_equal(const Operand& a, const Operand& b) { return less_equal(b, a); }
+Tensor equal(const Operand& a, const Operand& b) { return compare<fn::Equal>(a, b); }
+Tensor not_equal(const Operand& a, const Operand& b) { return map_to(uint8, fn::Affine{-1, 1}, equal(a, b)); }
+
+Variable where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+  const DType dtype = type_of_choice(if_true, if_false);
+  const Variable a = as_variable("where", if_true, dtype, condition.device());
+  const Variable b = as_variable("where", if_false, dtype, condition.device());
+  // A floating condition would make the kernel round integers.
+  const Tensor mask = is_floating(condition.dtype()) && condition ? not_equal(condition, 0) : condition;
+  return record("where", map_to(dtype, fn::Where{}, mask, a.value(), b.value()), {a, b},
+                [saved = Saved(mask)](Backward& back) {
+                  if (back.needs(0)) back.add(0, where(back.use(saved).value(), back.gradient(), 0));
+                  if (back.needs(1)) back.add(1, where(back.use(saved).value(), 0, back.gradient()));
+                });
+}
+
+Variable maximum(const Operand& a, const Operand& b) { return choose_extreme<fn::Maximum>(a, b, less); }
+Variable minimum(const Operand& a, const Operand& b) { return choose_extreme<fn::Minimum>(a, b, greater); }
+
+Variable clamp(const Variable& x, const Operand& low, const Operand& high) {
+  const double lowest = low.number().value_or(-INFINITY).real();
+  const double highest = high.number().value_or(INFINITY).real();
+  require(lowest <= highest, "clamp: the lower bound {} is above the upper bound {}, for {}", lowest, highest,
+          x.value());
+  return apply_bound(apply_bound(x, low, less), high, greater);
+}
+
+}  // namespace paddle_dp

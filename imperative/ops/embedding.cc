@@ -1,0 +1,88 @@
+#include "imperative/ops/row_ops.h"
+#include "runtime/core/factored_rows.h"
+#include "runtime/kernels/rows.h"
+
+namespace paddle_dp {
+namespace {
+
+Tensor bag_of_each_id(const Tensor& offsets, int64_t id_count) {
+  Tensor bags = Tensor::empty({id_count}, int64, offsets.device());
+  launch(GroupOfPosition{offsets.slice(0, 0, offsets.numel() - 1), bags});
+  return bags;
+}
+
+// What each id's row is multiplied by; undefined if that is always 1.
+Tensor weights_in_bags(const Tensor& rows, const Tensor& offsets, const BagOptions& options, DType dtype) {
+  if (!options.padding_id && options.pooling == BagPooling::sum) return {};
+  const Device device = rows.device();
+  const int64_t count = rows.numel();
+  Tensor weights =
+      options.padding_id ? not_equal(rows, *options.padding_id).to(dtype) : Tensor::ones({count}, dtype, device);
+  if (options.pooling == BagPooling::sum) return weights;
+  const Tensor sizes = Tensor::empty({offsets.numel() - 1, 1}, dtype, device);
+  launch_for("embedding_bag", rows, SumRows{weights.reshape({count, 1}), arange(count, device), offsets, {}, sizes});
+  const Variable size_of_own_bag = reshape(embedding(sizes, bag_of_each_id(offsets, count)), {count});
+  return (weights / maximum(size_of_own_bag, 1)).value();
+}
+
+Variable dots_with_copied_rows(const Variable& table, const Tensor& ids, const Variable& vectors) {
+  return squeeze(matmul(embedding(table, ids), unsqueeze(vectors, 2)), 2);
+}
+
+// The gradients of `embedding_dot`. Neither makes a row for each id.
+void add_gradients_of_dots(Backward& back, const Tensor& table, const Tensor& rows, const Tensor& vectors) {
+  const Tensor weights = back.gradient().value().reshape({rows.numel()});
+  const Tensor starts = arange(vectors.size(0) + 1, rows.device()) * back.gradient().size(1);
+  if (back.needs(1)) {
+    const Tensor sums = Tensor::empty(vectors.shape(), table.dtype(), table.device());
+    launch(SumRows{table, rows, starts, weights, sums});
+    back.add(1, sums);
+  }
+  back.add(0, FactoredRows{rows, bag_of_each_id(starts, rows.numel()), weights, vectors, table.size(0)});
+}
+
+}  // namespace
+
+Variable embedding(const Variable& table, const Tensor& ids) {
+  return take_rows("embedding", table.value(), table, ids);
+}
+
+Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable& vectors) {
+  require(table.rank() == 2 && ids.rank() == 2 && vectors.shape() == Shape{ids.size(0), table.size(1)},
+          "embedding_dot: needs a matrix, ids [n, k] and vectors [n, its width], not {}, {} and {}", table.value(), ids,
+          vectors.value());
+  const Variable x = cast(vectors, table.dtype());
+  require_alike("embedding_dot", {table, x});
+  if (is_half(table.dtype())) return dots_with_copied_rows(table, ids, x);
+  const Tensor rows = own_row_numbers("embedding_dot", ids, table);
+  const Tensor dots = Tensor::empty(ids.shape(), table.dtype(), table.device());
+  launch_for("embedding_dot", table.value(), DotRows{as_table(table.value()), rows, as_table(x.value()), dots});
+  return record("embedding_dot", dots, {table, x},
+                [rows, saved_table = Saved(table), saved_x = Saved(x)](Backward& back) {
+                  const Variable whole = back.use(saved_table);
+                  const Variable factors = back.use(saved_x);
+                  if (!back.is_recorded())
+                    return add_gradients_of_dots(back, as_table(whole.value()), rows, as_table(factors.value()));
+                  add_gradients_of_twin(back, {whole, factors}, [&](const std::vector<Variable>& inputs) {
+                    return dots_with_copied_rows(inputs[0], rows.reshape(back.gradient().shape()), inputs[1]);
+                  });
+                });
+}
+
+Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& offsets, const BagOptions& options) {
+  require_alike("embedding_bag", {table});
+  require(table.rank() == 2 && ids.rank() == 1 && offsets.rank() == 1 && offsets.numel() > 0,
+          "embedding_bag: needs a matrix, a vector of ids and a vector of offsets, not {}, {} and {}", table.value(),
+          ids, offsets);
+  const Tensor rows = own_row_numbers("embedding_bag", ids, table);
+  const Tensor starts = own_row_numbers("embedding_bag", offsets, table);
+  const Tensor weights = weights_in_bags(rows, starts, options, summing_type(table.dtype()));
+  const Tensor bags = Tensor::empty({starts.numel() - 1, table.size(1)}, table.dtype(), table.device());
+  launch_for("embedding_bag", table.value(), SumRows{as_table(table.value()), rows, starts, weights, bags});
+  return record("embedding_bag", bags, {table}, [rows, starts, weights, height = table.size(0)](Backward& back) {
+    const Variable values = embedding(back.gradient(), bag_of_each_id(starts, rows.numel()));
+    add_to_rows(back, rows, weights ? values * unsqueeze(weights, 1) : values, height);
+  });
+}
+
+}  // namespace paddle_dp
