@@ -4,3 +4,6 @@ target_link_libraries(op_cases PUBLIC PaddleDP::imperative)
 
 paddle_dp_test(imperative *_test.cc)
 target_link_libraries(imperative_test PRIVATE op_cases)
+
+paddle_dp_program(time_ops programs/time_ops.cc)
+target_link_libraries(time_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohmann_json)
