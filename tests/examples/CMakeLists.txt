@@ -2,7 +2,8 @@ paddle_dp_test(examples *.cc)
 target_compile_definitions(examples_test PRIVATE PADDLE_DP_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/models/examples")
 add_dependencies(examples_test paddle-launch
   example-collectives example-loop example-one-process example-own-gradients example-scorer example-trainer
-  example-make-data example-contrastive example-gan example-own-optimizer example-two-optimizers)
+  example-make-data example-contrastive example-gan example-own-optimizer example-pinn example-two-optimizers
+  example-unet)
 target_link_libraries(examples_test PRIVATE PaddleDP::runtime)
 if(TARGET example-solver)
   add_dependencies(examples_test example-solver)

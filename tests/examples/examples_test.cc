@@ -82,7 +82,7 @@ TEST_F(Example, TheScorerUsesTheWeightsOfTwoRanksWithoutTheCollectives) {
 
 TEST_F(Example, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
   output_of({program("make-data")});
-  for (const std::string name : {"contrastive", "gan", "own-optimizer", "two-optimizers"}) {
+  for (const std::string name : {"contrastive", "gan", "own-optimizer", "pinn", "two-optimizers", "unet"}) {
     const auto weights_after = [&](int ranks, const char* epochs) {
       output_on(ranks, name, {epochs});
       return load_safetensors(folder / (name + ".safetensors")).tensors;
@@ -92,6 +92,21 @@ TEST_F(Example, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
     EXPECT_FALSE(is_close(weights_after(3, "1"), alone, 1e-3)) << name;
     EXPECT_TRUE(is_close(weights_after(2, "2"), alone, 1e-4)) << name;
   }
+}
+
+TEST_F(Example, ThePhysicsInformedNetworkFindsTheExactSolution) {
+  output_of({program("make-data")});
+  const auto error_after = [&](const char* epochs) {
+    return numbers(output_on(2, "pinn", {epochs}), "mean error (\\S+)").at(0);
+  };
+  EXPECT_GT(error_after("0"), 0.3);
+  EXPECT_LT(error_after("20"), 0.03);
+}
+
+TEST_F(Example, TheUNetTellsDiscsFromSquares) {
+  output_of({program("make-data")});
+  // To take every shape for a square would score about 0.89.
+  EXPECT_GT(numbers(output_on(2, "unet"), "training pixels (\\S+)").at(0), 0.98);
 }
 
 TEST_F(Example, TheTrainerGoesOnFromItsCheckpointOnOtherRanks) {

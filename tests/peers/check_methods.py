@@ -79,6 +79,51 @@ def own_optimizer():
     return net, lambda batch: step([optimizer], functional.mse_loss(net(batch["x"]), batch["on_circle"]))
 
 
+def pinn():
+    u = nn.Sequential(nn.Linear(2, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1))
+    optimizer = torch.optim.Adam(u.parameters(), 0.01)
+
+    def wave(points):
+        return torch.sin(2 * points[:, 0]) * torch.cos(points[:, 1])
+
+    def train(batch):
+        inside, edge = batch["in_disc"], batch["on_circle"]
+        hessians = torch.vmap(torch.func.hessian(lambda point: u(point)[0]))(inside)
+        equation = functional.mse_loss(hessians[:, 0, 0] + hessians[:, 1, 1], -5 * wave(inside))
+        step([optimizer], equation + 10 * functional.mse_loss(u(edge)[:, 0], wave(edge)))
+
+    return u, train
+
+
+def unet():
+    def block(inputs, outputs, stride=1):
+        return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.GroupNorm(2, outputs), nn.SiLU())
+
+    net = nn.ModuleDict(
+        {
+            "down1": block(1, 8),
+            "down2": block(8, 16, 2),
+            "bottom": block(16, 32, 2),
+            "enlarge": nn.ConvTranspose2d(32, 16, 2, 2),
+            "up2": block(32, 16),
+            "up1": block(24, 8),
+            "head": nn.Conv2d(8, 3, 1),
+        }
+    )
+    optimizer = torch.optim.AdamW(net.parameters(), 0.01, eps=1e-5)
+    weights = torch.tensor([0.5, 2, 2])
+
+    def train(batch):
+        full = net.down1(batch["picture"])
+        half = net.down2(full)
+        x = net.up2(torch.cat([net.enlarge(net.bottom(half)), half], 1))
+        x = functional.interpolate(x, full.shape[2:], mode="bilinear")
+        logits = net.head(net.up1(torch.cat([x, full], 1)))
+        step([optimizer], functional.cross_entropy(logits, batch["shapes"], weights, label_smoothing=0.1))
+
+    return net, train
+
+
 def check_example(method, folder):
     name = method.__name__.replace("_", "-")
 
@@ -137,6 +182,6 @@ def check_rules(folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     subprocess.run([BIN / "example-make-data"], cwd=scratch, check=True)
-    for example in (gan, contrastive, two_optimizers, own_optimizer):
+    for example in (gan, contrastive, two_optimizers, own_optimizer, pinn, unet):
         check_example(example, Path(scratch))
     check_rules(Path(scratch))
