@@ -11,7 +11,7 @@ namespace paddle_dp {
 struct Variable::State {
   Tensor value;
   std::shared_ptr<autograd::Node> node;  // Null for a constant.
-  bool is_buffer = false;
+  bool is_model_state = false;           // Set for a parameter or a buffer, which `+=` writes in place.
 };
 
 namespace autograd {
@@ -66,9 +66,7 @@ struct Access {
   static Node& parameter_node(const Variable& variable);
   static Leaf& leaf(const Variable& variable) { return *parameter_node(variable).leaf; }
   static Variable make(Tensor value, std::shared_ptr<Node> node);
-  static void mark_as_buffer(const Variable& variable) { variable.state_->is_buffer = true; }
-  /// Whether it is a parameter or a buffer.
-  static bool is_model_state(const Variable& variable);
+  static bool& is_model_state(const Variable& variable) { return variable.state_->is_model_state; }
   /// Gives every handle to a parameter or constant a new value, and drops its gradient.
   static void rebind(const Variable& variable, const Tensor& value);
   static HookHandle hook_handle(const std::shared_ptr<Node>& node, uint64_t id);

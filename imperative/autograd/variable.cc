@@ -26,10 +26,6 @@ Variable Access::make(Tensor value, std::shared_ptr<Node> node) {
   return variable;
 }
 
-bool Access::is_model_state(const Variable& variable) {
-  return variable && (variable.state_->is_buffer || (variable.state_->node && variable.state_->node->leaf));
-}
-
 void Access::rebind(const Variable& variable, const Tensor& value) {
   const Tensor& old = variable.value();
   if (value.address() == old.address() && value.device() == old.device()) return;
@@ -62,7 +58,9 @@ Variable Variable::parameter(const Tensor& value, const ParameterOptions& option
   auto node = std::make_shared<Node>("parameter", value);
   node->leaf = std::make_unique<autograd::Leaf>();
   node->leaf->sparse = options.sparse;
-  return Access::make(value.contiguous(), std::move(node));
+  Variable parameter = Access::make(value.contiguous(), std::move(node));
+  Access::is_model_state(parameter) = true;
+  return parameter;
 }
 
 const Tensor& Variable::value() const {
@@ -126,6 +124,12 @@ std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& 
           "grad: the output, {}, was not recorded: it was not computed from a parameter, or was computed under NoGrad, "
           "or by a grad without create_graph",
           output.value());
+  for (const Variable& input : inputs) {
+    const Node& node = *Access::node(input);
+    require(node.leaf || node.sequence <= Access::node(output)->sequence,
+            "grad: the input {} was made by {} after the output. Give the variable that the output was computed from",
+            input.value(), node.name);
+  }
   autograd::Engine engine(output, &inputs, options);
   engine.run();
   return engine.wanted_gradients();

@@ -56,7 +56,7 @@ Dropout::Dropout(double rate, Generator& rng, SampleLayout layout)
 
 Variable Dropout::operator()(const Variable& x, const SampleLayout& layout) const {
   const std::optional<DropoutDraw> draw = DropoutDraw::next(*this, layout);
-  if (!draw) return x;
+  if (!draw) return unchanged(x);
   require_alike("dropout", {x});
   if (!draw->sample_ids) return drop_runs(*draw, x, Tensor::zeros({1}, int64));
 

@@ -31,19 +31,23 @@ Tensor initial_table(int64_t height, int64_t width, Generator& rng, const Embedd
 }  // namespace
 
 Sequential::Sequential(std::initializer_list<Layer> layers) : layers_(std::make_shared<std::vector<Layer>>()) {
-  if (layers.size() == 1 && layers.begin()->just_added_) {
-    *this = *layers.begin()->just_added_;
-    return;
-  }
   for (const Layer& layer : layers) append(layer);
+  if (layers.size() != 1 || !layers.begin()->is_added_sequential_) return;
+  // A subclass may have an `operator()` of its own, so it stays a layer.
+  const auto* added = layers.begin()->forward_.target<Sequential>();
+  wraps_added_module_ = true;
+  if (added != nullptr) *this = *added;
 }
 
 void Sequential::append(const Layer& layer) {
+  require(
+      !wraps_added_module_,
+      "append: braces around add_module have made another Sequential, which is not part of the model. Use parentheses");
   layers_->push_back(add_module(layer.name_.empty() ? std::to_string(layers_->size()) : "", layer));
 }
 
 Variable Sequential::operator()(const Variable& x) const {
-  Variable value = x;
+  Variable value = unchanged(x);
   for (const Layer& layer : *layers_) value = layer(value);
   return value;
 }
@@ -104,10 +108,17 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, double epsilon)
   require(groups > 0 && channels % groups == 0, "GroupNorm: {} channels cannot form {} groups", channels, groups);
 }
 
-InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options) : epsilon_(options.epsilon) {
+InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options)
+    : channels_(channels), epsilon_(options.epsilon) {
   if (!options.affine) return;
   weight = add_parameter("weight", Tensor::ones({channels}));
   bias = add_parameter("bias", Tensor::zeros({channels}));
+}
+
+Variable InstanceNorm::operator()(const Variable& x) const {
+  require(x.rank() >= 2 && x.size(1) == channels_, "instance_norm: the input {} does not have {} channels on axis 1",
+          x.shape(), channels_);
+  return instance_norm(x, weight, bias, epsilon_);
 }
 
 Embedding::Embedding(int64_t height, int64_t width, Generator& rng, const EmbeddingOptions& options)

@@ -55,7 +55,6 @@ struct Module::Parts {
   std::list<std::pair<Variable, BufferMerge>> merged_buffers;  // Their addresses must stay.
   std::set<std::string> names;
   bool training = true;
-  bool was_added = false;
 
   void claim(const std::string& name) { require(names.insert(name).second, "a module has two parts named '{}'", name); }
 
@@ -200,7 +199,8 @@ Variable Module::add_parameter(const std::string& name, const Variable& paramete
 Variable Module::add_buffer(const std::string& name, const Tensor& value, BufferMerge merge) {
   parts_->claim(name);
   Variable buffer = value.contiguous();
-  autograd::Access::mark_as_buffer(buffer);
+  require(static_cast<bool>(buffer), "the buffer '{}' needs a value", name);
+  autograd::Access::is_model_state(buffer) = true;
   parts_->in_order.push_back({name, buffer, Parts::Kind::buffer});
   if (merge == BufferMerge::none) return buffer;
   const Variable& kept = parts_->merged_buffers.emplace_back(buffer, merge).first;
@@ -212,9 +212,6 @@ void Module::add_child(const std::string& name, const Module& child) {
   if (!name.empty()) parts_->claim(name);
   parts_->in_order.push_back({.name = name, .child = child});
 }
-
-void Module::mark_added() const { parts_->was_added = true; }
-bool Module::was_added() const { return parts_->was_added; }
 
 EvaluationMode::EvaluationMode(const Module& model) {
   std::ranges::copy_if(Module::Parts::tree_of(model), std::back_inserter(were_training_), &Module::is_training);

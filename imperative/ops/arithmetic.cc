@@ -78,12 +78,12 @@ Variable operator/(const Operand& a, const Operand& b) {
 }
 
 Variable cast(const Variable& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
+  if (x.dtype() == dtype) return unchanged(x);
   return record("cast", x.value().to(dtype), {x}, [](Backward& back) { back.add(0, back.gradient()); });
 }
 
 Tensor scalar_like(const Variable& model, Scalar value) {
-  return Tensor::full({}, value, model.dtype(), model.device());
+  return as_variable("scalar_like", value, model.dtype(), model.device()).value();
 }
 
 }  // namespace paddle_dp

@@ -20,12 +20,16 @@ void assign_in_place(std::string_view op, Operator compute, const Variable& x, c
 }
 
 Variable& assign(std::string_view op, Operator compute, Variable& x, const Operand& y) {
-  if (!autograd::Access::is_model_state(x)) return x = compute(x, y);
+  if (!x || !autograd::Access::is_model_state(x)) return x = compute(x, y);
   assign_in_place(op, compute, x, y);
   return x;
 }
 
 }  // namespace
+
+Variable unchanged(const Variable& x) {
+  return x && autograd::Access::is_model_state(x) ? autograd::Access::make(x.value(), autograd::Access::node(x)) : x;
+}
 
 Variable& operator+=(Variable& x, const Operand& y) { return assign("+=", operator+, x, y); }
 Variable& operator-=(Variable& x, const Operand& y) { return assign("-=", operator-, x, y); }

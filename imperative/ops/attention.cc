@@ -1,5 +1,5 @@
 #include "imperative/ops/attention_tiles.h"
-#include "imperative/ops/support.h"
+#include "imperative/ops/row_ops.h"
 
 namespace paddle_dp {
 namespace {
@@ -47,7 +47,16 @@ Tensor additive_mask(const Tensor& mask, const Variable& query, const Variable& 
   while (shape.rank() < scores.rank()) shape.insert(0, 1);
   for (int axis = 0; scores.rank() > 4 && axis < scores.rank() - 3; ++axis) shape[axis] = scores[axis];
   const Tensor own = mask.to(query.device()).broadcast_to(shape).reshape(with_four_axes(shape));
-  return (is_floating(own.dtype()) ? own : where(own, 0.0, -INFINITY).value()).to(summing_type(query.dtype()));
+  const DType wide = summing_type(query.dtype());
+  // Backward reads the terms again, and the caller may reuse its mask meanwhile.
+  if (is_floating(own.dtype())) return own.dtype() == wide ? own.clone() : own.to(wide);
+  // Negative integers are an additive mask by mistake, and would hide the opposite keys. The lookup checks on a card.
+  require(!mask.device().is_cpu() || sum(less(mask, 0)).item() == 0,
+          "attention: the mask {} holds negative integers. Give 0 for hidden keys and 1 for the others, or a floating "
+          "mask to add",
+          mask);
+  const Tensor terms = Tensor::from<double>({-INFINITY, 0}).to(wide).to(query.device());
+  return take_rows("attention", mask, terms, minimum(own, 1).value()).value();
 }
 
 // [batch, key heads, keys, 1], or less if that broadcasts: whether any query sees the key.
@@ -86,7 +95,8 @@ Variable plain_attention(const AttentionRules& rules, const std::vector<Variable
   const int64_t group = inputs[0].size(1) / std::max<int64_t>(inputs[1].size(1), 1);
   const Device device = inputs[0].device();
   std::vector<Variable> results;
-  for (const AttendedSequence& sequence : rules.sequences) {
+  for (AttendedSequence sequence : rules.sequences) {
+    if (rules.causal && !rules.cached) sequence.keys = std::min(sequence.keys, sequence.queries);
     const auto queries_of = [&](const Variable& whole) {
       return slice(whole, 2, sequence.first_query, sequence.queries);
     };
@@ -94,7 +104,10 @@ Variable plain_attention(const AttentionRules& rules, const std::vector<Variable
       return repeat_interleave(widened(slice(whole, 2, sequence.first_key, sequence.keys)), group, 1);
     };
     Variable scores = matmul(widened(queries_of(inputs[0])), transpose(keys_of(inputs[1]), 2, 3)) * rules.scale;
-    if (rules.mask) scores += slice(queries_of(rules.mask), 3, sequence.first_key, sequence.keys);
+    if (rules.mask) {
+      const Variable terms = slice(queries_of(rules.mask), 3, sequence.first_key, sequence.keys);
+      scores = where(equal(terms, -INFINITY), terms, scores + terms);
+    }
     if (rules.causal) {
       const Tensor seen =
           tril(Tensor::ones({sequence.queries, sequence.keys}, uint8, device), rules.last_key_of_first_query(sequence))
@@ -155,7 +168,7 @@ Variable attention(const Variable& query, const Variable& key, const Variable& v
   if (options.mask) {
     const Tensor terms = additive_mask(options.mask, query, key);
     rules.mask = terms.broadcast_to(q.shape().with(-1, k.size(2)));
-    rules.only_hides = !is_floating(options.mask.dtype());
+
     // A probability of 0 does not hide a NaN, as the unused end of a cache may hold.
     if (const Tensor is_seen = is_empty ? Tensor{} : is_ever_seen(terms, k.size(1)))
       k = where(is_seen, k, 0), v = where(is_seen, v, 0);

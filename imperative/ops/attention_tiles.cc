@@ -66,14 +66,14 @@ std::vector<Tile> tiles_of(const AttentionRules& rules, const AttentionInputs& i
 // In the summing type, with the heads of a group stacked.
 Tensor probabilities_of(const AttentionRules& rules, const Tile& tile, const Tensor& queries, const Tensor& keys) {
   Tensor scores = multiply(queries, keys.transpose(-1, -2), summing_type(queries.dtype()));
-  const bool scales_first = rules.mask && !rules.only_hides;
-  if (scales_first) launch(Map<fn::Affine>{{rules.scale}, {scores}, scores});
+
   if (rules.mask) {
     const Tensor by_head = tile.by_head(scores);
-    launch(Map<fn::Add>{{}, {by_head, tile.query_part(rules.mask).slice(3, tile.first_key, tile.keys)}, by_head});
+    const Tensor terms = tile.query_part(rules.mask).slice(3, tile.first_key, tile.keys);
+    launch(Map<fn::MaskScore>{{rules.scale}, {by_head, terms}, by_head});
   }
   const Tensor rows = scores.reshape({-1, tile.keys});
-  launch(Softmax{rows, rows, scales_first ? 1 : rules.scale, tile.causal});
+  launch(Softmax{rows, rows, rules.mask ? 1 : rules.scale, tile.causal});
   return scores;
 }
 

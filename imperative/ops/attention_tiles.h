@@ -18,10 +18,8 @@ struct AttentionRules {
   bool causal = false, cached = false;
   double scale = 1;
   int64_t most_scores_in_a_tile = 0;
-  /// Optional, and broadcast to [batch, heads, queries, keys]: it is added to the scores.
+  /// Optional, and broadcast to [batch, heads, queries, keys]: it is added to the scaled scores.
   Tensor mask;
-  /// Whether the mask holds only 0 and minus infinity, so that it can be added before the scale.
-  bool only_hides = false;
   std::optional<nn::DropoutDraw> dropout;
   /// With dropout: int64[batch, heads, queries].
   Tensor dropout_ids;

@@ -13,8 +13,11 @@ Tensor for_comparison(const Operand& operand, const Operand& other) {
 }
 
 template <class Function>
-Tensor compare(const Operand& a, const Operand& b) {
-  return map_to(uint8, Function{}, for_comparison(a, b), for_comparison(b, a));
+Tensor compare(std::string_view op, const Operand& a, const Operand& b, bool swaps = false) {
+  broadcast_shapes(op, a.variable().shape(), b.variable().shape());
+  const Tensor first = for_comparison(a, b);
+  const Tensor second = for_comparison(b, a);
+  return map_to(uint8, Function{}, swaps ? second : first, swaps ? first : second);
 }
 
 // The type of a choice between the two. Unlike arithmetic, it cannot leave the range of a uint8 that holds both.
@@ -41,6 +44,7 @@ Variable choose_extreme(const Operand& first, const Operand& second, Tensor (*lo
 
 Variable apply_bound(const Variable& x, const Operand& bound, Tensor (*is_beyond)(const Operand&, const Operand&)) {
   const std::optional<Scalar>& number = bound.number();
+  broadcast_shapes("clamp", x.shape(), bound.variable().shape());
   if (!number) return where(is_beyond(x, bound), bound, x);
   if (number->fits(x.dtype())) return where(is_beyond(x, bound), scalar_like(x, *number), x);
   // A whole or infinite bound that an integer type cannot hold lies beyond all its values, on one side.
@@ -50,19 +54,21 @@ Variable apply_bound(const Variable& x, const Operand& bound, Tensor (*is_beyond
 
 }  // namespace
 
-Tensor less(const Operand& a, const Operand& b) { return compare<fn::Less>(a, b); }
-Tensor less_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>(a, b); }
-Tensor greater(const Operand& a, const Operand& b) { return less(b, a); }
-Tensor greater_equal(const Operand& a, const Operand& b) { return less_equal(b, a); }
-Tensor equal(const Operand& a, const Operand& b) { return compare<fn::Equal>(a, b); }
-Tensor not_equal(const Operand& a, const Operand& b) { return map_to(uint8, fn::Affine{-1, 1}, equal(a, b)); }
+Tensor less(const Operand& a, const Operand& b) { return compare<fn::Less>("less", a, b); }
+Tensor less_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>("less_equal", a, b); }
+Tensor greater(const Operand& a, const Operand& b) { return compare<fn::Less>("greater", a, b, true); }
+Tensor greater_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>("greater_equal", a, b, true); }
+Tensor equal(const Operand& a, const Operand& b) { return compare<fn::Equal>("equal", a, b); }
+Tensor not_equal(const Operand& a, const Operand& b) {
+  return map_to(uint8, fn::Affine{-1, 1}, compare<fn::Equal>("not_equal", a, b));
+}
 
-Variable where(const Tensor& condition, const Operand& if_true, const Operand& if_false) {
+Variable where(const Variable& condition, const Operand& if_true, const Operand& if_false) {
   const DType dtype = type_of_choice(if_true, if_false);
   const Variable a = as_variable("where", if_true, dtype, condition.device());
   const Variable b = as_variable("where", if_false, dtype, condition.device());
   // A floating condition would make the kernel round integers.
-  const Tensor mask = is_floating(condition.dtype()) && condition ? not_equal(condition, 0) : condition;
+  const Tensor mask = is_floating(condition.dtype()) && condition ? not_equal(condition, 0) : condition.value();
   return record("where", map_to(dtype, fn::Where{}, mask, a.value(), b.value()), {a, b},
                 [saved = Saved(mask)](Backward& back) {
                   if (back.needs(0)) back.add(0, where(back.use(saved).value(), back.gradient(), 0));

@@ -34,6 +34,11 @@ class Labels {
   /// Whether a sample's loss depends only on its own class's probability.
   bool are_plain() const { return classes_ && smoothing_ == 0; }
 
+  /// `rows` with zeros for the ignored samples, whose logits may hold anything.
+  Variable without_ignored(const Variable& rows) const {
+    return ignored_ ? where(unsqueeze(counted(), 1), rows, 0) : rows;
+  }
+
   /// For plain labels, without the matrix of log-probabilities.
   Loss loss_of_logits(const Variable& rows) const;
   Loss loss_of_log_probabilities(const Variable& rows) const;
@@ -110,7 +115,7 @@ Loss Labels::loss_of_log_probabilities(const Variable& rows) const {
 Loss nn::cross_entropy(const Variable& logits, const Variable& labels, const CrossEntropyOptions& options) {
   const Labels targets("cross_entropy", logits, labels, options);
   if (targets.are_plain()) return targets.loss_of_logits(as_rows(logits));
-  return targets.loss_of_log_probabilities(log_softmax(widened(as_rows(logits))));
+  return targets.loss_of_log_probabilities(log_softmax(widened(targets.without_ignored(as_rows(logits)))));
 }
 
 Loss nn::nll_loss(const Variable& log_probabilities, const Variable& labels, const CrossEntropyOptions& options) {

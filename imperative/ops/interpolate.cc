@@ -43,7 +43,7 @@ Variable interpolate(const Variable& x, const Shape& sizes, const InterpolateOpt
   const bool is_linear = options.mode == Interpolation::bilinear;
   require(is_linear || !options.align_corners, "interpolate: align_corners is for the bilinear mode, for {}",
           x.value());
-  Variable result = is_linear ? widened(x) : x;
+  Variable result = is_linear ? widened(x) : unchanged(x);
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const int64_t size = sizes[axis - 2];
     if (size != x.size(axis))

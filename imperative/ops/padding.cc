@@ -50,7 +50,7 @@ Tensor diagonals_of(std::string_view op, const Variable& x) {
 }  // namespace
 
 Variable flip(const Variable& x, const Axes& axes) {
-  Variable result = x;
+  Variable result = unchanged(x);
   for (int i = 0; i < (axes.rank() > 0 ? axes.rank() : x.rank()); ++i) {
     const int axis = axes.rank() > 0 ? axis_of("flip", x.value(), axes[i]) : i;
     result = index_select(result, axis, x.size(axis) - 1 - arange(x.size(axis), x.device()));
@@ -61,13 +61,14 @@ Variable flip(const Variable& x, const Axes& axes) {
 Variable repeat(const Variable& x, const Shape& counts) {
   require(counts.rank() >= x.rank() && std::ranges::all_of(counts, [](int64_t count) { return count >= 0; }),
           "repeat: needs a count of 0 or more for each axis of {}, not {}", x.value(), counts);
-  Variable result = x;
+  Variable result = unchanged(x);
   while (result.rank() < counts.rank()) result = unsqueeze(result, 0);
   for (int axis = counts.rank() - 1; axis >= 0; --axis) {
     if (counts[axis] != 1)
       result = copies_at(result, axis, counts[axis], result.shape().with(axis, result.size(axis) * counts[axis]));
   }
-  return result;
+  if (result.value().address() != x.value().address()) return result;
+  return record("repeat", result.value().clone(), {result}, [](Backward& back) { back.add(0, back.gradient()); });
 }
 
 Variable repeat_interleave(const Variable& x, int64_t count, int axis) {
@@ -79,7 +80,7 @@ Variable repeat_interleave(const Variable& x, int64_t count, int axis) {
 Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOptions& options) {
   require(widths.size() % 2 == 0 && std::ssize(widths) / 2 <= x.rank(),
           "pad: needs a pair of widths for each of the last axes of {}, not {} widths", x.value(), widths.size());
-  Variable result = x;
+  Variable result = unchanged(x);
   Shape shape = x.shape();
   Shape in_front;
   while (in_front.rank() < x.rank()) in_front.push_back(0);

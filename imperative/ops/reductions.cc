@@ -119,7 +119,7 @@ Variable product(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("product", x.shape(), axes);
   Shape reduced_first;
   for (int axis = 0; axis < x.rank(); ++axis) reduced_first.insert(reduced.is_reduced[axis] ? 0 : axis, axis);
-  const Variable wide = is_floating(x.dtype()) ? widened(x) : cast(x, int64);
+  const Variable wide = cast(x, is_floating(x.dtype()) ? float64 : int64);
   Variable factors = reshape(permute(wide, reduced_first), {reduced.length, reduced.kept_shape.numel()});
   if (reduced.length == 0) factors = sum(factors, 0, true) + 1;
   while (factors.size(0) > 1) {
@@ -127,7 +127,8 @@ Variable product(const Variable& x, const Axes& axes, bool keep_axes) {
     const Variable pairs = slice(factors, 0, 0, half) * slice(factors, 0, half, half);
     factors = factors.size(0) % 2 == 0 ? pairs : concat({pairs, slice(factors, 0, -1, 1)}, 0);
   }
-  return reduced.finish(narrow_like(reshape(factors, reduced.kept_shape), x), keep_axes);
+  if (is_floating(x.dtype())) factors = cast(factors, wide_under_autocast(x.dtype()));
+  return reduced.finish(reshape(factors, reduced.kept_shape), keep_axes);
 }
 
 Variable cumsum(const Variable& x, int axis) {
@@ -136,7 +137,7 @@ Variable cumsum(const Variable& x, int axis) {
 }
 
 Variable sum_to(const Variable& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+  if (x.shape() == shape) return unchanged(x);
   require(broadcast_shapes("sum_to", x.shape(), shape) == x.shape(), "sum_to: {} is no broadcast of the shape {}",
           x.value(), shape);
   const int added = x.rank() - shape.rank();

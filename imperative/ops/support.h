@@ -64,6 +64,9 @@ Shape channels_to_back(const Variable& x);
 /// `x` as the entries of `axis` from `start` on, `step` apart, in zeros of `length`: the adjoint of `slice`.
 Variable among_zeros(const Variable& x, int axis, int64_t start, int64_t length, int64_t step = 1);
 
+/// What an op returns when it has nothing to do: `x`, as an ordinary result that `+=` does not write into.
+Variable unchanged(const Variable& x);
+
 /// `x` with a contiguous value.
 Variable packed(const Variable& x);
 

@@ -5,7 +5,7 @@
 namespace paddle_dp {
 
 Variable reshape(const Variable& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+  if (x.shape() == shape) return unchanged(x);
   return record("reshape", x.value().reshape(shape), {x},
                 [from = x.shape()](Backward& back) { back.add(0, reshape(back.gradient(), from)); });
 }
@@ -44,7 +44,7 @@ Variable transpose(const Variable& x, int first_axis, int second_axis) {
 }
 
 Variable broadcast_to(const Variable& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+  if (x.shape() == shape) return unchanged(x);
   return record("broadcast_to", x.value().broadcast_to(shape), {x},
                 [](Backward& back) { back.add(0, back.gradient()); });
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ostream>
 
 #include <paddle_dp/shape.h>
 
@@ -38,5 +39,7 @@ int Shape::axis(int64_t possibly_negative) const {
 }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", ")); }
+
+std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
 
 }  // namespace paddle_dp

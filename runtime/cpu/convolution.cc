@@ -103,9 +103,15 @@ void run_in_float(const ConvolutionWeightGradient& op) {
   op.weight_gradient.copy_from(total);
 }
 
+const Tensor& filters_of(const auto& op) { return op.weight; }
+const Tensor& filters_of(const ConvolutionWeightGradient& op) { return op.weight_gradient; }
+
 template <class Primitive>
 void convolution_kernel(const Primitive& op, const Stream& stream) {
-  bool is_native = has_native_bfloat16();
+  // oneDNN multiplies bfloat16 channels in pairs. An odd one out would be paired with 0 times its neighbour, which is
+  // NaN if that is infinite.
+  const Tensor& filters = filters_of(op);
+  bool is_native = has_native_bfloat16() && filters.size(1) % 2 == 0 && filters.size(0) / op.geometry.groups % 2 == 0;
   const auto note = [&](const Tensor& tensor) { is_native &= !tensor || tensor.dtype() == bfloat16; };
   Primitive::tensors(op, note, note);
   is_native ? run_on_onednn(op) : floating_kernel<Primitive, run_in_float, run_in_double>(op, stream);

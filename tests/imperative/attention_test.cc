@@ -52,6 +52,22 @@ TEST(Attention, PackedSequencesSeeOnlyThemselves) {
               testing::HasSubstr("must ascend from 0 to the length of [2, 200, 4]"));
 }
 
+TEST(Attention, AMaskHidesAnInfiniteScoreAndMayBeReused) {
+  const Tensor ones = Tensor::ones({2, 1});
+  EXPECT_EQ(
+      attention(ones, Tensor::from<float>({1, INFINITY}, {2, 1}), ones, {.mask = tril(Tensor::ones({2, 2}, uint8))})[0]
+          .item(),
+      1);
+  EXPECT_THAT(error_of([&] { attention(ones, ones, ones, {.mask = (1 - arange(2)) * -10000}); }),
+              testing::HasSubstr("negative integers"));
+
+  const Variable x = Variable::parameter(Generator{1}.normal({200, 2}));
+  const Tensor mask = Tensor::zeros({200});
+  const Variable result = sum(attention(x, x, x, {.mask = mask}));
+  mask.fill(-INFINITY);
+  EXPECT_TRUE(is_close(grad(result, {x})[0].value(), grad(sum(attention(x, x, x)), {x})[0].value(), 1e-6));
+}
+
 TEST(Attention, SixteenBitOperandsHaveFloat32Scores) {
   const Tensor query = Tensor::from<float>({64, 1}, {1, 2});
   const Tensor key = Tensor::from<float>({2048, 1, 2048, 0}, {2, 2});  // The scores are 131073 and 131072.
@@ -79,6 +95,17 @@ TEST(Attention, DropoutFollowsTheSampleWhereverItLies) {
   EXPECT_NEAR(mean(attention(ones, ones, ones, {.dropout = dropout})).item(), 1, 0.01);
   dropout.eval();
   EXPECT_TRUE(is_close(in_part({7, 8, 9}, x), attention(x, x, x).value(), 0));
+}
+
+TEST(Attention, WhatNoQuerySeesGetsNoGradientOnAnyPath) {
+  const Variable x = Variable::parameter(Tensor::from<float>({1, NAN}, {2, 1}));
+  const Tensor labels = Tensor::from<int64_t>({0, 9});
+  for (const bool create_graph : {false, true}) {
+    for (const Variable& result :
+         {attention(Tensor::ones({1, 1}), x, x, {.causal = true}), nn::cross_entropy(x, labels, {9}).sum(),
+          nn::cross_entropy(x, labels, {9, 0.1}).sum()})
+      EXPECT_EQ(grad(sum(result), {x}, {.create_graph = create_graph})[0][1].item(), 0);
+  }
 }
 
 TEST(Rotary, ScoresDependOnlyOnTheDistanceEvenFarOut) {

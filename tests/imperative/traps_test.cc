@@ -19,6 +19,8 @@ using testing::Key;
 TEST(Grad, OfWhatWasNotRecordedIsAnErrorButOfAConstantSlopeIsZero) {
   const Variable x = Variable::parameter(Tensor::full({1}, 2));
   EXPECT_THAT(error_of([&] { grad(grad(x * x * x, {x})[0], {x}); }), HasSubstr("without create_graph"));
+  const Variable y = x * x;
+  EXPECT_THAT(error_of([&] { grad(y, {x[0]}); }), HasSubstr("after the output"));
   EXPECT_EQ(grad(grad(x * 3, {x}, {.create_graph = true})[0], {x})[0].item(), 0);
 }
 
@@ -52,6 +54,35 @@ TEST(Sequential, BracesAroundAddModuleGiveTheModuleThatWasAdded) {
   const Net net{rng};
   EXPECT_THAT(net.state(), ElementsAre(Key("blocks.1.bias"), Key("blocks.1.weight")));
   EXPECT_THAT(nn::Sequential{net.blocks}.state(), ElementsAre(Key("0.1.bias"), Key("0.1.weight")));
+}
+
+TEST(Sequential, BracesNeitherSliceASubclassNorReachIntoAnotherModel) {
+  struct Residual : nn::Sequential {
+    using Sequential::Sequential;
+    Variable operator()(const Variable& x) const { return x + Sequential::operator()(x); }
+  };
+  struct Net : nn::Module {
+    Net() : skip{add_module("skip", Residual{nn::Relu{}})}, body(add_module("body", nn::Sequential{})) {}
+    nn::Sequential backbone() const { return body; }
+    nn::Sequential skip, body;
+  };
+  Net net;
+  EXPECT_EQ(net.skip(Tensor::ones({1})).item(), 2);
+  EXPECT_THAT(error_of([&] { net.skip.append(nn::Relu{}); }), HasSubstr("Use parentheses"));
+  nn::Sequential classifier{net.backbone()};
+  classifier.append(nn::LayerNorm{1});
+  EXPECT_THAT(net.state(), testing::IsEmpty());
+}
+
+TEST(CompoundAssignment, NeverReachesAParameterThroughAnOpThatDoesNothing) {
+  const Variable token = Variable::parameter(Tensor::zeros({1, 2}));
+  Generator rng{1};
+  const NoGrad unrecorded;
+  for (Variable result : {broadcast_to(token, {1, 2}), reshape(token, {1, 2}), cast(token, float32),
+                          sum_to(token, {1, 2}), repeat(token, {1, 1}), pad(token, {0, 0}, {PadMode::reflect}),
+                          nn::Dropout{0, rng}(token), nn::Sequential{}(token)})
+    result += 1;
+  EXPECT_EQ(sum(token).item(), 0);
 }
 
 TEST(Module, ATiedWeightIsListedByItsFirstNameAndLoadsUnderAny) {

@@ -73,7 +73,7 @@ class Module {
   template <class Child>
   Child add_module(const std::string& name, Child child) {
     add_child(name, child);
-    static_cast<const Module&>(child).mark_added();
+    static_cast<Module&>(child).just_added_.is_set = true;
     return child;
   }
 
@@ -82,10 +82,19 @@ class Module {
   friend class Layer;
   struct Parts;
   void add_child(const std::string& name, const Module& child);
-  void mark_added() const;
-  bool was_added() const;
+
+  // Marks the handle that `add_module` returns, but no copy of it; see the constructor of `Sequential`.
+  struct JustAdded {
+    JustAdded() = default;
+    JustAdded(const JustAdded& /*other*/) {}
+    JustAdded(JustAdded&&) = default;
+    JustAdded& operator=(JustAdded /*other*/) { return *this; }
+    ~JustAdded() = default;
+    bool is_set = false;
+  };
 
   std::shared_ptr<Parts> parts_;
+  JustAdded just_added_;
 };
 
 /// While one exists, a model is in evaluation mode. Afterwards each module in it is back in the mode that it had, so a

@@ -60,6 +60,7 @@ class Variable {
   const Shape& shape() const { return value().shape(); }
   int rank() const { return value().rank(); }
   int64_t size(int axis) const { return value().size(axis); }
+  int64_t numel() const { return value().numel(); }
   DType dtype() const { return value().dtype(); }
   Device device() const { return value().device(); }
   double item() const { return value().item(); }
@@ -67,6 +68,7 @@ class Variable {
   Variable detach() const { return value(); }
   /// A view of one entry of the first axis, without that axis. A negative `index` counts from the end.
   Variable operator[](int64_t index) const;
+  Variable operator[](std::floating_point auto index) const = delete;
 
   bool requires_grad() const;
   /// Whether a parameter was made with `ParameterOptions::sparse`.
@@ -111,7 +113,8 @@ struct GradOptions {
 };
 
 /// The dense gradients of `output` with respect to `inputs`; zeros for one that it does not depend on.
-/// No parameter's collected gradient changes. It is an error if `output` was not recorded.
+/// No parameter's collected gradient changes. It is an error if `output` was not recorded, or if an input is the
+/// result of an op that ran after it.
 std::vector<Variable> grad(const Variable& output, const std::vector<Variable>& inputs,
                            const GradOptions& options = {});
 

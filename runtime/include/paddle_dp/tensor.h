@@ -111,6 +111,7 @@ class Tensor {
   Tensor slice(int axis, int64_t start, int64_t length, int64_t step = 1) const;
   /// A view of one entry of the first axis, without that axis. A negative `index` counts from the end.
   Tensor operator[](int64_t index) const;
+  Tensor operator[](std::floating_point auto index) const = delete;
   /// A view whose axis `i` is this tensor's axis `order[i]`.
   Tensor permute(const Shape& order) const;
   Tensor transpose(int first_axis, int second_axis) const;

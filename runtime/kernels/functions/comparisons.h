@@ -59,6 +59,18 @@ struct Where {
   }
 };
 
-using Comparisons = std::tuple<Maximum, Minimum, Less, LessEqual, Equal, Where>;
+/// Scales an attention score and adds a mask's term. Minus infinity hides any score, even an infinite one.
+struct MaskScore {
+  using Takes = Signature<2>;
+  static constexpr std::string_view name = "mask_score";
+  double scale = 1;
+  template <class T>
+  PADDLE_DP_PORTABLE T apply(T score, T term) const {
+    const T sum = score * static_cast<T>(scale) + term;
+    return term == -static_cast<T>(INFINITY) ? term : sum;
+  }
+};
+
+using Comparisons = std::tuple<Maximum, Minimum, Less, LessEqual, Equal, Where, MaskScore>;
 
 }  // namespace paddle_dp::fn

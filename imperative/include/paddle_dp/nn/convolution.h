@@ -31,9 +31,15 @@ class Conv : public Module {
  private:
   ConvOptions<Size> options_;
 };
-using Conv1d = Conv<int64_t>;
-using Conv2d = Conv<Size2d>;
-using Conv3d = Conv<Size3d>;
+struct Conv1d : Conv<int64_t> {
+  using Conv::Conv;
+};
+struct Conv2d : Conv<Size2d> {
+  using Conv::Conv;
+};
+struct Conv3d : Conv<Size3d> {
+  using Conv::Conv;
+};
 
 template <class Size>
 struct ConvTransposeLayerOptions {
@@ -57,8 +63,14 @@ class ConvTranspose : public Module {
  private:
   ConvTransposeOptions<Size> options_;
 };
-using ConvTranspose1d = ConvTranspose<int64_t>;
-using ConvTranspose2d = ConvTranspose<Size2d>;
-using ConvTranspose3d = ConvTranspose<Size3d>;
+struct ConvTranspose1d : ConvTranspose<int64_t> {
+  using ConvTranspose::ConvTranspose;
+};
+struct ConvTranspose2d : ConvTranspose<Size2d> {
+  using ConvTranspose::ConvTranspose;
+};
+struct ConvTranspose3d : ConvTranspose<Size3d> {
+  using ConvTranspose::ConvTranspose;
+};
 
 }  // namespace paddle_dp::nn

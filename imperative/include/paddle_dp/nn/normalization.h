@@ -53,11 +53,12 @@ struct InstanceNormOptions {
 class InstanceNorm : public Module {
  public:
   explicit InstanceNorm(int64_t channels, const InstanceNormOptions& options = {});
-  Variable operator()(const Variable& x) const { return instance_norm(x, weight, bias, epsilon_); }
+  Variable operator()(const Variable& x) const;
 
   Variable weight, bias;
 
  private:
+  int64_t channels_;
   double epsilon_;
 };
 

@@ -19,9 +19,8 @@ class Layer : public Module {
   requires(!std::same_as<Plain, Layer> && std::is_invocable_r_v<Variable, const Plain&, const Variable&>)
       Layer(Callable&& callable) {  // NOLINT(bugprone-forwarding-reference-overload): the constraint leaves out copies.
     if constexpr (std::derived_from<Plain, Module>) add_child("", callable);
-    if constexpr (std::derived_from<Callable, Sequential>) {
-      if (callable.was_added()) just_added_ = std::make_shared<Plain>(callable);
-    }
+    if constexpr (std::derived_from<Callable, Sequential>)
+      is_added_sequential_ = static_cast<Module&>(callable).just_added_.is_set;
     forward_ = std::forward<Callable>(callable);
   }
   /// Its parameters' names start with `name`.
@@ -33,7 +32,7 @@ class Layer : public Module {
   friend class Sequential;
   std::function<Variable(const Variable&)> forward_;
   std::string name_;
-  std::shared_ptr<const Sequential> just_added_;  // Set if it was made from the result of an `add_module`.
+  bool is_added_sequential_ = false;  // Whether it was made from the result of `add_module` for one, or for a subclass.
 };
 
 /// Each layer is named by its position, unless it is given as `{"name", layer}`.
@@ -47,6 +46,7 @@ class Sequential : public Module {
 
  private:
   std::shared_ptr<std::vector<Layer>> layers_;
+  bool wraps_added_module_ = false;
 };
 
 }  // namespace paddle_dp::nn

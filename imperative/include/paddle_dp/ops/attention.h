@@ -13,7 +13,8 @@ struct AttentionOptions {
   /// Query `i` sees the keys up to `i` only.
   bool causal = false;
   /// Broadcasts to [..., queries, keys]. A floating one is added to the scaled scores; an integer one hides keys where
-  /// it is 0. A query that sees no key gives zeros. A key that it hides from all queries may hold anything, even NaN.
+  /// it is 0, and must not be negative. A query that sees no key gives zeros. A key that it hides from all queries may
+  /// hold anything, even NaN.
   Tensor mask{};
   /// Of the scores; by default 1 / sqrt(width).
   std::optional<double> scale{};

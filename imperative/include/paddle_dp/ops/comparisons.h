@@ -18,7 +18,7 @@ Tensor not_equal(const Operand& a, const Operand& b);
 /// @}
 
 /// Any value of `condition` other than 0 is true.
-Variable where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
+Variable where(const Variable& condition, const Operand& if_true, const Operand& if_false);
 /// Equal operands share the gradient. A NaN wins.
 Variable maximum(const Operand& a, const Operand& b);
 Variable minimum(const Operand& a, const Operand& b);

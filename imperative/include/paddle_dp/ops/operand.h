@@ -18,6 +18,9 @@ class Operand {
   Operand(const Tensor& tensor) : variable_(tensor) {}
   template <std::convertible_to<Scalar> Number>
   Operand(Number number) : number_(number) {}
+  template <class Enum>
+  requires(std::is_enum_v<Enum>&& std::convertible_to<Enum, int64_t>) Operand(Enum number)
+      : number_(static_cast<int64_t>(number)) {}
 
   /// Holds nothing if the operand is a number.
   const Variable& variable() const { return variable_; }

@@ -22,6 +22,14 @@ Variable slice(const Variable& x, int axis, int64_t start, int64_t length, int64
 std::vector<Variable> split(const Variable& x, int axis, const std::vector<int64_t>& lengths);
 Variable concat(const std::vector<Variable>& parts, int axis);
 Variable stack(const std::vector<Variable>& parts, int axis);
+template <std::same_as<Tensor> Part>
+Tensor concat(const std::vector<Part>& parts, int axis) {
+  return concat(std::vector<Variable>(parts.begin(), parts.end()), axis).value();
+}
+template <std::same_as<Tensor> Part>
+Tensor stack(const std::vector<Part>& parts, int axis) {
+  return stack(std::vector<Variable>(parts.begin(), parts.end()), axis).value();
+}
 
 /// Reverses the order along the axes.
 Variable flip(const Variable& x, const Axes& axes);
@@ -41,5 +49,8 @@ Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOpt
 /// Zeroes what is above, or below, a diagonal of the last two axes. The main diagonal is 0, and 1 is above it.
 Variable tril(const Variable& x, int64_t diagonal = 0);
 Variable triu(const Variable& x, int64_t diagonal = 0);
+/// Of a tensor they give a tensor, which can be a mask.
+inline Tensor tril(const Tensor& x, int64_t diagonal = 0) { return tril(Variable(x), diagonal).value(); }
+inline Tensor triu(const Tensor& x, int64_t diagonal = 0) { return triu(Variable(x), diagonal).value(); }
 
 }  // namespace paddle_dp
