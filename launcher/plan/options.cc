@@ -89,14 +89,16 @@ auto seconds_from(double least) {
 void Flags::declare_ranks() {
   Options& o = options_;
   group_ = "Ranks and cards";
-  add("--nproc_per_node,--nproc", o.nproc_per_node, "Ranks on this host: N, gpu, xpu, cpu or auto; default: one a card",
+  add("--nproc_per_node,--nproc", o.nproc_per_node,
+      with_default("Ranks on this host: N, gpu, xpu, cpu or auto", "one a card, or 1"),
       {"PADDLE_NPROC_PER_NODE", "PET_NPROC_PER_NODE"});
-  add("--gpus,--devices,--selected_gpus,--npus", o.gpus, "The cards to use, by number or UUID; or cpu",
-      {"PADDLE_DEVICES"});
-  add("--xpus,--selected_xpus", o.xpus, "The Kunlun cards to use");
+  add("--gpus,--devices,--selected_gpus,--npus", o.gpus,
+      with_default("The cards to use, by number or UUID; or cpu", "all that are visible"), {"PADDLE_DEVICES"});
+  add("--xpus,--selected_xpus", o.xpus, with_default("The Kunlun cards to use", "all that are visible"));
   add("--share_cards", o.share_cards, "Let several ranks use one card, for testing");
-  add("--bind_cores", o.bind_cores, "Give each rank its own cores, unless this is followed by false");
-  add("--backend", o.backend, "The engine between hosts")
+  add("--bind_cores", o.bind_cores,
+      with_default("Give each rank its own cores, unless this is followed by false", fmt::to_string(o.bind_cores)));
+  add("--backend", o.backend, with_default("The engine between hosts", o.backend))
       ->check(CLI::IsMember({"auto", "gloo", "mpi", "nccl", "bkcl"}));
   add("-m,--module", o.module, "The program is a Python module");
   add("--no_python", o.no_python, "Execute a .py program directly");
@@ -105,23 +107,35 @@ void Flags::declare_ranks() {
 void Flags::declare_hosts() {
   Options& o = options_;
   group_ = "Several hosts, one launcher on each";
-  add("--nnodes", o.nnodes, "The number of hosts", {"PADDLE_NNODES", "PET_NNODES"});
-  add("--master,--master_addr,--rdzv_endpoint", o.master, "host:port where the launchers meet",
+  add("--nnodes", o.nnodes, with_default("The number of hosts", "as --ips or the scheduler says, or 1"),
+      {"PADDLE_NNODES", "PET_NNODES"});
+  add("--master,--master_addr,--rdzv_endpoint", o.master,
+      with_default("host:port where the launchers meet", "the first host of --ips or of the scheduler"),
       {"PADDLE_MASTER", "PET_RDZV_ENDPOINT", "PET_MASTER_ADDR"});
-  add("--master_port", o.master_port, "That port, given apart", {"PET_MASTER_PORT"})->check(CLI::Range(1, 65535));
-  add("--rank,--node_rank", o.rank, "This host's place, from 0; default: automatic",
+  add("--master_port", o.master_port,
+      with_default("That port, given apart", "29500 with --master, one below --start_port with --ips"),
+      {"PET_MASTER_PORT"})
+      ->check(CLI::Range(1, 65535));
+  add("--rank,--node_rank", o.rank, with_default("This host's place, from 0", "automatic"),
       {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK", "JOB_COMPLETION_INDEX"})
       ->check(CLI::Range(-1, INT_MAX));
   add("--ips,--cluster_node_ips", o.ips, "All hosts in order, instead of --master and --nnodes", {"PADDLE_IPS"});
-  add("--host,--node_ip,--local_addr", o.host, "This host's address", {"POD_IP"});
-  add("--start_port,--started_port", o.start_port, "The port of the first rank's endpoint",
+  add("--host,--node_ip,--local_addr", o.host,
+      with_default("This host's address", "its entry in --ips, or the one that reaches the master"), {"POD_IP"});
+  add("--start_port,--started_port", o.start_port,
+      with_default("The port of the first rank's endpoint", "6070 with --ips, else free ports"),
       {"PADDLE_START_PORT", "FLAGS_START_PORT"})
       ->check(CLI::Range(2, 65535));
   add("--sort_ip", o.sort_ip, "Order the hosts by address", {"PADDLE_SORT_IP"});
   add("--standalone", o.standalone, "Run on this host alone, whatever the environment says");
-  add("--interface", o.interface, "The network interface of every engine", {"PADDLE_DP_INTERFACE"});
-  add("--job_id,--rdzv_id", o.job_id, "Launchers with another id are refused", {"PADDLE_JOB_ID", "PET_RDZV_ID"});
-  add("--secret_file", o.secret_file, "Holds a secret that every launcher must know, as PADDLE_DP_JOB_TOKEN does");
+  add("--interface", o.interface,
+      with_default("The network interface of every engine", "the one with this host's address"),
+      {"PADDLE_DP_INTERFACE"});
+  add("--job_id,--rdzv_id", o.job_id, with_default("Launchers with another id are refused", o.job_id),
+      {"PADDLE_JOB_ID", "PET_RDZV_ID"});
+  add("--secret_file", o.secret_file,
+      with_default("Holds a secret that every launcher must know, as PADDLE_DP_JOB_TOKEN does",
+                   "that variable, or on several hosts the secret in ~/.paddle-dp"));
 }
 
 void Flags::declare_submission() {
@@ -133,7 +147,8 @@ void Flags::declare_submission() {
   add("--sbatch_args", o.sbatch_args, "More options for sbatch, in one string");
   add("--requeue_before", o.requeue_before, "Stop the ranks this many seconds before Slurm's time limit, and requeue")
       ->check(CLI::Range(1, 65535));
-  add("--max_requeue", o.max_requeue, "Requeue up to this many times; default: as long as the job resumes further on")
+  add("--max_requeue", o.max_requeue,
+      with_default("Requeue up to this many times", "as long as the job resumes further on"))
       ->check(CLI::Range(0, INT_MAX));
   add("--setup", o.setup, "A shell line to run first, such as 'module load cuda'; may be repeated");
   add("--parent", o.parent, "")->group("");
@@ -144,25 +159,28 @@ void Flags::declare_submission() {
 void Flags::declare_supervision() {
   Options& o = options_;
   group_ = "Supervision";
-  add("--max_restart,--max_restarts", o.max_restart, "How often all ranks start again after a failure; default 0",
+  add("--max_restart,--max_restarts", o.max_restart,
+      with_default("How often all ranks start again after a failure", fmt::to_string(o.max_restart)),
       {"PADDLE_MAX_RESTART", "PET_MAX_RESTARTS"})
       ->check(CLI::Range(0, INT_MAX - 1));
   add("--grace_period,--shutdown_timeout", o.grace_period,
-      "Seconds before SIGKILL; default 30 after a signal, 3 after a failure")
+      with_default("Seconds before SIGKILL", "30 after a signal, 3 after a failure"))
       ->check(seconds_from(0));
   o.join_timeout = Settings().join_timeout.count();
-  add("--join_timeout,--elastic_timeout", o.join_timeout, "Seconds to wait for the other hosts; default 300",
+  add("--join_timeout,--elastic_timeout", o.join_timeout,
+      with_default("Seconds to wait for the other hosts", fmt::to_string(o.join_timeout)),
       {"PADDLE_DP_JOIN_TIMEOUT", "PADDLE_ELASTIC_TIMEOUT"})
       ->check(seconds_from(0.001));
-  add("--host_timeout", o.host_timeout, "Seconds of silence after which a host counts as lost; default 10")
+  add("--host_timeout", o.host_timeout,
+      with_default("Seconds of silence after which a host counts as lost", fmt::to_string(o.host_timeout)))
       ->check(seconds_from(1));
   group_ = "Output";
-  add("--log_dir", o.log_dir, "Where workerlog.N is written; default log", {"PADDLE_LOG_DIR"});
+  add("--log_dir", o.log_dir, with_default("Where workerlog.N is written", o.log_dir), {"PADDLE_LOG_DIR"});
   add("--log_overwrite", o.log_overwrite, "Replace earlier logs instead of appending", {"PADDLE_LOG_OVERWRITE"});
-  add("--log_level", o.log_level, "DEBUG, or 10, also prints the plan", {"PADDLE_LOG_LEVEL"})
+  add("--log_level", o.log_level, with_default("DEBUG, or 10, also prints the plan", o.log_level), {"PADDLE_LOG_LEVEL"})
       ->transform(CLI::IsMember({"debug", "info", "warning", "error", "critical"}, CLI::ignore_case) |
                   CLI::Range(0, 50));
-  add("--local_ranks_filter", o.local_ranks_filter, "Show the output of these local ranks only");
+  add("--local_ranks_filter", o.local_ranks_filter, with_default("Show the output of these local ranks only", "all"));
   add("--print_config", o.print_config, "Print the plan before starting");
   add("--dry_run", o.dry_run, "Print each rank's command and variables, and start nothing");
   add("--status", o.status, "Show what each rank of your running jobs, or of the one with --job_id, is doing");

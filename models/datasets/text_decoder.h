@@ -10,8 +10,7 @@ namespace paddle_dp::models {
 /// The value of `--encoding` with which bytes are taken as they are, unchecked.
 inline constexpr const char* raw_bytes = "bytes";
 
-inline constexpr const char* encoding_help =
-    "Of the data, by one of iconv's names such as WINDOWS-1252; UTF-8 by default";
+inline constexpr const char* encoding_help = "Of the data, by one of iconv's names such as WINDOWS-1252";
 
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 

@@ -46,47 +46,57 @@ void CommandLine::add(const std::string& flag, bool& value, const std::string& h
   shown_[flag] = [&value] { return value ? "given" : absent; };
 }
 
-void CommandLine::add(const std::string& flag, std::string& value, const std::string& help,
-                      const std::vector<std::string>& choices) {
-  CLI::Option* option = app_->add_option(flag, value, help)->default_str(value);
+CommandLine::Flag CommandLine::add(const std::string& flag, std::string& value, const std::string& help,
+                                   const std::vector<std::string>& choices) {
+  CLI::Option* option = app_->add_option(flag, value, help);
   if (!choices.empty()) option->check(CLI::IsMember(choices));
   shown_[flag] = [&value] { return value.empty() ? absent : value; };
+  return starts_as(flag, value);
 }
 
-void CommandLine::add(const std::string& flag, std::vector<std::string>& values, const std::string& help,
-                      char separator) {
+CommandLine::Flag CommandLine::add(const std::string& flag, std::vector<std::string>& values, const std::string& help,
+                                   char separator) {
   app_->add_option(flag, values, help)->delimiter(separator)->take_all();
   shown_[flag] = [&values] { return values.empty() ? absent : fmt::to_string(fmt::join(values, ",")); };
+  return this->flag(flag);
 }
 
-void CommandLine::add(const std::string& flag, int64_t& value, const std::string& help, int64_t least) {
-  add_number(*app_, flag, value, help, least)->default_str(std::to_string(value));
+CommandLine::Flag CommandLine::add(const std::string& flag, int64_t& value, const std::string& help, int64_t least) {
+  add_number(*app_, flag, value, help, least);
   shown_[flag] = [&value] { return fmt::to_string(value); };
+  return starts_as(flag, fmt::to_string(value));
 }
 
-void CommandLine::add(const std::string& flag, std::optional<int64_t>& value, const std::string& help, int64_t least) {
+CommandLine::Flag CommandLine::add(const std::string& flag, std::optional<int64_t>& value, const std::string& help,
+                                   int64_t least) {
   add_number(*app_, flag, value, help, least);
   shown_[flag] = [&value] { return text_of(value); };
+  return this->flag(flag);
 }
 
-void CommandLine::add(const std::string& flag, double& value, const std::string& help) {
-  add_number(*app_, flag, value, help, 0.0)->default_str(fmt::format("{}", value));
+CommandLine::Flag CommandLine::add(const std::string& flag, double& value, const std::string& help) {
+  add_number(*app_, flag, value, help, 0.0);
   shown_[flag] = [&value] { return fmt::to_string(value); };
+  return starts_as(flag, fmt::to_string(value));
 }
 
-void CommandLine::add(const std::string& flag, std::optional<double>& value, const std::string& help) {
+CommandLine::Flag CommandLine::add(const std::string& flag, std::optional<double>& value, const std::string& help) {
   add_number(*app_, flag, value, help, 0.0);
   shown_[flag] = [&value] { return text_of(value); };
+  return this->flag(flag);
 }
 
-void CommandLine::add_input(const std::string& flag, std::string& path, const std::string& help) {
+CommandLine::Flag CommandLine::add_input(const std::string& flag, std::string& path, const std::string& help) {
   add(flag, path, help);
   shown_[flag] = [&path] { return path.empty() ? absent : "given"; };
+  return this->flag(flag);
 }
 
-void CommandLine::add_input(const std::string& flag, std::vector<std::string>& paths, const std::string& help) {
+CommandLine::Flag CommandLine::add_input(const std::string& flag, std::vector<std::string>& paths,
+                                         const std::string& help) {
   add(flag, paths, help);
   shown_[flag] = [&paths] { return paths.empty() ? absent : "given"; };
+  return this->flag(flag);
 }
 
 void CommandLine::add_output(const std::string& flag, std::string& path, const std::string& help) {
@@ -95,7 +105,17 @@ void CommandLine::add_output(const std::string& flag, std::string& path, const s
   outputs_[flag] = &path;
 }
 
-bool CommandLine::parse(int argc, const char* const* argv) { return parse_flags(*app_, argc, argv); }
+CommandLine::Flag CommandLine::starts_as(const std::string& flag, const std::string& value) {
+  return {defaults_.try_emplace(flag, value).first->second};
+}
+
+bool CommandLine::parse(int argc, const char* const* argv) {
+  for (const auto& [flag, value] : defaults_) {
+    CLI::Option* option = app_->get_option(flag);
+    option->description(with_default(option->get_description(), value));
+  }
+  return parse_flags(*app_, argc, argv);
+}
 
 std::map<std::string, std::string> CommandLine::shared_values() const {
   std::map<std::string, std::string> values;

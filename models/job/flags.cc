@@ -1,5 +1,8 @@
 #include "models/job/flags.h"
 
+#include <fmt/format.h>
+#include <paddle_dp/data_parallel.h>
+
 namespace paddle_dp::models {
 
 void Flags::add_to(CommandLine& command_line) {
@@ -10,9 +13,10 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--seed", seed, "Fixes the initial weights and the order of the data", 0);
   command_line.add("--no-shuffle", no_shuffle, "Take the samples in the file's order");
   command_line.add("--reproducible", reproducible, "Give the same bits on any number of ranks");
-  command_line.add(
-      "--shards", shards,
-      "With --reproducible, the groups that a batch is split into, and so the most ranks that can work; 4 by default");
+  command_line
+      .add("--shards", shards,
+           "With --reproducible, the groups that a batch is split into, and so the most ranks that can work")
+      .by_default(default_shards);
 
   command_line.add("--optimizer", optimizer, "The update rule",
                    {"sgd", "momentum", "adagrad", "decayed-adagrad", "adam", "lazy-adam", "adamw", "rmsprop", "lion",
@@ -24,9 +28,10 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0);
 
   command_line.add("--device", device, "auto takes a card if there is one", {"auto", "cpu", "gpu", "xpu"});
-  command_line.add("--threads", threads, "CPU threads of each rank; by default the ranks divide the cores");
+  command_line.add("--threads", threads, "CPU threads of each rank").by_default("the ranks divide the cores");
   command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
-  command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this");
+  command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this")
+      .by_default(fmt::format("{} with --amp fp16, else no scaling", LossScalerOptions{}.initial_scale));
 
   command_line.add("--print-plan", print_plan, "Show how each parameter is kept the same on all ranks");
   command_line.add("--sharded-update", sharded_update,
@@ -34,9 +39,11 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--no-sharded-update", no_sharded_update, "Update all the weights on every rank");
   command_line.add("--compress", compress, "For slow links: send gradients in 16 bits, or only their largest elements",
                    {"off", "fp16", "bf16", "dgc"});
-  command_line.add("--dgc-sparsity", dgc_sparsity, "The fraction that DGC ends up holding back; 0.999 by default");
-  command_line.add("--dgc-begin", dgc_begin, "Steps before DGC starts; 0 by default", 0);
-  command_line.add("--dgc-ramp", dgc_ramp, "Steps over which DGC reaches its sparsity; 200 by default", 0);
+  command_line.add("--dgc-sparsity", dgc_sparsity, "The fraction that DGC ends up holding back")
+      .by_default(fmt::to_string(DgcOptions{}.sparsity.back()));
+  command_line.add("--dgc-begin", dgc_begin, "Steps before DGC starts", 0).by_default(DgcOptions{}.begin_step);
+  command_line.add("--dgc-ramp", dgc_ramp, "Steps over which DGC reaches its sparsity", 0)
+      .by_default(DgcOptions{}.ramp_steps);
 
   command_line.add_input("--init", init, "Start from the weights in this safetensors file, model folder or checkpoint");
   command_line.add_output("--save", save, "Write the final weights to this safetensors file, or into this folder/");
@@ -44,13 +51,15 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add_output("--trace", trace,
                           "Write a Chrome trace of all ranks to this file, and show where a step's time goes");
   command_line.add_input("--tensorboard", tensorboard, "Write curves for TensorBoard into this folder");
-  command_line.add("--tensorboard-every", tensorboard_every, "Steps that make one point of a curve; 1 by default");
+  command_line.add("--tensorboard-every", tensorboard_every, "Steps that make one point of a curve").by_default("1");
 
   command_line.add_input("--checkpoint-dir", checkpoint_dir,
                          "Save checkpoints in this folder, and resume from its newest");
-  command_line.add("--checkpoint-every", checkpoint_every,
-                   "Steps between checkpoints; 1000 by default, and 0 saves only on a signal and at the end", 0);
-  command_line.add("--checkpoint-keep", checkpoint_keep, "Checkpoints to keep; 3 by default");
+  command_line
+      .add("--checkpoint-every", checkpoint_every, "Steps between checkpoints; 0 saves only on a signal and at the end",
+           0)
+      .by_default(CheckpointOptions{}.every);
+  command_line.add("--checkpoint-keep", checkpoint_keep, "Checkpoints to keep").by_default(CheckpointOptions{}.keep);
   command_line.add_input("--continue-from", continue_from,
                          "Start a new run with the weights and optimizer state of this checkpoint folder");
   command_line.add_input("--key-file", key_file,

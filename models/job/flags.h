@@ -12,6 +12,7 @@ struct Flags {
   bool no_shuffle = false;
   bool reproducible = false;
   std::optional<int64_t> shards;
+  static constexpr int64_t default_shards = 4;
 
   std::string optimizer;
   std::optional<double> learning_rate, weight_decay, clip_norm;

@@ -48,6 +48,18 @@ void end_if_stopped(const DataParallel& parallel) {
 
 }  // namespace
 
+void Recipe::show_in(CommandLine& command_line) const {
+  command_line.flag("--epochs").by_default(epochs ? fmt::format("{}, or no limit with --steps", *epochs) : "no limit");
+  command_line.flag("--steps").by_default(steps ? fmt::format("{}, or no limit with --epochs", *steps) : "no limit");
+  command_line.flag("--batch").by_default(batch);
+  command_line.flag("--optimizer").by_default(optimizer);
+  command_line.flag("--lr").by_default(fmt::to_string(learning_rate));
+  command_line.flag("--weight-decay")
+      .by_default(weight_decay ? fmt::to_string(*weight_decay) : "0.01 for adamw and lamb, else 0");
+  command_line.flag("--clip-norm").by_default(fmt::to_string(clip_norm));
+  command_line.flag("--schedule").by_default(schedule);
+}
+
 int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train) {
   std::optional<Communicator> world;
   try {

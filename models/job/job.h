@@ -24,6 +24,9 @@ struct Recipe {
   std::optional<double> weight_decay{};
   double clip_norm = 0;
   std::string schedule = "constant";
+
+  /// Makes these the defaults that `--help` shows.
+  void show_in(CommandLine& command_line) const;
 };
 
 /// What every train-* program does around its model and data: the common flags, joining the other ranks, initial and

@@ -57,14 +57,15 @@ std::string continuation(const Job& job, const TextFlags& flags, const LanguageM
 
 void TextFlags::add_to(CommandLine& command_line) {
   command_line.add_input("--data", data, "A text, plain or compressed, whose bytes in UTF-8 are the tokens");
-  command_line.add("--encoding", encoding, encoding_help);
+  command_line.add("--encoding", encoding, encoding_help).by_default("UTF-8");
   command_line.add_input("--tokens", tokens, "In place of --data, a flat file of little-endian uint16 token ids");
-  command_line.add("--vocabulary", vocabulary,
-                   "Tokens that the model knows; by default 256, or as many as --tokens uses");
+  command_line.add("--vocabulary", vocabulary, "Tokens that the model knows")
+      .by_default("256, or as many as --tokens uses");
   command_line.add("--held-out-windows", held_out_windows,
                    "Evaluate at most this many windows of the file's last tenth");
   command_line.add("--sample", sample, "At the end, generate this many tokens", 0);
-  command_line.add("--prompt", prompt, "What the sample starts with: text, or ids with --tokens");
+  command_line.add("--prompt", prompt, "What the sample starts with: text, or ids with --tokens")
+      .by_default("the first token of the data");
   command_line.add("--temperature", temperature, "Of the sample; 0 always takes the likeliest token");
 }
 

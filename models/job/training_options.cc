@@ -28,7 +28,7 @@ Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& param
 int sample_groups(const Flags& flags) {
   require(flags.reproducible || !flags.shards, "--shards needs --reproducible");
   require(flags.shards <= INT_MAX, "--shards is too large");
-  return flags.reproducible ? static_cast<int>(flags.shards.value_or(4)) : 0;
+  return flags.reproducible ? static_cast<int>(flags.shards.value_or(Flags::default_shards)) : 0;
 }
 
 Compression compression_of(const Flags& flags) {

@@ -8,6 +8,8 @@ namespace nn = paddle_dp::nn;
 
 namespace {
 
+dp::models::Recipe recipe() { return {.optimizer = "adagrad", .learning_rate = 0.05, .batch = 256, .epochs = 3}; }
+
 nn::Sequential perceptron(const dp::models::ModelCard& card, dp::Generator& rng) {
   nn::Sequential layers;
   int64_t inputs = card.schema.fields * card.width + card.schema.numbers;
@@ -56,7 +58,7 @@ dp::Loss log_loss(const dp::Variable& logits, const dp::Batch& batch) {
 }
 
 void train(dp::models::Job& job, const dp::models::ClickFlags& flags) {
-  job.follow({.optimizer = "adagrad", .learning_rate = 0.05, .batch = 256, .epochs = 3});
+  job.follow(recipe());
   const auto clicks = dp::models::ClickJob::open(job, flags);
   const ClickNetwork net{clicks.card, job.rng()};
   job.prepare(net, clicks.card.metadata());
@@ -82,5 +84,6 @@ int main(int argc, char** argv) {
       "Trains a model of clicks on CSV, slot or name:value files.",
       "paddle-launch --nproc_per_node 2 train-ctr --data day1.csv --test day2.csv --label click --numeric price,age"};
   options.add_to(flags);
+  recipe().show_in(flags);
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
 }

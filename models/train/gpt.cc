@@ -7,6 +7,8 @@ namespace dp = paddle_dp;
 
 namespace {
 
+dp::models::Recipe recipe() { return {.optimizer = "adamw", .learning_rate = 1e-3, .batch = 16, .steps = 1000}; }
+
 struct Options {
   dp::models::TextFlags text;
   std::optional<int64_t> context, depth, width, heads;
@@ -37,7 +39,7 @@ dp::models::GptShape choose_shape(const dp::models::Job& job, const Options& opt
 }
 
 void train(dp::models::Job& job, const Options& options) {
-  job.follow({.optimizer = "adamw", .learning_rate = 1e-3, .batch = 16, .steps = 1000});
+  job.follow(recipe());
   const dp::models::TokenFile file = options.text.open(job);
   const auto& weights = job.initial_weights();
   const auto config = weights ? dp::models::stored_gpt_config(job.start().source, *weights) : std::nullopt;
@@ -58,12 +60,17 @@ int main(int argc, char** argv) {
       "Trains a GPT to predict a text's next byte, or a token file's next id.",
       "paddle-launch --nproc_per_node 2 train-gpt --data plays.txt --sample 300 --prompt ROMEO"};
   options.text.add_to(flags);
-  flags.add("--context", options.context, "Tokens in a window; 64 by default");
-  flags.add("--depth", options.depth, "Blocks; 4 by default");
-  flags.add("--width", options.width, "Numbers for each token; 128 by default");
-  flags.add("--heads", options.heads, "Attention heads; 4 by default");
+  const dp::models::GptShape shape;
+  const auto unless_stored = [](int64_t size) { return fmt::format("that of --init, or {}", size); };
+  flags.flag("--vocabulary").by_default("that of --init, or 256, or as many as --tokens uses");
+  flags.add("--context", options.context, "Tokens in a window")
+      .by_default(fmt::format("{}, or that of --init if it is less", shape.positions));
+  flags.add("--depth", options.depth, "Blocks").by_default(unless_stored(shape.depth));
+  flags.add("--width", options.width, "Numbers for each token").by_default(unless_stored(shape.width));
+  flags.add("--heads", options.heads, "Attention heads").by_default(unless_stored(shape.heads));
   flags.add("--gpt2", options.gpt2, "Give a new model GPT-2's form, so that transformers can load it");
   flags.add("--dropout", options.training.dropout, "On the embeddings, and on what each block adds");
   flags.add("--recompute", options.training.recompute, "Save memory by running each block again in backward");
+  recipe().show_in(flags);
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
 }

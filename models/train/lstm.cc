@@ -8,6 +8,10 @@ namespace nn = paddle_dp::nn;
 
 namespace {
 
+dp::models::Recipe recipe() {
+  return {.optimizer = "adam", .learning_rate = 2e-3, .batch = 16, .steps = 1000, .clip_norm = 1};
+}
+
 struct Options {
   dp::models::TextFlags text;
   std::string model = "lstm";
@@ -29,7 +33,7 @@ nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Gene
 }
 
 void train(dp::models::Job& job, const Options& options) {
-  job.follow({.optimizer = "adam", .learning_rate = 2e-3, .batch = 16, .steps = 1000, .clip_norm = 1});
+  job.follow(recipe());
   const dp::models::TokenFile file = options.text.open(job);
   const int64_t vocabulary = options.text.vocabulary_for(file);
   const nn::Sequential net = make_network(options, vocabulary, job.rng());
@@ -52,5 +56,6 @@ int main(int argc, char** argv) {
   flags.add("--width", options.width, "Numbers in the hidden state");
   flags.add("--depth", options.recurrent.layers, "Recurrent layers");
   flags.add("--dropout", options.recurrent.dropout, "After each recurrent layer");
+  recipe().show_in(flags);
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
 }

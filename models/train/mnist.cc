@@ -14,6 +14,10 @@ namespace {
 
 constexpr auto relu = dp::Activation::relu;
 
+dp::models::Recipe recipe(const std::string& model) {
+  return {.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = model == "mlp" ? 5 : 2};
+}
+
 nn::Sequential mlp(dp::Generator rng) {
   return {nn::Flatten{},
           {"fc1", nn::Linear{784, 512, rng, {.activation = relu}}},
@@ -78,7 +82,7 @@ struct Options {
 void run(dp::models::Job& job, Options options) {
   const auto& weights = job.initial_weights();
   if (options.model.empty()) options.model = weights && weights->tensors.contains("conv1.weight") ? "cnn" : "mlp";
-  job.follow({.optimizer = "adam", .learning_rate = 1e-3, .batch = 128, .epochs = options.model == "mlp" ? 5 : 2});
+  job.follow(recipe(options.model));
   options.predictions.prepare(job);
   const bool only_predicts =
       options.predictions.is_wanted() && !job.flags().init.empty() && !job.start().is_restored && options.data.empty();
@@ -97,9 +101,13 @@ int main(int argc, char** argv) {
   Options options;
   dp::models::CommandLine flags{"Trains a classifier on Fashion-MNIST, or on other images in its format.",
                                 "paddle-launch --nproc_per_node 2 train-mnist --model cnn --amp fp16"};
-  flags.add("--model", options.model, "The network; by default that of --init, or mlp", {"mlp", "cnn"});
-  flags.add_input("--data", options.data,
-                  "The folder of the four IDX files, plain or compressed; by default Fashion-MNIST");
+  flags.add("--model", options.model, "The network", {"mlp", "cnn"}).by_default("that of --init, or mlp");
+  flags.add_input("--data", options.data, "The folder of the four IDX files, plain or compressed")
+      .by_default("Fashion-MNIST");
   options.predictions.add_to(flags);
+  recipe("mlp").show_in(flags);
+  flags.flag("--epochs")
+      .by_default(fmt::format("{} for mlp and {} for cnn, or no limit with --steps", *recipe("mlp").epochs,
+                              *recipe("cnn").epochs));
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { run(job, options); });
 }

@@ -14,6 +14,8 @@ namespace nn = paddle_dp::nn;
 
 namespace {
 
+dp::models::Recipe recipe() { return {.optimizer = "adagrad", .learning_rate = 0.1, .batch = 2048, .steps = 16'000}; }
+
 struct Options {
   std::string data = dp::models::gcide_path;
   std::string encoding, vectors;
@@ -67,7 +69,7 @@ dp::models::Job::Metadata describe(const dp::models::Job& job, const std::vector
 }
 
 void train(dp::models::Job& job, Options options) {
-  job.follow({.optimizer = "adagrad", .learning_rate = 0.1, .batch = 2048, .steps = 16'000});
+  job.follow(recipe());
   const bool is_first_rank = job.world().rank() == 0;
   job.spares("--data", {options.data});
   dp::models::Corpus corpus = dp::models::read_corpus(options.data, options.min_count, options.encoding);
@@ -103,12 +105,13 @@ int main(int argc, char** argv) {
   dp::models::CommandLine flags{"Learns word vectors from a text.",
                                 "paddle-launch --nproc_per_node 2 train-word2vec --data books.txt --vectors books.vec"};
   flags.add_input("--data", options.data, "A text, plain or compressed");
-  flags.add("--encoding", options.encoding, dp::models::encoding_help);
+  flags.add("--encoding", options.encoding, dp::models::encoding_help).by_default("UTF-8");
   flags.add_output("--vectors", options.vectors, "Write the vectors to this file, in word2vec's text format");
   flags.add("--width", options.width, "Numbers in a vector");
   flags.add("--window", options.pairs.window, "The farthest neighbour");
   flags.add("--negatives", options.pairs.negatives, "Noise words for each pair");
   flags.add("--min-count", options.min_count, "Leave out rarer words");
   flags.add("--subsampling", options.pairs.subsampling, "Thin out words more frequent than this; 0 keeps all");
+  recipe().show_in(flags);
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
 }

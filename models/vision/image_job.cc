@@ -149,16 +149,19 @@ void record_training_data(Job& job, const ImageSet& training, const ImageJob& im
 }  // namespace
 
 void ImageFlags::add_to(CommandLine& command_line) {
-  command_line.add_input(
-      "--data", data,
-      "A folder of JPEG, PNG or WebP images for each class, or the folder of four IDX files; by default Fashion-MNIST");
-  command_line.add_input("--test", test, "The same, to evaluate on");
-  command_line.add("--validation", validation, "Without --test, hold out this share of each class; 0.1 by default");
-  command_line.add("--model", model, "The network; by default that of --init, or small", resnet_architectures);
-  command_line.add("--size", size, "The side in pixels that images are resized to");
-  command_line.add("--centre-crop", centre_crop, "Outside training, the share of an image's shorter side to keep");
-  command_line.add("--augment", augment, "By default crop-flip for class folders, and none for IDX files",
-                   {"none", "crop", "flip", "crop-flip"});
+  command_line
+      .add_input("--data", data, "A folder of JPEG, PNG or WebP images for each class, or the folder of four IDX files")
+      .by_default("Fashion-MNIST");
+  command_line.add_input("--test", test, "The same, to evaluate on").by_default("the held-out part of --data");
+  command_line.add("--validation", validation, "Without --test, hold out this share of each class")
+      .by_default("0.1, unless --data has a held-out folder");
+  command_line.add("--model", model, "The network", resnet_architectures).by_default("that of --init, or small");
+  command_line.add("--size", size, "The side in pixels that images are resized to")
+      .by_default("the one saved in --init; else that of IDX images, 32 for small, or 224");
+  command_line.add("--centre-crop", centre_crop, "Outside training, the share of an image's shorter side to keep")
+      .by_default("the one saved in --init, or 1");
+  command_line.add("--augment", augment, "Random changes to the training images", {"none", "crop", "flip", "crop-flip"})
+      .by_default("crop-flip for class folders, none for IDX files");
   predictions.add_to(command_line);
 }
 

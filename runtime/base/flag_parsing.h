@@ -21,6 +21,11 @@ inline std::string unknown_flag_message(const CLI::App& app, const std::string& 
   return fmt::format("unknown flag {}{}", flag, did_you_mean(flag, known, "--"));
 }
 
+/// A flag's description with its default, in the form that every program's `--help` has.
+inline std::string with_default(const std::string& help, const std::string& value) {
+  return value.empty() ? help : fmt::format("{} (default: {})", help, value);
+}
+
 /// False if help was asked for and printed. Throws `InvalidArgument` for a bad flag.
 inline bool parse_flags(CLI::App& app, int argc, const char* const* argv) try {
   app.parse(argc, argv);

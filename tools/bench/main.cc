@@ -1,6 +1,8 @@
 #include <fstream>
 #include <optional>
 
+#include <fmt/format.h>
+
 #include "runtime/base/check.h"
 #include "runtime/base/flag_parsing.h"
 #include "tools/bench/bench.h"
@@ -31,6 +33,7 @@ void run(const Options& options, const std::string& json_path) {
 }  // namespace paddle_dp::bench
 
 int main(int argc, char** argv) try {
+  using paddle_dp::with_default;
   paddle_dp::bench::Options options;
   std::string json_path;
   CLI::App app{"Times a collective on the ranks that it is started on, and checks its results."};
@@ -39,12 +42,18 @@ int main(int argc, char** argv) try {
       ->check(CLI::IsMember({"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse", "overheads"}));
   app.add_flag("--compare", options.compare, "Time Open MPI and Gloo in turn with it; needs mpirun");
   app.add_option("--json", json_path, "Write the results to this file");
-  app.add_option("--sizes", options.sizes, "Bytes in the whole buffer, such as 8,16KiB,25MiB")
+  app.add_option("--sizes", options.sizes,
+                 with_default("Bytes in the whole buffer, such as 8,16KiB,25MiB",
+                              fmt::to_string(fmt::join(options.sizes, ","))))
       ->delimiter(',')
       ->check(CLI::Range(int64_t{1}, int64_t{1} << 32))
       ->transform(CLI::AsSizeValue(false));
-  app.add_option("--cases", options.cases, "The sparse inputs")->delimiter(',')->check(CLI::IsMember(options.cases));
-  app.add_option("--rounds", options.rounds, "How often each is timed")->check(CLI::Range(1, 1'000'000));
+  app.add_option("--cases", options.cases, with_default("The sparse inputs", "all"))
+      ->delimiter(',')
+      ->check(CLI::IsMember(options.cases));
+  app.add_option("--rounds", options.rounds,
+                 with_default("How often each is timed", "11 for sparse, 21 for overheads, else by the size"))
+      ->check(CLI::Range(1, 1'000'000));
   app.footer("Example: mpirun -np 2 paddle-dp-bench allreduce --compare");
   if (!paddle_dp::parse_flags(app, argc, argv)) return 0;
   paddle_dp::bench::run(options, json_path);

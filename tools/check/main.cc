@@ -81,8 +81,8 @@ int main(int argc, char** argv) {
   std::string device = "auto";
   std::vector<std::string> wanted;
   CLI::App app{"Checks the kernels, the collectives and a short training on the ranks that it is started on."};
-  app.add_option("checks", wanted, "Run only these")->check(CLI::IsMember(check::all_checks));
-  app.add_option("--device", device, "What to check")->check(CLI::IsMember(kinds));
+  app.add_option("checks", wanted, with_default("Run only these", "all"))->check(CLI::IsMember(check::all_checks));
+  app.add_option("--device", device, with_default("What to check", device))->check(CLI::IsMember(kinds));
   app.footer("Example: paddle-launch --nproc_per_node 2 paddle-dp-check");
   try {
     if (!parse_flags(app, argc, argv)) return 0;
