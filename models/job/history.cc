@@ -5,7 +5,7 @@
 namespace paddle_dp::models {
 
 void History::record(const StepResult& step) {
-  last_end_ = Clock::now();
+  last_end_ = Clock::now() - paused_;
   if (losses_.empty()) first_start_ = last_end_ - std::chrono::nanoseconds(static_cast<int64_t>(step.seconds * 1e9));
   losses_.push_back(step.loss.value());
   step_seconds_.push_back(step.seconds);

@@ -10,7 +10,11 @@ namespace paddle_dp::models {
 /// Remembers a run's steps for its report.
 class History {
  public:
+  using Clock = std::chrono::steady_clock;
+
   void record(const StepResult& step);
+  /// Says that this much of the time since the last step was not spent on training.
+  void leave_out(Clock::duration time) { paused_ += time; }
 
   const std::vector<double>& losses() const { return losses_; }
   int64_t samples() const { return samples_; }
@@ -19,11 +23,10 @@ class History {
   double samples_per_second() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::vector<double> losses_, step_seconds_;
   int64_t samples_ = 0;
   Clock::time_point first_start_, last_end_;
+  Clock::duration paused_{};
 };
 
 }  // namespace paddle_dp::models

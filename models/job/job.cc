@@ -166,7 +166,8 @@ void Job::prepare(const nn::Module& model, Metadata metadata, const std::functio
     fail<FileError>("{}: {}", start_.source, error.what());
   }
   model.to(world_.device());
-  metadata_ = checkpoints_.metadata = std::move(metadata);
+  metadata_ = std::move(metadata);
+  checkpoints_.metadata.insert(metadata_.begin(), metadata_.end());
   checkpoints_.metadata[StartingPoint::origin_key] = start_.origin;
   all_or_none(world_, [&] {
     if (world_.rank() != 0 || flags_.save.empty()) return;
@@ -229,13 +230,23 @@ bool Job::continues(const DataParallel& parallel) const {
          parallel.steps_taken() < flags_.steps.value_or(INT64_MAX);
 }
 
-Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task) {
+Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task, Callback callback) {
   const Callback records{
       .after_step = [this](const Trainer& trainer, const StepResult& step) { record(trainer.parallel(), step); },
       .after_fit = [](const Trainer& trainer) { end_if_stopped(trainer.parallel()); }};
-  Trainer trainer{world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records}}};
+  Trainer trainer{
+      world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records, std::move(callback)}}};
   begin(trainer.parallel());
   return trainer;
+}
+
+Scores Job::score_midway(const DataParallel& parallel, const std::string& scored_on,
+                         const std::function<Scores()>& score) {
+  const auto start = History::Clock::now();
+  Scores scores = score();
+  history_.leave_out(History::Clock::now() - start);
+  if (curves_) curves_->add(parallel.steps_taken(), scored_on, scores);
+  return scores;
 }
 
 void Job::finish_watching() {
@@ -268,7 +279,7 @@ void Job::save(const nn::Module& model, const DataParallel& parallel, const Task
 void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
                  const std::string& scored_on) {
   if (curves_) curves_->add(parallel.steps_taken(), scored_on, scores);
-  const std::string report = make_report(world_, model, parallel, history_, scores, scored_on);
+  const std::string report = make_report(world_, model, parallel, history_, scores, scored_on, report_fields_);
   if (!history_.losses().empty())
     say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
                     history_.median_step_ms()));

@@ -73,6 +73,8 @@ class Job {
   /// Collective: loads `--init` into the model, through `adapt` if given, and moves the model to this rank's device.
   /// `metadata` is all that is needed to use the weights again, and goes with them into checkpoints and `--save`.
   void prepare(const nn::Module& model, Metadata metadata, const std::function<void(NamedTensors&)>& adapt = {});
+  /// Metadata that a resume needs and `--save` does not. Call it before `parallel_options` or `trainer`.
+  void add_to_checkpoints(const std::string& key, std::string value) { checkpoints_.metadata[key] = std::move(value); }
 
   /// `steps_per_epoch` lets a schedule span a length given in epochs.
   Optimizer optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch = {});
@@ -87,8 +89,13 @@ class Job {
   void record(const DataParallel& parallel, const StepResult& step);
 
   /// For the other programs: a trainer that records its steps here, and the length to give its `fit`.
-  Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task);
+  Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task, Callback callback = {});
   FitOptions length() const { return {flags_.epochs, flags_.steps}; }
+
+  /// Calls `score` between two steps, and draws its result as a curve. Its time does not count as training.
+  Scores score_midway(const DataParallel& parallel, const std::string& scored_on, const std::function<Scores()>& score);
+  /// Adds a field to `--report`. The value is JSON.
+  void add_to_report(const std::string& name, std::string value) { report_fields_[name] = std::move(value); }
 
   /// Collective, as soon as training has ended: throws if the final weights have blown up, which it tries on some steps
   /// of `training` if there is any, and otherwise writes `--save`. `exported` takes the place of the model's state
@@ -116,6 +123,7 @@ class Job {
   std::optional<Optimizer> optimizer_;
   std::optional<int64_t> steps_per_epoch_;
   History history_;
+  std::map<std::string, std::string> report_fields_;
   std::optional<Progress> progress_;
   std::optional<Curves> curves_;
   std::optional<Tracer> tracer_;

@@ -33,7 +33,8 @@ uint64_t digest_of(const nn::Module& model) {
 }  // namespace
 
 std::string make_report(const Communicator& world, const nn::Module& model, const DataParallel& parallel,
-                        const History& history, const Scores& scores, const std::string& scored_on) {
+                        const History& history, const Scores& scores, const std::string& scored_on,
+                        const std::map<std::string, std::string>& more_fields) {
   nlohmann::ordered_json report{{"world_size", world.size()},
                                 {"device", to_string(world.device().kind)},
                                 {"backend", world.backend()},
@@ -55,6 +56,7 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
   for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(model)))) {
     report["weights_digest"].push_back(fmt::format("{:016x}", digest));
   }
+  for (const auto& [name, value] : more_fields) report[name] = nlohmann::ordered_json::parse(value);
   report["losses"] = history.losses();
   return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }

@@ -2,6 +2,7 @@
 #include "models/vision/resnet.h"
 
 #include "models/vision/image_job.h"
+#include "models/vision/image_scores.h"
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -11,30 +12,26 @@ namespace {
 void train(dp::models::Job& job, dp::models::ImageFlags flags) {
   flags.predictions.prepare(job);
   const auto images = dp::models::ImageJob::open(job, flags);
-  job.follow({.optimizer = "momentum",
-              .learning_rate = images.fine_tunes ? 0.01 : 0.1,  // Fine-tuning must not undo what was learnt.
-              .batch = 128,
-              .epochs = 1,
-              .weight_decay = 5e-4,
-              .schedule = "linear"});
   const nn::Sequential net =
       dp::models::resnet(images.architecture, images.format.channels, std::ssize(images.classes), job.rng());
   job.prepare(net, images.metadata(), [&](dp::NamedTensors& weights) { images.adapt(weights, net); });
+  if (flags.freeze_backbone) dp::models::freeze_backbone(net);
 
   std::optional<dp::DataLoader> data;
   if (images.training) data.emplace(job.world(), *images.training, job.training_batches());
+  std::optional<dp::DataLoader> held_out;
+  if (images.test) held_out.emplace(job.world(), *images.test, job.evaluation_batches());
   const dp::Task task{.forward = [&](const dp::Batch& batch) { return net(batch["images"]); },
                       .loss = [](const dp::Variable& logits,
-                                 const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); },
-                      .metrics = {std::make_shared<dp::Accuracy>()}};
-  const dp::Trainer trainer = job.trainer(net, job.optimizer(net, data ? data->steps_per_epoch() : 1), task);
+                                 const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); }};
+  dp::models::ImageScores scores{job, task, held_out, images.classes, images.scored_on};
+  const dp::Optimizer optimizer = job.optimizer(net, data ? data->steps_per_epoch() : 1);
+  if (images.head_rate_factor != 1) optimizer.add_group(dp::models::head_parameters(net), {images.head_rate_factor});
+  const dp::Trainer trainer = job.trainer(net, optimizer, task, scores.after_epochs(flags.score_every));
   if (data) trainer.fit(*data, job.length());
   job.save(net, trainer.parallel(), task, data ? data->epoch(0) : dp::BatchSource{});
 
-  dp::Scores scores;
-  if (images.test)
-    scores = trainer.evaluate(dp::DataLoader{job.world(), *images.test, job.evaluation_batches()}.epoch(0));
-  job.finish(net, trainer.parallel(), scores, images.scored_on);
+  scores.finish(trainer);
   flags.predictions.write(job, net, task, images.format, images.classes);
 }
 

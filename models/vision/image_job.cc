@@ -4,6 +4,7 @@
 
 #include "models/job/fingerprint.h"
 #include "models/vision/image_check.h"
+#include "models/vision/image_recipe.h"
 #include "models/vision/labelled_images.h"
 #include "models/vision/resnet.h"
 #include "models/vision/timm_config.h"
@@ -14,8 +15,6 @@ namespace paddle_dp::models {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ImageFormat, channels, height, width, standardised, centre_crop)
 
 namespace {
-
-constexpr const char* fine_tuned_key = "fine_tuned";
 
 // 0 if the weights lack the tensor or the axis; loading them then says so.
 int64_t size_in(const Safetensors& weights, const std::string& name, int axis) {
@@ -162,11 +161,19 @@ void ImageFlags::add_to(CommandLine& command_line) {
       .by_default("the one saved in --init, or 1");
   command_line.add("--augment", augment, "Random changes to the training images", {"none", "crop", "flip", "crop-flip"})
       .by_default("crop-flip for class folders, none for IDX files");
+  command_line.add("--head-lr", head_rate, "The learning rate of the last layer");
+  command_line.add("--freeze-backbone", freeze_backbone,
+                   "Train only the last layer; all else, batch norms' statistics included, stays as in --init");
+  command_line.add("--score-every", score_every, "Epochs between held-out scores; 0 scores only at the end", 0);
   predictions.add_to(command_line);
+  show_image_recipes(command_line);
 }
 
 ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   const std::optional<Safetensors>& weights = job.initial_weights();
+  require(!flags.freeze_backbone || weights || job.start().is_restored,
+          "--freeze-backbone would keep a backbone of random weights; give --init");
+  job.fix("--freeze-backbone", flags.freeze_backbone ? "on" : "off");
   const bool trains = !weights || job.start().is_restored || !flags.data.empty() ||
                       (flags.test.empty() && !flags.predictions.is_wanted());
   const bool takes_steps = job.flags().steps != 0 && job.flags().epochs != 0;
@@ -184,8 +191,6 @@ ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   choose_format(job, data, images);
   images.format = known.format.value_or(images.format);
   if (weights) choose_head(job, flags, known, learns, images);
-  images.fine_tunes =
-      images.replaces_head || (job.start().is_restored && weights && weights->metadata.contains(fine_tuned_key));
   if (flags.size) images.format.height = images.format.width = *flags.size;
   images.format.centre_crop = flags.centre_crop.value_or(images.format.centre_crop);
   check_format(images.format);
@@ -205,6 +210,11 @@ ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   if (takes_steps || learns) to_be_read.push_back(&data.training);
   check_images(job, to_be_read);
   choose_test(job, data, images);
+  images.head_rate_factor = follow_image_recipe(job, {.images = data.training.size,
+                                                      .from_folders = data.training.files != nullptr,
+                                                      .replaces_head = images.replaces_head,
+                                                      .freezes_backbone = flags.freeze_backbone,
+                                                      .head_rate = flags.head_rate});
   return images;
 }
 
@@ -225,10 +235,8 @@ void ImageJob::adapt(NamedTensors& weights, const nn::Module& model) const {
 
 decltype(Safetensors::metadata) ImageJob::metadata() const {
   const nlohmann::json description{{"format", format}, {"classes", classes}};
-  Job::Metadata metadata{{"architecture", architecture},
-                         {"image_model", description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
-  if (fine_tunes) metadata[fine_tuned_key] = "yes";
-  return metadata;
+  return {{"architecture", architecture},
+          {"image_model", description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
 }
 
 }  // namespace paddle_dp::models

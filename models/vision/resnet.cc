@@ -102,6 +102,20 @@ nn::Sequential resnet(const std::string& architecture, int64_t channels, int64_t
   return net;
 }
 
+std::vector<Variable> head_parameters(const nn::Module& net) {
+  std::vector<Variable> head;
+  for (const auto& [name, parameter] : net.named_parameters()) {
+    if (name.starts_with("fc.")) head.push_back(parameter);
+  }
+  return head;
+}
+
+void freeze_backbone(const nn::Module& net) {
+  net.freeze();
+  for (const Variable& parameter : head_parameters(net)) parameter.set_requires_grad(true);
+  net.eval();  // The last layer is the same in both modes.
+}
+
 std::string resnet_architecture_of(const NamedTensors& weights) {
   if (weights.contains("layer1.0.se.fc1.weight")) return "seresnext50";
   if (weights.contains("layer1.0.conv3.weight")) return "resnet50";
