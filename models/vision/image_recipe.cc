@@ -140,9 +140,9 @@ void show_image_recipes(CommandLine& command_line) {
                   least_batch, standard_batch, large_folder));
   command_line.flag("--optimizer").by_default("adamw for a folder with --init or a frozen backbone, else momentum");
   command_line.flag("--lr").by_default(
-      fmt::format("{}; {} with --init for a folder or a new head; for a small folder or one with --init, {} with Adam "
-                  "and its kin and {} with lion",
-                  standard_rate, tuning_rate, adam_rate, adam_rate / 10));
+      fmt::format("{} with Adam and its kin, {} with lion and {} with others for a folder with --init; the same, but "
+                  "{} with others, for a small folder without; else {}, or {} with a new head",
+                  adam_rate, adam_rate / 10, tuning_rate, standard_rate, standard_rate, tuning_rate));
   command_line.flag("--head-lr")
       .by_default(fmt::format("--lr if that is given; else {} times its default for a folder's new head or a frozen "
                               "backbone, and otherwise the same",

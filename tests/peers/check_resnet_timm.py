@@ -87,7 +87,7 @@ def main(folder: Path) -> None:
         (folder / "shapes" / shape).mkdir(parents=True)
         for i in range(80):
             drawing(shape, 120, 100).save(folder / "shapes" / shape / f"{i}.jpg")
-    flags = ("--size", 96, "--batch", 16, "--epochs", 4, "--validation", 0.25, "--save", "tuned", "--report", "report")
+    flags = ("--size", 96, "--validation", 0.25, "--save", "tuned", "--report", "report")
     train_resnet(folder, "--init", published, "--data", "shapes", *flags)
     metrics = json.loads((folder / "report").read_text())["metrics"]
     print(f"fine-tuned: {metrics}")
@@ -95,6 +95,13 @@ def main(folder: Path) -> None:
     tuned = timm.create_model("resnet18", num_classes=2)
     tuned.load_state_dict(load_file(folder / "tuned"))
     compare("fine-tuned", folder, tuned, "tuned", 96)
+
+    train_resnet(folder, "--init", published, "--data", "shapes", "--freeze-backbone", *flags)
+    metrics = json.loads((folder / "report").read_text())["metrics"]
+    print(f"with a frozen backbone: {metrics}")
+    assert metrics["accuracy"] >= 0.85
+    before, after = load_file(published), load_file(folder / "tuned")
+    assert {name for name in after if not torch.equal(after[name], before[name])} == {"fc.weight", "fc.bias"}
 
 
 if __name__ == "__main__":
