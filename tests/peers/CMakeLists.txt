@@ -1,5 +1,5 @@
-# Runs the ops and layers on inputs that check_ops.py makes.
-paddle_dp_program(run_ops run_ops.cc)
+# Runs the ops and layers on inputs that check_ops.py and check_onnx_nodes.py make.
+paddle_dp_program(run_ops run_ops.cc run_ops_layers.cc run_ops_networks.cc run_ops_tensors.cc)
 target_link_libraries(run_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohmann_json)
 
 # The same for the optimizers, and check_methods.py.

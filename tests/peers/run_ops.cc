@@ -1,191 +1,163 @@
-// Usage: run_ops IN OUT. For each case in the metadata of IN, applies its op to the tensors "<case>/0", "<case>/1", ...
-// and stores the result as "<case>/out" and, for the seed "<case>/seed", each input's gradient under the input's name.
+// Runs ops for op_runner.py. Each request on the standard input gets a reply on the standard output. Both are a line
+// of JSON, followed by the bytes of the tensors that it lists.
+//
+// A request names an op and its arguments. The reply has the outputs "out.0", "out.1", ..., or else an "error". If the
+// request has seeds "seed.0", "seed.1", ..., the reply also has each floating input's gradient under the input's name.
+#include "tests/peers/run_ops.h"
+
 #include <iostream>
 
 #include <nlohmann/json.hpp>
-#include <paddle_dp/safetensors.h>
-#include <paddle_dp/sequence.h>
+#include <paddle_dp/custom_op.h>
 
 namespace paddle_dp::test {
+
+Variable Call::variable(const std::string& name) const {
+  return variables.contains(name) ? variables.at(name) : Variable{};
+}
+
+Operand Call::operand(int input) const {
+  const std::string name = std::to_string(input);
+  return has(name) ? Operand(number(name)) : Operand(variables.at(name));
+}
+
+std::vector<Variable> Call::inputs() const {
+  std::vector<Variable> all;
+  for (int i = 0; (*this)[i]; ++i) all.push_back((*this)[i]);
+  return all;
+}
+
+std::vector<int64_t> Call::integers(const std::string& name) const {
+  std::vector<int64_t> all;
+  for (const Scalar& each : numbers.at(name)) all.push_back(each.whole().value());
+  return all;
+}
+
+bool Call::says(const std::string& name, const std::string& word) const {
+  return words.contains(name) && words.at(name) == word;
+}
+
+std::optional<int64_t> Call::optional(const std::string& name) const {
+  return has(name) ? std::optional(integer(name)) : std::nullopt;
+}
+
+void Call::load(const nn::Module& layer) {
+  layer.train(flag("training"));
+  if (layer.state().empty()) return;
+  layer.to(variables.at("state." + layer.named_parameters().front().first).dtype());
+  for (const auto& [name, tensor] : layer.state()) tensor.copy_from(variables.at("state." + name).value());
+  for (const auto& [name, parameter] : layer.named_parameters()) reported.emplace_back("state." + name, parameter);
+  for (const auto& [name, buffer] : layer.named_buffers()) reported.emplace_back("state." + name, buffer);
+}
+
 namespace {
 
-using In = const std::vector<Variable>&;
-using Args = const std::vector<int64_t>&;
-using OpTable = std::map<std::string, std::function<Variable(In, Args)>>;
+using nlohmann::json;
 
-OpTable element_ops() {
-  OpTable ops{{"add", [](In x, Args) { return x[0] + x[1]; }},
-              {"sub", [](In x, Args) { return x[0] - x[1]; }},
-              {"mul", [](In x, Args) { return x[0] * x[1]; }},
-              {"div", [](In x, Args) { return x[0] / x[1]; }},
-              {"maximum", [](In x, Args) { return maximum(x[0], x[1]); }},
-              {"minimum", [](In x, Args) { return minimum(x[0], x[1]); }},
-              {"where", [](In x, Args) { return where(x[0].value(), x[1], x[2]); }},
-              {"clamp", [](In x, Args) { return clamp(x[0], -0.5, 1); }},
-              {"pow", [](In x, Args) { return pow(x[0], 1.5); }},
-              {"leaky_relu", [](In x, Args) { return leaky_relu(x[0]); }}};
-  const std::map<std::string, Variable (*)(const Variable&)> unary{{"abs", abs},
-                                                                   {"exp", exp},
-                                                                   {"log", log},
-                                                                   {"sqrt", sqrt},
-                                                                   {"relu", relu},
-                                                                   {"sigmoid", sigmoid},
-                                                                   {"tanh", tanh},
-                                                                   {"softplus", softplus},
-                                                                   {"silu", silu},
-                                                                   {"gelu", gelu},
-                                                                   {"gelu_tanh", gelu_tanh}};
-  for (const auto& op : unary) ops[op.first] = [op](In x, Args) { return op.second(x[0]); };
-  const std::map<std::string, Tensor (*)(const Variable&, const Variable&)> comparisons{
-      {"lt", less}, {"le", less_equal}, {"gt", greater}, {"ge", greater_equal}, {"eq", equal}, {"ne", not_equal}};
-  for (const auto& op : comparisons) ops[op.first] = [op](In x, Args) { return op.second(x[0], x[1]); };
-  const std::map<std::string, Variable (*)(const Variable&, const Shape&, bool)> reductions{
-      {"sum", sum}, {"mean", mean}, {"amax", max}, {"amin", min}, {"prod", product}, {"var", variance}};
-  for (const auto& op : reductions)
-    ops[op.first] = [op](In x, Args a) { return op.second(x[0], Shape(std::span(a).subspan(1)), a[0]); };
-  return ops;
+Tensor read_tensor(const json& description) {
+  for (const DType dtype : {float16, bfloat16, float32, float64, uint8, int32, int64}) {
+    if (description.at("dtype").get<std::string>() != to_string(dtype)) continue;
+    Tensor tensor = Tensor::empty(Shape(description.at("shape").get<std::vector<int64_t>>()), dtype);
+    std::cin.read(tensor.data<char>(), tensor.bytes());
+    return tensor;
+  }
+  throw std::runtime_error("unknown type in " + description.dump());
 }
 
-OpTable axis_ops() {
-  return {{"softmax", [](In x, Args a) { return softmax(x[0], a[0]); }},
-          {"log_softmax", [](In x, Args a) { return log_softmax(x[0], a[0]); }},
-          {"logsumexp", [](In x, Args a) { return log_sum_exp(x[0], a[0]); }},
-          {"argmax", [](In x, Args a) { return argmax(x[0], a[0]); }},
-          {"argmin", [](In x, Args a) { return argmin(x[0], a[0]); }},
-          {"flatten", [](In x, Args a) { return flatten(x[0], a[0]); }},
-          {"permute", [](In x, Args a) { return permute(x[0], Shape(a)); }},
-          {"narrow", [](In x, Args a) { return slice(x[0], a[0], a[1], a[2]); }},
-          {"split",
-           [](In x, Args a) {
-             return split(x[0], a[0], {a[1], a[2]})[1];
-           }},
-          {"cat", [](In x, Args a) { return concat(x, a[0]); }},
-          {"stack", [](In x, Args a) { return stack(x, a[0]); }},
-          {"gather", [](In x, Args a) { return gather(x[0], a[0], x[1].value()); }},
-          {"scatter", [](In x, Args a) { return scatter(x[0], a[0], x[1].value(), x[2]); }},
-          {"scatter_add", [](In x, Args a) { return scatter_add(x[0], a[0], x[1].value(), x[2]); }},
-          {"embedding", [](In x, Args) { return embedding(x[0], x[1].value()); }},
-          {"embedding_bag", [](In x, Args a) {
-             return embedding_bag(x[0], x[1].value(), x[2].value(), {static_cast<BagPooling>(a[0]), 0});
-           }}};
+// The same values, with the axes in memory in the "order" given and the elements "step" apart. Along the axis
+// "broadcast", where the values are equal, they share their memory.
+Tensor laid_out(const Tensor& values, const json& layout) {
+  if (layout.contains("broadcast")) return values.slice(layout["broadcast"], 0, 1).broadcast_to(values.shape());
+  if (!layout.contains("order")) return values;
+  const Shape order(layout["order"].get<std::vector<int64_t>>());
+  const int64_t step = layout.at("step");
+  Shape inverse = order;
+  for (int place = 0; place < order.rank(); ++place) inverse[order[place]] = place;
+  const Shape shape = values.permute(order).shape();
+  const int64_t length = shape[shape.rank() - 1];
+  const Tensor memory =
+      Tensor::full(shape.with(-1, (length + 1) * step - 1), is_floating(values.dtype()) ? NAN : 99, values.dtype());
+  Tensor view = memory.slice(-1, step - 1, length, step).permute(inverse);
+  view.copy_from(values);
+  return view;
 }
 
-OpTable network_ops() {
-  return {{"matmul", [](In x, Args) { return matmul(x[0], x[1]); }},
-          {"linear", [](In x, Args) { return linear(x[0], x[1], x[2]); }},
-          {"conv2d",
-           [](In x, Args a) {
-             return conv2d(x[0], x[1], x[2], {{a[0], a[1]}, {a[2], a[3]}, {a[4], a[5]}, a[6]});
-           }},
-          {"max_pool2d",
-           [](In x, Args a) {
-             return max_pool2d(x[0], {a[0], a[1]}, {a[2], a[3]});
-           }},
-          {"avg_pool2d",
-           [](In x, Args a) {
-             return avg_pool2d(x[0], {a[0], a[1]}, {a[2], a[3]});
-           }},
-          {"adaptive_max_pool2d",
-           [](In x, Args a) {
-             return adaptive_max_pool2d(x[0], {a[0], a[1]});
-           }},
-          {"adaptive_avg_pool2d",
-           [](In x, Args a) {
-             return adaptive_avg_pool2d(x[0], {a[0], a[1]});
-           }},
-          {"layer_norm", [](In x, Args) { return layer_norm(x[0], x[1], x[2]); }},
-          {"attention",
-           [](In x, Args a) {
-             return attention(x[0], x[1], x[2], {a[0] != 0, x.size() > 3 ? x[3].value() : Tensor{}});
-           }},
-          {"cross_entropy", [](In x, Args) { return nn::cross_entropy(x[0], x[1].value(), {0}).sum(); }},
-          {"nll_loss", [](In x, Args) { return nn::nll_loss(x[0], x[1].value(), {0}).sum(); }},
-          {"binary_cross_entropy_with_logits",
-           [](In x, Args) { return nn::binary_cross_entropy_with_logits(x[0], x[1]).sum(); }},
-          {"mse_loss", [](In x, Args) { return nn::mse_loss(x[0], x[1]).sum(); }},
-          {"l1_loss", [](In x, Args) { return nn::l1_loss(x[0], x[1]).sum(); }},
-          {"huber_loss", [](In x, Args) { return nn::huber_loss(x[0], x[1]).sum(); }}};
+// JSON has no infinities, so real numbers come as text.
+Scalar read_number(const json& number) {
+  if (number.is_string()) return std::strtod(number.get<std::string>().c_str(), nullptr);
+  return number.get<int64_t>();
 }
 
-// A layer's own tensors are "<case>/<name>". Parameters are replaced by their gradients, and buffers by their new
-// values.
-class CaseRunner {
- public:
-  CaseRunner(std::string prefix, NamedTensors& tensors) : prefix_(std::move(prefix)), tensors_(tensors) {}
-
-  void run(const nlohmann::json& description) {
-    std::vector<Variable> inputs;
-    for (const bool is_strided : description["strided"]) {
-      const std::string name = std::to_string(inputs.size());
-      Variable input = tensors_.at(prefix_ + name);
-      if (is_floating(input.dtype())) input = leaves_.emplace_back(name, Variable::parameter(input.value())).second;
-      // Every second element of a transposed copy.
-      if (is_strided)
-        input = transpose(squeeze(slice(stack(std::vector(2, transpose(input, 0, -1)), -1), -1, 1, 1), -1), 0, -1);
-      inputs.push_back(input);
+Call read_call(const json& request) {
+  Call call;
+  for (const json& description : request.at("tensors")) {
+    const std::string name = description.at("name");
+    const Tensor values = read_tensor(description);
+    Variable input = laid_out(values, description.at("layout"));
+    if (description.at("needs_gradient")) {
+      const Variable leaf = call.reported.emplace_back(name, Variable::parameter(values)).second;
+      input = record("layout", input.value(), {leaf}, [](Backward& back) { back.add(0, back.gradient()); });
     }
-    const Variable result = apply(description["op"], inputs, description["args"]);
-    tensors_[prefix_ + "out"] = result.value();
-    if (result.requires_grad()) result.backward({.seed = tensors_.at(prefix_ + "seed")});
-    for (const auto& [name, leaf] : leaves_)
-      tensors_[prefix_ + name] = leaf.grad() ? leaf.grad() : Tensor::zeros(leaf.shape());
+    call.variables[name] = input;
   }
-
- private:
-  template <class Layer>
-  Layer loaded(const Layer& layer) {
-    for (const auto& [name, tensor] : layer.state())
-      tensor.copy_from(std::exchange(tensors_.at(prefix_ + name), tensor));
-    for (const auto& parameter : layer.named_parameters()) leaves_.push_back(parameter);
-    return layer;
+  for (const auto& [name, list] : request.at("numbers").items()) {
+    std::vector<Scalar>& numbers = call.numbers[name];
+    for (const json& number : list) numbers.push_back(read_number(number));
   }
+  request.at("words").get_to(call.words);
+  return call;
+}
 
-  template <class Network>
-  Variable recurrent(In x, Args a) {
-    const auto [output, state] =
-        loaded(Network(x[0].size(2), a[0], rng_, {a[1], a[2] != 0})).run(x[0], x[1].value(), {x[2], x[3]});
-    return concat({flatten(output, 0), flatten(state.cell ? state.hidden + state.cell : state.hidden, 0)}, 0);
+NamedTensors run(const std::function<Results(Call&)>& op, Call& call) {
+  NamedTensors tensors;
+  const Results results = op(call);
+  for (size_t i = 0; i < results.size(); ++i) {
+    tensors["out." + std::to_string(i)] = results[i].value();
+    const Tensor seed = call.tensor("seed." + std::to_string(i));
+    if (seed && results[i].requires_grad() && seed.shape() == results[i].shape())
+      results[i].backward({.seed = seed.to(results[i].dtype()), .keep_graph = true});
   }
+  for (const auto& [name, leaf] : call.reported) {
+    tensors[name] = leaf.value();
+    if (leaf.requires_grad()) tensors[name] = leaf.grad() ? leaf.grad() : Tensor::zeros(leaf.shape(), leaf.dtype());
+  }
+  return tensors;
+}
 
-  Variable apply(const std::string& op, In x, Args a) {
-    if (op == "RNN") return recurrent<nn::SimpleRnn>(x, a);
-    if (op == "GRU") return recurrent<nn::Gru>(x, a);
-    if (op == "LSTM") return recurrent<nn::Lstm>(x, a);
-    if (op == "MultiheadAttention") return loaded(nn::MultiHeadAttention(x[0].size(2), a[0], rng_))(x[0], x[1]);
-    if (op == "TransformerEncoderLayer")
-      return loaded(nn::TransformerBlock(x[0].size(2), a[0], rng_, {a[1], gelu, a[2] != 0}))(x[0]);
-    if (op == "BatchNorm") {
-      const nn::BatchNorm layer = loaded(nn::BatchNorm(x[0].size(1)));
-      layer.train(a[0] != 0);
-      return layer(x[0]);
+void write_reply(const NamedTensors& tensors) {
+  json list = json::array();
+  for (const auto& [name, tensor] : tensors) {
+    const std::vector<int64_t> shape(tensor.shape().begin(), tensor.shape().end());
+    list.push_back({{"name", name}, {"dtype", to_string(tensor.dtype())}, {"shape", shape}});
+  }
+  std::cout << json{{"tensors", list}} << '\n';
+  for (const auto& [name, tensor] : tensors) std::cout.write(tensor.contiguous().data<char>(), tensor.bytes());
+}
+
+void serve() {
+  OpTable ops = tensor_ops();
+  ops.merge(network_ops());
+  ops.merge(layers());
+  for (std::string line; std::getline(std::cin, line); std::cout.flush()) {
+    const json request = json::parse(line);
+    Call call = read_call(request);
+    try {
+      write_reply(run(ops.at(request.at("op")), call));
+    } catch (const InvalidArgument& error) {  // Any other exception is a fault, and ends the program.
+      std::cout << json{{"error", error.what()}} << '\n';
     }
-    OpTable ops = element_ops();
-    ops.merge(axis_ops());
-    ops.merge(network_ops());
-    return ops.at(op)(x, a);
   }
-
-  std::string prefix_;
-  NamedTensors& tensors_;
-  nn::NamedVariables leaves_;
-  Generator rng_{0};
-};
+}
 
 }  // namespace
 }  // namespace paddle_dp::test
 
-int main(int argc, char** argv) {
-  if (argc != 3) return 2;
-  paddle_dp::Safetensors file = paddle_dp::load_safetensors(argv[1]);
-  int status = 0;
-  for (const auto& [name, description] : file.metadata) {
-    try {
-      paddle_dp::test::CaseRunner(name + "/", file.tensors).run(nlohmann::json::parse(description));
-    } catch (const std::exception& error) {
-      std::cerr << description << ": " << error.what() << '\n';
-      status = 1;
-    }
+int main() {
+  std::ios::sync_with_stdio(false);
+  try {
+    paddle_dp::test::serve();
+  } catch (const std::exception& error) {
+    std::cerr << "run_ops: " << error.what() << '\n';
+    return 1;
   }
-  paddle_dp::save_safetensors(argv[2], file);
-  return status;
 }
