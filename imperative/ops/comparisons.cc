@@ -45,7 +45,8 @@ Variable choose_extreme(const Operand& first, const Operand& second, Tensor (*lo
 Variable apply_bound(const Variable& x, const Operand& bound, Tensor (*is_beyond)(const Operand&, const Operand&)) {
   const std::optional<Scalar>& number = bound.number();
   broadcast_shapes("clamp", x.shape(), bound.variable().shape());
-  if (!number) return where(is_beyond(x, bound), bound, x);
+  // A bound that is NaN wins, as in `maximum`.
+  if (!number) return where(maximum(is_beyond(x, bound), not_equal(bound, bound)), bound, x);
   if (number->fits(x.dtype())) return where(is_beyond(x, bound), scalar_like(x, *number), x);
   // A whole or infinite bound that an integer type cannot hold lies beyond all its values, on one side.
   const bool is_out_of_reach = std::trunc(number->real()) == number->real() && is_beyond(0, bound).item() == 0;

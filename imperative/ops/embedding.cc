@@ -25,6 +25,31 @@ Tensor weights_in_bags(const Tensor& rows, const Tensor& offsets, const BagOptio
   return (weights / maximum(size_of_own_bag, 1)).value();
 }
 
+// A weight of 0 would not hide a padding row that holds NaN or infinity. So the padding ids are moved to one more bag,
+// at the end, whose sum is dropped. Their number is not needed on the host, so a card is not waited for.
+Tensor sum_bags_without(int64_t padding_id, const Tensor& table, const Tensor& rows, const Tensor& offsets,
+                        const Tensor& weights) {
+  const int64_t count = rows.numel();
+  const int64_t bags = offsets.numel() - 1;
+  const Tensor all = arange(count, rows.device());
+  const Tensor is_kept = not_equal(rows, padding_id).to(int64);
+  const Tensor sizes = Tensor::empty({bags, 1}, int64, rows.device());
+  launch_for("embedding_bag", rows, SumRows{is_kept.reshape({count, 1}), all, offsets, {}, sizes});
+  const Tensor starts = pad(pad(cumsum(sizes.reshape({bags}), 0), {1, 0}), {0, 1}, {.value = count}).value();
+  const Variable kept_so_far = cumsum(is_kept, 0);
+  const Tensor places = where(is_kept, kept_so_far - 1, sum(is_kept) + all - kept_so_far).value();
+  const auto moved = [&](const Tensor& each) { return put_distinct_rows(each, places, count).value(); };
+  const Tensor sums = Tensor::empty({bags + 1, table.size(1)}, table.dtype(), table.device());
+  launch_for("embedding_bag", table, SumRows{as_table(table), moved(rows), starts, moved(weights), sums});
+  return sums.slice(0, 0, bags);
+}
+
+Tensor sum_bags(const Tensor& table, const Tensor& rows, const Tensor& offsets, const Tensor& weights) {
+  Tensor sums = Tensor::empty({offsets.numel() - 1, table.size(1)}, table.dtype(), table.device());
+  launch_for("embedding_bag", table, SumRows{as_table(table), rows, offsets, weights, sums});
+  return sums;
+}
+
 Variable dots_with_copied_rows(const Variable& table, const Tensor& ids, const Variable& vectors) {
   return squeeze(matmul(embedding(table, ids), unsqueeze(vectors, 2)), 2);
 }
@@ -77,11 +102,13 @@ Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& o
   const Tensor rows = own_row_numbers("embedding_bag", ids, table);
   const Tensor starts = own_row_numbers("embedding_bag", offsets, table);
   const Tensor weights = weights_in_bags(rows, starts, options, summing_type(table.dtype()));
-  const Tensor bags = Tensor::empty({starts.numel() - 1, table.size(1)}, table.dtype(), table.device());
-  launch_for("embedding_bag", table.value(), SumRows{as_table(table.value()), rows, starts, weights, bags});
+  const Tensor bags = options.padding_id ? sum_bags_without(*options.padding_id, table.value(), rows, starts, weights)
+                                         : sum_bags(table.value(), rows, starts, weights);
   return record("embedding_bag", bags, {table}, [rows, starts, weights, height = table.size(0)](Backward& back) {
     const Variable values = embedding(back.gradient(), bag_of_each_id(starts, rows.numel()));
-    add_to_rows(back, rows, weights ? values * unsqueeze(weights, 1) : values, height);
+    if (!weights) return add_to_rows(back, rows, values, height);
+    const Tensor column = weights.reshape({rows.numel(), 1});
+    add_to_rows(back, rows, where(column, values * column, 0), height);
   });
 }
 

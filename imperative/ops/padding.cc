@@ -92,6 +92,11 @@ Variable pad(const Variable& x, const std::vector<int64_t>& widths, const PadOpt
     require(kept >= 0, "pad: axis {} of {} is too short for the widths {} and {}", axis, x.value(), before, after);
     shape[axis] += before + after;
     in_front[axis] = std::max<int64_t>(before, 0);
+    // As in PyTorch, a mirror also shows the entries that are cropped at the other end.
+    if (options.mode == PadMode::reflect && kept < shape[axis]) {
+      result = pad_from_itself(result, axis, before, after, options.mode);
+      continue;
+    }
     if (kept < x.size(axis)) result = slice(result, axis, std::max<int64_t>(-before, 0), kept);
     if (options.mode != PadMode::constant && kept < shape[axis])
       result = pad_from_itself(result, axis, in_front[axis], std::max<int64_t>(after, 0), options.mode);

@@ -65,8 +65,10 @@ Variable extreme(std::string_view op, Reduction kind, const Variable& x, const S
   const ReducedAxes reduced(op, x.shape(), axes);
   const Tensor result = reduce(op, kind, x.value(), reduced).to(x.dtype());
   const Variable kept = record(op, result, {x}, [x = Saved(x), result = Saved(result), axes](Backward& back) {
-    const Tensor winners = equal(back.use(x), back.use(result));
-    back.add(0, where(winners, back.gradient() / sum(winners, axes, true), 0));
+    const Tensor best = back.use(result).value();
+    const Tensor winners = equal(back.use(x), best);
+    // Nothing equals a NaN. Zeros would hide it from a check of the gradients, so all get NaN.
+    back.add(0, where(winners, back.gradient() / sum(winners, axes, true), where(equal(best, best), 0, best)));
   });
   return reduced.finish(kept, keep_axes);
 }
@@ -93,7 +95,10 @@ Variable sum(const Variable& x, const Axes& axes, bool keep_axes) {
 
 Variable mean(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("mean", x.shape(), axes);
-  return reduced.finish(narrow_like(wide_sum(x, reduced) / static_cast<double>(reduced.length), x), keep_axes);
+  // The sum of integers may be more than an int64 holds.
+  const Variable total = wide_sum(is_floating(x.dtype()) ? x : cast(x, float64), reduced);
+  const Variable kept = cast(total / static_cast<double>(reduced.length), summing_type(x.dtype()));
+  return reduced.finish(narrow_like(kept, x), keep_axes);
 }
 
 Variable variance(const Variable& x, const Axes& axes, const VarianceOptions& options) {

@@ -180,5 +180,40 @@ TEST(Integers, ANumberThatDoesNotFitIsRefused) {
   EXPECT_THAT(error_of([&] { ids.fill(NAN); }), HasSubstr("nan"));
 }
 
+TEST(Integers, AMeanDoesNotWrapWhereTheSumWould) {
+  EXPECT_EQ(mean(Tensor::full({4}, int64_t{1} << 62, int64)).item(), 0x1p62);
+}
+
+TEST(Nan, WinsAsABoundOfAClamp) {
+  const Tensor x = Tensor::from<float>({1, 5});
+  const Tensor bound = Tensor::from<float>({NAN, 2});
+  EXPECT_THAT(clamp(x, bound, 9).value().to_vector<float>(), ElementsAre(testing::IsNan(), 5));
+  EXPECT_THAT(clamp(x, 0, bound).value().to_vector<float>(), ElementsAre(testing::IsNan(), 2));
+}
+
+TEST(Nan, ReachesTheGradientOfAnExtreme) {
+  const Variable x = Variable::parameter(Tensor::from<float>({1, NAN, 3, 4}, {2, 2}));
+  const auto gradient_of = [&](const Variable& y) { return grad(sum(y), {x})[0].value().to_vector<float>(); };
+  EXPECT_THAT(gradient_of(max(x, 1)), ElementsAre(testing::IsNan(), testing::IsNan(), 0, 1));
+  EXPECT_THAT(gradient_of(min(x, 1)), ElementsAre(testing::IsNan(), testing::IsNan(), 1, 0));
+}
+
+TEST(Nan, NeitherLeavesNorEntersThePaddingRowOfABag) {
+  const Variable table = Variable::parameter(Tensor::from<float>({NAN, 2, 4}, {3, 1}));
+  const Tensor ids = Tensor::from<int64_t>({0, 1, 0, 2, 0, 2});
+  const Tensor offsets = Tensor::from<int64_t>({0, 4, 5, 6});
+  const Variable sums = embedding_bag(table, ids, offsets, {BagPooling::sum, 0});
+  EXPECT_THAT(sums.value().to_vector<float>(), ElementsAre(6, 0, 4));
+  EXPECT_THAT(embedding_bag(table, ids, offsets, {BagPooling::mean, 0}).value().to_vector<float>(),
+              ElementsAre(3, 0, 4));
+  sums.backward({.seed = Tensor::from<float>({1, NAN, 1}, {3, 1})});
+  EXPECT_THAT(table.grad().to_vector<float>(), ElementsAre(0, 1, 2));
+}
+
+TEST(Padding, AMirrorShowsWhatIsCroppedAtTheOtherEnd) {
+  EXPECT_THAT(integers_of(pad(arange(4), {3, -1}, {PadMode::reflect})), ElementsAre(3, 2, 1, 0, 1, 2));
+  EXPECT_THAT(integers_of(pad(arange(4), {-2, 3}, {PadMode::reflect})), ElementsAre(2, 3, 2, 1, 0));
+}
+
 }  // namespace
 }  // namespace paddle_dp::test
