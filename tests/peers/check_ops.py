@@ -64,14 +64,14 @@ def faults_of(case, draw, counts, explained):
     counts["tensors"] += tensors
     faults, used = [], set()
     for each in mismatches:
-        for rule in (rule for rule in RULES if case.op in rule.ops):
-            if (excused := each.wrong & rule.covers(each)).any():
+        for rule in (rule for rule in RULES if rule.applies_to(case)):
+            if each.wrong.any() and (excused := each.wrong & rule.covers(each)).any():
                 used.add(rule.name)
                 each.wrong &= ~excused
         if each.wrong.any():
             at = tuple(each.wrong.nonzero()[0].tolist())
             faults.append(
-                f"{each.name}{list(at)} is {each.ours[at].item():.9g}, not {each.theirs[at].item():.9g} "
+                f"{each.name}{list(at)} is {each.ours[at].item()}, not {each.theirs[at].item()} "
                 f"({int(each.wrong.sum())} of {each.wrong.numel()})"
             )
     explained.update(used)

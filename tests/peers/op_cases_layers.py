@@ -1,7 +1,7 @@
 """Cases for the layers, which are given the state of PyTorch's."""
 
 import torch
-from op_cases import FLOATS, Case, family
+from op_cases import FLOATS, Case, family, wide
 from op_cases_networks import activated, convolution_options, offsets_of
 from op_cases_tensors import ACTIVATIONS
 from op_runner import ours
@@ -97,7 +97,8 @@ def recurrent(d):
         packed = nn.utils.rnn.pack_padded_sequence(x, sizes, True, enforce_sorted=False)
         output, state = net(packed, state[0] if len(state) == 1 else state or None)
         output = nn.utils.rnn.pad_packed_sequence(output, True, total_length=length)[0]
-        return output, *(state if isinstance(state, tuple) else [state])
+        # migrating.md: the state of a 16-bit network is float32.
+        return output, *map(wide, state if isinstance(state, tuple) else [state])
 
     for op, network, parts in (("SimpleRnn", nn.RNN, 1), ("Gru", nn.GRU, 1), ("Lstm", nn.LSTM, 2)):
         net = network(inputs, width, layers, bidirectional=both, dropout=rate).train(training)

@@ -1,13 +1,26 @@
 """Cases for the ops that networks are built from, and for the losses."""
 
 import math
+from functools import partial
 
 import torch
 from op_cases import FLOATS, Case, family, wide
 from op_runner import ours
 from torch.nn import functional as F
 
-EQUATIONS = "ij,jk->ik bij,bjk ii ii->i ...ij,...jk->...ik i,j ij->ji ijk-> ij,ij,j->i iij,kj->ki i...,i".split()
+EQUATIONS = [
+    "ij,jk->ik",
+    "bij,bjk",
+    "ii",
+    "ii->i",
+    "...ij,...jk->...ik",
+    "i,j",
+    "ij->ji",
+    "ijk->",
+    "ij,ij,j->i",
+    "iij,kj->ki",
+    "i...,i",
+]
 
 
 def activated(x, activation):
@@ -145,7 +158,7 @@ def attention(d):
         return [d.values(*batch, *each) for each in sizes]
 
     causal, mask_shape = d.flag(), d.part_of([*batch, heads, queries, keys])
-    options = {"causal": causal, "cached": causal and d.flag(), "scale": d.maybe(0.3)}
+    options = {"causal": causal, "cached": causal and keys >= queries and d.flag(), "scale": d.maybe(0.3)}
     added = d.values(*mask_shape).masked_fill(d.mask(*mask_shape) == 0, -math.inf)
     for masked in (options, options | {"mask": d.choice([added, d.mask(*mask_shape)])}):
         yield Case("attention", lambda *x, o=masked: attend(*x, **o), operands(batch, queries, keys), masked)
@@ -157,7 +170,7 @@ def attention(d):
     yield Case("attention", lambda *x: attend(*x, **options, kept=kept.double() / 0.75), [q, k, v], dropping)
 
     lengths = [d.size() for _ in range(3)]
-    key_lengths = d.maybe([d.size(1) for _ in lengths])
+    key_lengths = d.maybe([d.size(1) + n * options["cached"] for n in lengths])
 
     def packed(q, k, v):
         parts = zip(q.split(lengths, 1), *(x.split(key_lengths or lengths, 1) for x in (k, v)), strict=True)
@@ -184,6 +197,13 @@ def rotary(d):
 
     options = {"positions": positions, "base": base, "frequencies": given, "interleaved": interleaved}
     yield Case("rotary", turn, [d.values(batch, 2, length, 2 * pairs)], options, "angles")
+
+
+def kl_divergence(reduction, in_logs, x, targets):
+    """migrating.md: the mean is "batchmean", and a class without a share adds nothing and gets no gradient."""
+    absent = (targets.exp() if in_logs else targets) == 0
+    x, targets = x.masked_fill(absent, 0), targets.masked_fill(absent, 0 if in_logs else 1)
+    return F.kl_div(x, targets, reduction="batchmean" if reduction == "mean" else "sum", log_target=in_logs)
 
 
 @family(*FLOATS)
@@ -219,8 +239,7 @@ def losses(d):
     yield with_labels("cross_entropy", x, shares, None, d.choice([0.0, 0.1]))
     yield with_labels("nll_loss", logs, labels, d.maybe(0), 0.0)
     for in_logs, targets in ((False, shares), (True, d.values(*x.shape).log_softmax(-1))):
-        theirs = {"reduction": "batchmean" if reduction == "mean" else "sum", "log_target": in_logs}
-        yield loss("kl_divergence", lambda *x, o=theirs: F.kl_div(*x, **o), [logs, targets], log_targets=in_logs)
+        yield loss("kl_divergence", partial(kl_divergence, reduction, in_logs), [logs, targets], log_targets=in_logs)
     for op in ("binary_cross_entropy_with_logits", "mse_loss", "l1_loss"):
         yield loss(op, lambda *x, op=op: getattr(F, op)(*x, reduction=reduction), [x, shares])
     delta = d.choice([0.5, 1.0, 4.0])

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 
 import torch
 from op_cases import FLOATS, INTEGERS, Case, family
@@ -37,6 +38,19 @@ def beside_number(x):
 def as_real(x):
     """For functions that PyTorch refuses integers."""
     return x if x.is_floating_point() else x.float()
+
+
+def of_integers_too(function):
+    """For a mean or a variance, which PyTorch refuses integers. float32 would round the terms."""
+    return lambda x, *a, **k: function(x, *a, **k) if x.is_floating_point() else function(x.double(), *a, **k).float()
+
+
+def log_sum_exp(x, axis, keep):
+    """ops.md: the large term is subtracted first. PyTorch's own gradient loses the small one."""
+    if x.numel() == 0 or not x.is_floating_point():
+        return x.logsumexp(axis, keep)
+    shift = x.detach().amax(axis, True).nan_to_num(0, 0, 0)
+    return (x - shift).logsumexp(axis, keep) + (shift if keep else shift.squeeze(axis))
 
 
 def promoting(function):
@@ -143,11 +157,11 @@ def reductions(d):
 
     correction = d.randint(0, 2)
     yield along("sum", torch.sum, x)
-    yield along("mean", lambda x, *a, **k: as_real(x).mean(*a, **k), x)
+    yield along("mean", of_integers_too(torch.mean), x)
     yield along("max", torch.amax, filled, "copied")
     yield along("min", torch.amin, filled, "copied")
     yield along("product", product, d.choice([d.tied, d.values])(*[min(n, 3) for n in d.shape(0, 3)]))
-    yield along("variance", lambda x, *a, **k: as_real(x).var(*a, correction=correction, **k), x, correction=correction)
+    yield along("variance", of_integers_too(partial(torch.var, correction=correction)), x, correction=correction)
     target = d.part_of(x.shape)
     if target != list(x.shape):
         yield Case("sum_to", lambda x: x.sum_to_size(target), [x], {"shape": target})
@@ -160,7 +174,7 @@ def orders(d):
     yield Case("cumsum", lambda x: x.cumsum(axis), [x], {"axis": axis}, open_inputs=(0,))
     yield Case("softmax", lambda x: as_real(x).softmax(axis), [x], {"axis": axis})
     yield Case("log_softmax", lambda x: as_real(x).log_softmax(axis), [x], {"axis": axis})
-    yield Case("log_sum_exp", lambda x: x.logsumexp(axis, keep), [x], {"axis": axis, "keep_axis": keep})
+    yield Case("log_sum_exp", lambda x: log_sum_exp(x, axis, keep), [x], {"axis": axis, "keep_axis": keep})
     at, exact = d.axis(filled), {"kind": "copied", "open_inputs": (0,)}
     yield Case("argmax", lambda x: x.argmax(at), [filled], {"axis": at}, **exact)
     yield Case("argmin", lambda x: x.argmin(at), [filled], {"axis": at}, **exact)

@@ -5,7 +5,9 @@ An element agrees if it is near what PyTorch computes from the same inputs in fl
 those of PyTorch's results in the case's own type."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from op_cases import Case
@@ -26,6 +28,9 @@ class Mismatch:
     theirs: torch.Tensor
     wrong: torch.Tensor  # True where they differ. A rule that explains an element clears it.
     outputs: dict  # All of PyTorch's results, by name.
+    is_near: Callable  # Where ours is within the tolerance of a tensor, to which a larger floor may be given.
+    rerun: Callable  # PyTorch's result in float64 after a function is applied to each floating input.
+    our_outputs: dict
 
     @property
     def is_gradient(self):
@@ -110,17 +115,26 @@ def compare(case, draw):
     forms = [{name: (x.dtype, list(x.shape)) for name, x in each.items()} for each in (results, native)]
     if forms[0] != forms[1]:
         raise Unlike(f"we give {forms[0]}, and PyTorch {forms[1]}")
+
+    def rerun(name, change, silenced=None):
+        inputs = [change(x.double()) if is_real(x) else x for x in case.inputs]
+        own = seeds if silenced is None else {"seed.0": (seeds["seed.0"][0].masked_fill(silenced, 0), {})}
+        return in_pytorch(replace(case, inputs=inputs), own, draw, torch.float64)[name]
+
     mismatches, single = [], None
     for name, mine in results.items():
         is_value = name.startswith("out.")
         kind = case.kind if is_value or case.kind not in ("copied", "pointwise") else "summed"
         types = [x.dtype for x in (mine, results["out.0"]) if is_real(x)]
-        measure = kind, max(types, key=lambda t: torch.finfo(t).eps, default=None)
+        coarsest = max(types, key=lambda t: torch.finfo(t).eps, default=None)
         floor = 0 if kind in ("copied", "pointwise") else floor_of(exact[name])
-        wrong = ~(near(mine, exact[name], *measure, floor) | near(mine, native[name], *measure, floor))
+        is_near = partial(near, mine, kind=kind, coarsest=coarsest, floor=floor)
+        wrong = ~(is_near(exact[name]) | is_near(native[name]))
         if wrong.any() and draw.dtype.itemsize == 2:
             single = single or in_pytorch(case, seeds, draw, torch.float32)
-            wrong &= ~near(mine, single[name], *measure, floor)
+            wrong &= ~is_near(single[name])
         if wrong.any():
-            mismatches.append(Mismatch(case, name, mine, exact[name], wrong, exact))
+            mismatches.append(
+                Mismatch(case, name, mine, exact[name], wrong, exact, is_near, partial(rerun, name), results)
+            )
     return mismatches, len(results)

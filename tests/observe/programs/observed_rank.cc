@@ -73,7 +73,7 @@ void print_a_report(const Communicator& world, const Arguments& /*arguments*/) {
   if (world.rank() == 1) own.emplace(awkward_name).increase(2.5);
   Generator rng{1};
   const nn::Linear net{4, 2, rng};
-  const std::string report = models::make_report(world, net, {world, net, Sgd(net.parameters())}, {}, {}, "test");
+  const std::string report = models::make_report(world, net, {world, net, Sgd(net.parameters())}, {}, {}, "test", {});
   if (world.rank() == 0) std::cout << report;
 }
 

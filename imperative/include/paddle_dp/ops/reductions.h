@@ -34,7 +34,8 @@ struct VarianceOptions {
 };
 Variable variance(const Variable& x, const Axes& axes, const VarianceOptions& options);
 /// `{1}` would mean `keep_axes`. Write `{.correction = 1}`.
-Variable variance(const Variable& x, const Axes& axes, std::initializer_list<int>) = delete;
+template <std::same_as<int> Number>
+Variable variance(const Variable& x, const Axes& axes, const Number (&)[1]) = delete;
 /// The mean squared distance from the mean.
 inline Variable variance(const Variable& x, const Axes& axes = {}, bool keep_axes = false) {
   return variance(x, axes, VarianceOptions{.keep_axes = keep_axes});
