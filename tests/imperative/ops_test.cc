@@ -161,6 +161,7 @@ TEST(Ops, RearrangeAsTheirNamesakesInPyTorchDo) {
   EXPECT_THAT(floats_of(einsum("ba,bc", {x, x.slice(1, 0, 1)})), ElementsAre(9, 12, 15));
   EXPECT_THAT(floats_of(round(x * 0.5)), ElementsAre(0, 0, 1, 2, 2, 2));
   EXPECT_THAT(floats_of(variance(x, 1, {.correction = 1})), ElementsAre(1, 1));
+  EXPECT_THAT(floats_of(variance(x, 1, {1})), ElementsAre(1, 1));
   const Tensor ties = Tensor::from<float>({1, NAN, 3, 1, -INFINITY});
   EXPECT_THAT(floats_of(sort(ties).indices), ElementsAre(4, 0, 3, 2, 1));
   EXPECT_THAT(floats_of(topk(ties, 3).indices), ElementsAre(1, 2, 0));

@@ -33,12 +33,10 @@ struct VarianceOptions {
   bool keep_axes = false;
 };
 Variable variance(const Variable& x, const Axes& axes, const VarianceOptions& options);
-/// `{1}` would mean `keep_axes`. Write `{.correction = 1}`.
-template <std::same_as<int> Number>
-Variable variance(const Variable& x, const Axes& axes, const Number (&)[1]) = delete;
-/// The mean squared distance from the mean.
-inline Variable variance(const Variable& x, const Axes& axes = {}, bool keep_axes = false) {
-  return variance(x, axes, VarianceOptions{.keep_axes = keep_axes});
+/// The mean squared distance from the mean. A template, so that a third argument in braces always means the options.
+template <std::integral Flag = bool>
+Variable variance(const Variable& x, const Axes& axes = {}, Flag keep_axes = false) {
+  return variance(x, axes, VarianceOptions{.keep_axes = keep_axes != 0});
 }
 
 Variable log_sum_exp(const Variable& x, int axis = -1, bool keep_axis = false);
