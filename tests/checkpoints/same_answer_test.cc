@@ -25,19 +25,17 @@ Words small_training(const std::string& model, const ScratchDir& data) {
   return programs.at(model) + Words{"--batch", "13", "--accumulate", "2", "--steps", model == "resnet" ? "3" : "20"};
 }
 
-// For a few seeds in a hundred, rounding tips one of the mlp's ReLUs after some steps, and the runs then part. Which
-// seeds do depends on the processor. A fault in how the ranks share the work shows at once, so the mlp is bounded
-// tightly, for every seed, on its first steps. Those include the short last batch of an epoch.
+// The mlp takes SGD here. Adam gives a gradient near zero a whole step, which magnifies rounding until it tips a ReLU
+// and the runs part, on seeds that depend on the processor. Under SGD a rate that is off by 1% moves a loss by 6e-4.
 TEST(TrainPrograms, GiveTheSameLossesOnOneTwoThreeAndFiveRanks) {
   const ScratchDir data;
   for (const std::string model : {"mlp", "resnet", "word2vec", "gpt", "lstm", "ctr"}) {
     const bool is_mlp = model == "mlp";
+    const Words training =
+        small_training(model, data) + (is_mlp ? Words{"--optimizer", "sgd", "--lr", "0.01"} : Words{});
     for (int seed = 0; seed < (is_mlp ? 3 : 1); ++seed) {
-      const auto losses_on = [&](int ranks) {
-        std::vector<double> losses =
-            train_on(ranks, small_training(model, data) + Words{"--seed", std::to_string(seed)})["losses"];
-        if (is_mlp) losses.resize(5);
-        return losses;
+      const auto losses_on = [&](int ranks) -> std::vector<double> {
+        return train_on(ranks, training + Words{"--seed", std::to_string(seed)})["losses"];
       };
       const std::vector<double> alone = losses_on(1);
       EXPECT_GE(alone.size(), 3);

@@ -45,19 +45,30 @@ TEST_P(StoredFormat, ACheckpointResumes) {
   }
 }
 
+NamedTensors one_epoch_after(const std::string& stored_state, const Communicator& world, bool dgc) {
+  const StoredRun restored(world, dgc);
+  restored.parallel.restore(read_file(stored_samples / stored_state));
+  EXPECT_EQ(restored.parallel.steps_taken(), 3);
+  restored.train_one_epoch();
+  return restored.net.state();
+}
+
 TEST_P(StoredFormat, ASerialisedStateIsRestored) {
-  for (const bool dgc : {false, true}) {
-    run_ranks(2, [&](const Communicator& world) {
-      const StoredRun restored(world, dgc);
-      restored.parallel.restore(read_file(stored_samples / (GetParam() + (dgc ? "-dgc.state" : ".state"))));
-      EXPECT_EQ(restored.parallel.steps_taken(), 3);
-      restored.train_one_epoch();
-      const StoredRun unbroken(world, dgc);
-      unbroken.train_one_epoch();
-      unbroken.train_one_epoch();
-      EXPECT_TRUE(is_close(restored.net.state(), unbroken.net.state(), 1e-4));
-    });
-  }
+  run_ranks(2, [&](const Communicator& world) {
+    const StoredRun unbroken(world, false);
+    unbroken.train_one_epoch();
+    unbroken.train_one_epoch();
+    EXPECT_TRUE(is_close(one_epoch_after(GetParam() + ".state", world, false), unbroken.net.state(), 1e-4));
+  });
+}
+
+// Adam's first changes are all of one size, so the processor's rounding picks those that DGC sends, and a fresh run
+// need not meet the stored one. The stored weights are where the release that wrote version 1 goes from its state.
+TEST_P(StoredFormat, ASerialisedStateKeepsItsResiduals) {
+  const NamedTensors expected = load_safetensors(stored_samples / "after-dgc.safetensors").tensors;
+  run_ranks(2, [&](const Communicator& world) {
+    EXPECT_TRUE(is_close(one_epoch_after(GetParam() + "-dgc.state", world, true), expected, 1e-4));
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(Checkpoints, StoredFormat, testing::Values("version-1", "version-2"));

@@ -83,8 +83,8 @@ TEST_F(TrainResNet, ARandomHeadIsNeverEvaluatedOrSaved) {
   train(1, "--data photos --size 8 --steps 2 --save w");
   add_class("fewer/green", 1);
   add_class("fewer/red, dark", 0);
-  EXPECT_EQ(train(1, "--init w --data fewer --test fewer --steps 0 --save same")["metrics"],
-            train(1, "--init w --test fewer")["metrics"]);
+  EXPECT_EQ(train(1, "--init w --data fewer --test fewer --steps 0 --batch 16 --save same")["metrics"],
+            train(1, "--init w --test fewer --batch 16")["metrics"]);
   EXPECT_EQ(read_file(folder / "same"), read_file(folder / "w"));
 
   add_class("fewer/amber", 2);

@@ -32,10 +32,11 @@ struct VarianceOptions {
   int64_t correction = 0;
   bool keep_axes = false;
 };
-Variable variance(const Variable& x, const Axes& axes, const VarianceOptions& options);
-/// The mean squared distance from the mean. A template, so that a third argument in braces always means the options.
-template <std::integral Flag = bool>
-Variable variance(const Variable& x, const Axes& axes = {}, Flag keep_axes = false) {
+/// The mean squared distance from the mean.
+Variable variance(const Variable& x, const Axes& axes = {}, const VarianceOptions& options = {});
+/// A template, so that a third argument in braces always means the options.
+template <std::integral Flag>
+Variable variance(const Variable& x, const Axes& axes, Flag keep_axes) {
   return variance(x, axes, VarianceOptions{.keep_axes = keep_axes != 0});
 }
 
