@@ -8,7 +8,7 @@
 namespace paddle_dp {
 
 Tensor ParameterSync::norm_terms(const SyncedParameter& member) const {
-  const Tensor values = autograd::stored_values(member.step.sum);
+  Tensor values = autograd::stored_values(member.step.sum);
   if (!values || !member.step.has_whole_sum) return values;
   // Every rank has the same values, so they share the work. A cut would make the rounding depend on the ranks.
   if (context().plan.groups > 0) return member.position % world().size() == world().rank() ? values : Tensor{};

@@ -43,7 +43,7 @@ TEST_F(TrainCtr, AResumeRefusesWhateverWouldChangeTheMeaningOfItsWeights) {
   const std::string flags = "--label label --numeric price --table-rows 64 --batch 10 --checkpoint-dir ck --data ";
   EXPECT_EQ(train(1, flags + "a.csv --steps 2")["metrics_on"], "training");
   for (const std::string change : {"--positive no", "--model deepfm", "--log-numeric"}) {
-    EXPECT_THAT(launch(1, flags + "a.csv --steps 4 " + change).output,
+    EXPECT_THAT(launch(1, fmt::format("{}a.csv --steps 4 {}", flags, change)).output,
                 HasSubstr("ck: was trained with another " + change.substr(0, change.find(' '))));
   }
   EXPECT_THAT(launch(1, flags + "b.csv --steps 2").output, HasSubstr("the fingerprint of the training data was"));

@@ -1,6 +1,7 @@
 // Ordinary slips, each of which could end in a wrong or lost model with status 0.
 #include <cmath>
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <paddle_dp/safetensors.h>
 
@@ -35,8 +36,10 @@ class MnistSlips : public TrainingProgram {
 TEST_F(MnistSlips, ABlowUpLeavesTheSavedModelAndAGoodCheckpoint) {
   for (const std::string precision : {"off", "fp16"}) {
     SCOPED_TRACE(precision);
-    const std::string flags = "--data . --batch 10 --optimizer sgd --checkpoint-every 2 --checkpoint-keep 1 --amp " +
-                              precision + " --save m --checkpoint-dir " + precision;
+    const std::string flags = fmt::format(
+        "--data . --batch 10 --optimizer sgd --checkpoint-every 2 --checkpoint-keep 1 --amp {0} "
+        "--save m --checkpoint-dir {0}",
+        precision);
     train(2, flags + " --lr 0.01 --steps 8");
     const std::string good = read_file(folder / "m");
     EXPECT_THAT(refusal(2, flags + " --lr 1e6 --steps 200"),

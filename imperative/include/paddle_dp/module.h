@@ -88,7 +88,7 @@ class Module {
     JustAdded() = default;
     JustAdded(const JustAdded& /*other*/) {}
     JustAdded(JustAdded&&) = default;
-    JustAdded& operator=(JustAdded /*other*/) { return *this; }
+    JustAdded& operator=(const JustAdded& /*other*/) { return *this; }
     ~JustAdded() = default;
     bool is_set = false;
   };
