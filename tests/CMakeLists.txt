@@ -22,6 +22,13 @@ function(paddle_dp_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
+# For the programs of benchmarks, peer checks and long tests, none of which runs under the sanitizers.
+function(paddle_dp_not_sanitized)
+  if(PADDLE_DP_SANITIZE)
+    set_target_properties(${ARGN} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
 paddle_dp_add_subfolders()
 
 add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering.py)

@@ -80,7 +80,10 @@ TEST_F(Example, TheScorerUsesTheWeightsOfTwoRanksWithoutTheCollectives) {
               AllOf(HasSubstr("paddle_dp_imperative"), Not(HasSubstr("paddle_dp_collectives"))));
 }
 
-TEST_F(Example, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
+// These take minutes under the sanitizers, so CTest runs them apart.
+using TrainingExample = Example;
+
+TEST_F(TrainingExample, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
   output_of({program("make-data")});
   for (const std::string name : {"contrastive", "gan", "own-optimizer", "pinn", "two-optimizers", "unet"}) {
     const auto weights_after = [&](int ranks, const char* epochs) {
@@ -94,7 +97,7 @@ TEST_F(Example, EachMethodGivesOneRanksWeightsAfterAResumeOnOtherRanks) {
   }
 }
 
-TEST_F(Example, ThePhysicsInformedNetworkFindsTheExactSolution) {
+TEST_F(TrainingExample, ThePhysicsInformedNetworkFindsTheExactSolution) {
   output_of({program("make-data")});
   const auto error_after = [&](const char* epochs) {
     return numbers(output_on(2, "pinn", {epochs}), "mean error (\\S+)").at(0);
@@ -103,7 +106,7 @@ TEST_F(Example, ThePhysicsInformedNetworkFindsTheExactSolution) {
   EXPECT_LT(error_after("20"), 0.03);
 }
 
-TEST_F(Example, TheUNetTellsDiscsFromSquares) {
+TEST_F(TrainingExample, TheUNetTellsDiscsFromSquares) {
   output_of({program("make-data")});
   // To take every shape for a square would score about 0.89.
   EXPECT_GT(numbers(output_on(2, "unet"), "training pixels (\\S+)").at(0), 0.98);

@@ -7,3 +7,4 @@ target_link_libraries(imperative_test PRIVATE op_cases)
 
 paddle_dp_program(time_ops programs/time_ops.cc)
 target_link_libraries(time_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohmann_json)
+paddle_dp_not_sanitized(time_ops)
