@@ -112,7 +112,18 @@ void run_on_onednn(const ConvolutionInputGradient& op) {
 }
 
 void run_on_onednn(const ConvolutionWeightGradient& op) {
-  execute(Pass::weight_gradient, op.geometry, op.input, op.weight_gradient, op.output_gradient);
+  // For a strided 1x1 filter, oneDNN gathers the pixels into a workspace, and writes past its end if the channels do
+  // not fill a vector. So we gather them.
+  constexpr int64_t widest_vector = 16;
+  const Shape& filter = op.weight_gradient.shape();
+  ConvolutionGeometry geometry = op.geometry;
+  Tensor input = op.input;
+  if (filter[2] * filter[3] == 1 && geometry.padding == std::array<int64_t, 2>{} && filter[1] % widest_vector != 0) {
+    for (const int axis : {2, 3})
+      input = input.slice(axis, 0, op.output_gradient.size(axis), std::exchange(geometry.stride[axis - 2], 1));
+    input = channels_last(input);
+  }
+  execute(Pass::weight_gradient, geometry, input, op.weight_gradient, op.output_gradient);
 }
 
 }  // namespace paddle_dp

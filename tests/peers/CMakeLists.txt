@@ -5,4 +5,4 @@ target_link_libraries(run_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohma
 # The same for the optimizers, and check_methods.py.
 paddle_dp_program(run_rules run_rules.cc)
 target_link_libraries(run_rules PRIVATE PaddleDP::imperative)
-paddle_dp_not_sanitized(run_ops)
+paddle_dp_not_sanitized(run_ops run_rules)

@@ -44,6 +44,38 @@ TEST(Convolution, ByWinogradIsThePlainSumAtEveryEdge) {
   set_cpu_threads(threads_before);
 }
 
+Problem random_problem(Generator& rng) {
+  const auto one_of = [&](std::vector<int64_t> values) { return values[rng.below(std::ssize(values))]; };
+  const bool is_pointwise = rng.below(2) == 0;
+  Problem problem{{.groups = one_of({1, 1, 1, 2})}};
+  const int64_t inputs = one_of({1, 2, 3, 8, 9, 16, 24});
+  const int64_t outputs = one_of({1, 2, 3, 8, 16}) * problem.geometry.groups;
+  problem.input = {one_of({1, 2, 5}), inputs * problem.geometry.groups, 5 + rng.below(4), 5 + rng.below(4)};
+  problem.weight = {outputs, inputs, 1, 1};
+  problem.output = problem.input.with(1, outputs);
+  for (const int axis : {0, 1}) {
+    const int64_t stride = problem.geometry.stride[axis] = one_of({1, 2});
+    const int64_t padding = problem.geometry.padding[axis] = is_pointwise ? 0 : rng.below(3);
+    const int64_t dilation = problem.geometry.dilation[axis] = one_of({1, 2});
+    const int64_t window = problem.weight[axis + 2] = is_pointwise ? 1 : one_of({1, 2, 3});
+    problem.output[axis + 2] = (problem.input[axis + 2] + 2 * padding - dilation * (window - 1) - 1) / stride + 1;
+  }
+  return problem;
+}
+
+// oneDNN has a kernel for each kind of geometry and number of channels, and some go wrong only on several threads.
+TEST(Convolution, OfAnyGeometryIsThePlainSumOnAnyThreads) {
+  const int threads_before = cpu_threads();
+  Generator rng{1};
+  for (int i = 0; i < 160; ++i) {
+    const Problem problem = random_problem(rng);
+    SCOPED_TRACE(testing::Message() << "problem " << i << ": " << problem.input << " and " << problem.weight);
+    set_cpu_threads(1 + i % 2);
+    expect_plain_results(i % 4 < 3 ? float32 : bfloat16, problem, false);
+  }
+  set_cpu_threads(threads_before);
+}
+
 TEST(Convolution, InBfloat16SumsInFloat32AndRoundsOnce) {
   expect_plain_results(bfloat16, {{.stride = {2, 1}, .padding = {1, 1}}, {2, 16, 9, 8}, {32, 16, 3, 3}, {2, 32, 5, 8}},
                        true);
