@@ -35,6 +35,14 @@ struct ConvolutionPlan {
   dnnl::reorder repack;  // From plain to packed weights, or back for their gradient.
 };
 
+// For a weight gradient over one row, oneDNN's AVX2 kernel takes about twice as long as its matrix product does. The
+// product first copies out all of a sample's windows.
+bool is_faster_as_product(const ConvolutionProblem& problem, std::string_view kernel) {
+  constexpr int64_t most_copied = 1 << 24;
+  return kernel == "jit:avx2" && problem.input[2] == 1 && problem.output[2] == 1 &&
+         problem.output[3] * problem.weight.with(0, 1).numel() <= most_copied;
+}
+
 ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
   const auto type = type_of(problem.dtype);
   const ConvolutionGeometry& geometry = problem.geometry;
@@ -69,7 +77,12 @@ ConvolutionPlan make_plan(const ConvolutionProblem& problem) {
     const auto description = describe<dnnl::convolution_backward_data>(attributes, backward, forward);
     adopt(description, description.weights_desc());
   } else {
-    const auto description = describe<dnnl::convolution_backward_weights>(attributes, backward, forward);
+    auto description = describe<dnnl::convolution_backward_weights>(attributes, backward, forward);
+    if (is_faster_as_product(problem, description.impl_info_str())) {
+      const Layout product(weight, type, geometry.groups > 1 ? Tag::hwigo : Tag::hwio);  // Which selects that kernel.
+      description =
+          describe<dnnl::convolution_backward_weights>(attributes, with_geometry(direct, plan.input, product), forward);
+    }
     adopt(description, description.diff_weights_desc());
   }
   const bool unpacks = problem.pass == Pass::weight_gradient;

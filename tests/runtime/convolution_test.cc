@@ -53,7 +53,9 @@ Problem random_problem(Generator& rng) {
   problem.input = {one_of({1, 2, 5}), inputs * problem.geometry.groups, 5 + rng.below(4), 5 + rng.below(4)};
   problem.weight = {outputs, inputs, 1, 1};
   problem.output = problem.input.with(1, outputs);
-  for (const int axis : {0, 1}) {
+  const bool is_sequence = rng.below(3) == 0;
+  if (is_sequence) problem.input[2] = problem.output[2] = 1;
+  for (int axis = is_sequence ? 1 : 0; axis < 2; ++axis) {
     const int64_t stride = problem.geometry.stride[axis] = one_of({1, 2});
     const int64_t padding = problem.geometry.padding[axis] = is_pointwise ? 0 : rng.below(3);
     const int64_t dilation = problem.geometry.dilation[axis] = one_of({1, 2});
@@ -67,7 +69,7 @@ Problem random_problem(Generator& rng) {
 TEST(Convolution, OfAnyGeometryIsThePlainSumOnAnyThreads) {
   const int threads_before = cpu_threads();
   Generator rng{1};
-  for (int i = 0; i < 160; ++i) {
+  for (int i = 0; i < 240; ++i) {
     const Problem problem = random_problem(rng);
     SCOPED_TRACE(testing::Message() << "problem " << i << ": " << problem.input << " and " << problem.weight);
     set_cpu_threads(1 + i % 2);
