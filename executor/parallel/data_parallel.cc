@@ -42,7 +42,13 @@ DataParallel::DataParallel(const Communicator& world, const nn::Module& model, s
 Companion::Companion(std::string name, const DataParallel& parallel)
     : name_(std::move(name)), replica_(parallel.replica_) {}
 
-std::string DataParallel::plan() const { return to_string(replica_->synchroniser.plan()); }
+std::string DataParallel::plan() const {
+  std::string text = to_string(replica_->synchroniser.plan());
+  for (const Companion& companion : replica_->companions)
+    text +=
+        fmt::format("\n\nThe companion '{}'. {}", companion.name(), to_string(companion.replica().synchroniser.plan()));
+  return text;
+}
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
@@ -103,10 +109,13 @@ const std::filesystem::path& DataParallel::resumed_from() const { return replica
 DataPosition DataParallel::position() const { return replica_->position; }
 
 Step DataParallel::open_step(std::vector<Batch> parts) const {
-  return Step(std::make_unique<Transaction>(replica_, std::move(parts)));
+  auto transaction = std::make_unique<Transaction>(replica_, std::move(parts));
+  transaction->skip_when_dropped();
+  return Step(std::move(transaction));
 }
 
 Step DataParallel::open_step(const Step& other) const {
+  replica_->require_same_groups(other.transaction_->replica());
   Step step = open_step(other.transaction_->parts());
   step.transaction_->follow(*other.transaction_);
   return step;
@@ -119,12 +128,10 @@ int64_t DataParallel::steps_skipped() const { return replica_->steps_skipped; }
 double DataParallel::loss_scale() const { return replica_->scaler ? replica_->scaler->scale() : 1; }
 
 void DataParallel::Steps::advance() {
-  if (current_ && !current_->transaction_->is_committed()) {
-    current_->veto();
-    current_->commit();
-  }
+  if (current_ && !current_->transaction_->is_committed()) current_->transaction_->skip();
   current_.reset();
-  current_ = parallel_.open_step(source_());
+  // Not by `open_step`: a step that `break` or the end of the data drops has not been taken, and keeps its batch.
+  current_ = Step(std::make_unique<Transaction>(parallel_.replica_, source_()));
   Replica& replica = *parallel_.replica_;
   replica.was_stopped = current_->transaction_->stop_was_requested();
   if (!replica.was_stopped && current_->transaction_->samples() > 0) return;

@@ -40,9 +40,10 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
       buffers(model),
       optimizers(std::move(its_optimizers)),
       synchroniser(world, model, optimizers, options),
-      exchange(programs_world, model, groups() > 0),
+      exchange(programs_world, world, model, groups() > 0),
       scaler(options.scaler),
       companions(options.companions),
+      openings(companions.empty() ? world : world.split(0)),
       saving(options.checkpoints),
       settings(saving.settings),
       compare_every_(options.compare_every) {
@@ -54,16 +55,29 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
   if (saving.folder.empty()) checkpoints = nullptr;
   synchroniser.prepare(steps_taken);
   versions_after_step_ = versions();
-  for (const Companion& companion : companions) companion.replica().leader_ = this;
+  for (int64_t number = 1; const Companion& companion : companions) companion.replica().follow(this, number++);
   const std::scoped_lock lock(living_replicas_mutex);
   living_replicas.push_back(this);
 }
 
 Replica::~Replica() {
   checkpoints = nullptr;  // First, because its thread reads the other members.
-  for (const Companion& companion : companions) companion.replica().leader_ = nullptr;
+  for (const Companion& companion : companions) companion.replica().follow(nullptr, 0);
   const std::scoped_lock lock(living_replicas_mutex);
   std::erase(living_replicas, this);
+}
+
+void Replica::follow(Replica* leader, int64_t number) {
+  leader_ = leader;
+  openings = leader != nullptr ? leader->openings : world;
+  model_number = number;
+}
+
+void Replica::require_same_groups(const Replica& other) const {
+  require(
+      other.groups() == groups(),
+      "models that train on the same batches need the same DataParallelOptions::shards, but one has {} and another {}",
+      groups(), other.groups());
 }
 
 ModelBuffers Replica::buffers_in_steps() const {
@@ -86,6 +100,7 @@ void Replica::require_fit_companions() const {
             "the companion '{}' runs on other ranks than this DataParallel", name);
     require(!other.checkpoints && other.leader_ == nullptr && other.companions.empty(),
             "the companion '{}' has checkpoints or companions already; give those to one DataParallel", name);
+    require_same_groups(other);
   }
 }
 

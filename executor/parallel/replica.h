@@ -25,6 +25,7 @@ class Replica {
 
   /// The sample groups of a reproducible run, or 0.
   int groups() const { return synchroniser.plan().groups; }
+  void require_same_groups(const Replica& other) const;
 
   /// Whether the program has written to a parameter or a buffer on this rank since the last step.
   bool has_edited_model() const { return versions() != versions_after_step_; }
@@ -57,6 +58,9 @@ class Replica {
   StepExchange exchange;
   std::optional<LossScaler> scaler;
   const std::vector<Companion> companions;
+  /// For the opening votes. Companions use their leader's, so that ranks that open different models' steps meet.
+  Communicator openings;
+  int64_t model_number = 0;  ///< Among its leader's companions, from 1.
 
   int64_t steps_taken = 0, steps_skipped = 0;
   DataPosition position;
@@ -74,6 +78,7 @@ class Replica {
 
  private:
   void require_fit_companions() const;
+  void follow(Replica* leader, int64_t number);
   void broadcast_initial_state();
   uint64_t versions() const;
   uint64_t merged_versions() const;

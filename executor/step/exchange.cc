@@ -28,9 +28,10 @@ ReceivedRows scatter_rows(const Communicator& world, const Tensor& rows, const L
   return {received, lengths};
 }
 
-StepExchange::StepExchange(const Communicator& programs_world, const nn::Module& model, bool is_reproducible)
+StepExchange::StepExchange(const Communicator& programs_world, const Communicator& parent, const nn::Module& model,
+                           bool is_reproducible)
     : programs_world_(programs_world),
-      world_(programs_world.split(0)),
+      world_(parent.split(0)),
       is_reproducible_(is_reproducible),
       parameters_(model.named_parameters()) {
   for (const auto& [name, parameter] : parameters_) place_of_value_.emplace(&parameter.value(), place_of_value_.size());
@@ -50,6 +51,12 @@ void StepExchange::line_up(Kind kind, const Tensor& values, int64_t place) {
 }
 
 void StepExchange::sum_for_layer(const Tensor& totals, const Variable& layer) {
+  // A forward's graph may be used in another model's step, where a rank that has vetoed is waiting.
+  StepExchange* running = current();
+  (running != nullptr && running->is_beside(*this) ? running : this)->sum_here(totals, layer);
+}
+
+void StepExchange::sum_here(const Tensor& totals, const Variable& layer) {
   const auto place = place_of_value_.find(&layer.value());
   line_up(Kind::sum, totals, place != place_of_value_.end() ? place->second : outside_model);
   all_reduce(world_, totals);

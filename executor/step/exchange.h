@@ -36,8 +36,9 @@ class StepExchange {
     bool vetoes = false, wants_whole_sums = false, has_single_loss = false, has_loss_terms = false;
   };
 
-  /// Collective.
-  StepExchange(const Communicator& programs_world, const nn::Module& model, bool is_reproducible);
+  /// Collective. Its communicator is split from `parent`, so that aborting that one ends its waits.
+  StepExchange(const Communicator& programs_world, const Communicator& parent, const nn::Module& model,
+               bool is_reproducible);
 
   /// That of the step that this thread is running, or null. The pointer may be assigned.
   static StepExchange*& current();
@@ -70,6 +71,7 @@ class StepExchange {
     int32_t padding = 0;
   };
 
+  void sum_here(const Tensor& totals, const Variable& layer);
   std::vector<Whereabouts> meet(const Whereabouts& own) const;
   void stand_in(const Call& call) const;
   std::string describe(const Call& call) const;

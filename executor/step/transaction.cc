@@ -21,7 +21,9 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   require(!replica_->has_open_step, "DataParallel: the previous step is still open; commit it first");
   announce_step(replica_->steps_taken + 1);
   const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
-  OpeningVote own{.stop_requests = replica_->stop_requested ? 1 : 0,
+  OpeningVote own{.models = replica_->model_number,
+                  .squared_models = replica_->model_number * replica_->model_number,
+                  .stop_requests = replica_->stop_requested ? 1 : 0,
                   .save_requests = wants_save ? 1 : 0,
                   .ranks_with_one_part = parts_.size() == 1 ? 1 : 0,
                   .ranks_that_edited_buffers = replica_->has_edited_merged_buffers() ? 1 : 0};
@@ -30,7 +32,7 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
     own.samples += part.size();
     part = part.to(replica_->world.device());
   }
-  opening_ = hold_opening_vote(replica_->world, own);
+  opening_ = hold_opening_vote(replica_->openings, own);
   if (opening_.ranks_that_edited_buffers > 0) replica_->compare_merged_buffers();
   if (opening_.save_requests > 0) replica_->checkpoints->start_save();
 
@@ -44,15 +46,31 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   };
   if (replica_->world.size() > 1 && !split_.is_reproducible())
     context_.add_rest_of_batch = std::bind_front(&StepExchange::sum_for_layer, &replica_->exchange);
+  // A program that has made the batch itself may run forward on it without going through the parts.
+  if (parts_.size() == 1) context_.sample_ids = parts_[0].ids;
+  PartContext::current() = &context_;
   StepExchange::current() = &replica_->exchange;
   replica_->has_open_step = true;
 }
 
 Transaction::~Transaction() {
   // The peers may be waiting in this step. Telling them also ends the sums that this rank has started.
-  if (!is_committed_ && std::uncaught_exceptions() > exceptions_at_start_)
+  if (!is_committed_ && std::uncaught_exceptions() > exceptions_at_start_) {
     replica_->world.abort("an exception ended its step");
+  } else if (!is_committed_ && skips_when_dropped_) {
+    try {
+      skip();
+    } catch (const std::exception& error) {
+      replica_->world.abort(error.what());
+    }
+  }
   release();
+}
+
+void Transaction::skip() {
+  veto();
+  replica_->synchroniser.drop_stray_gradients();
+  commit();
 }
 
 void Transaction::release() noexcept {
@@ -76,7 +94,7 @@ const Batch& Transaction::enter_part(size_t index) {
     if (term_gradients_.is_empty()) split_.end_earlier_groups(std::bind_front(&Transaction::end_group, this));
   }
   context_.sample_ids = part.ids;
-  context_.random_calls.clear();
+  if (std::exchange(has_entered_part_, true)) context_.random_calls.clear();
   PartContext::current() = &context_;
   StepExchange::current() = &replica_->exchange;
   forward_scope_.emplace("forward", EventType::forward);
@@ -93,6 +111,8 @@ void Transaction::leave_part() {
 void Transaction::begin_backward() {
   require(!closing_, "backward: this step's gradients have been summed already");
   require(!NoGrad::is_active(), "backward: called under NoGrad");
+  require(has_entered_part_ || (parts_.size() <= 1 && !split_.is_reproducible()),
+          "backward: take this step's batches from step.parts(), which tells it and the layers whose samples they see");
   require(backward_calls_++ < parts_.size(),
           "backward: called more often than the step has parts, {}; give it several losses at once, as terms",
           parts_.size());
@@ -108,6 +128,7 @@ void Transaction::expect_last_backward() const {
 void Transaction::run_backward(const Variable& sum, double factor, bool keep_graph) const {
   const Synchroniser::Collecting collecting(replica_->synchroniser);
   if (!sum.requires_grad()) return;  // This rank's branch used no parameter.
+  const autograd::PartialBackward partial(replica_->world.size() > 1);
   sum.backward({.seed = scalar_like(sum, loss_scale_ * factor), .keep_graph = keep_graph});
 }
 

@@ -25,6 +25,7 @@ class Transaction {
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
+  const Replica& replica() const { return *replica_; }
   /// On all ranks together.
   int64_t samples() const { return opening_.samples; }
   bool stop_was_requested() const { return opening_.stop_requests > 0; }
@@ -40,6 +41,10 @@ class Transaction {
   void veto();
   void reduce_gradients();
   StepResult commit();
+  /// Collective: vetoes and commits, for a program that has gone on without a commit.
+  void skip();
+  /// Makes the destructor `skip`, unless the step has been committed or an exception ends it.
+  void skip_when_dropped() { skips_when_dropped_ = true; }
 
  private:
   // The samples, but never 0. Dividing by them keeps float16 gradients in range until the true count is known.
@@ -78,6 +83,7 @@ class Transaction {
 
   std::optional<ClosingVote> closing_;
   double gradient_scale_ = 1;  // Turns the summed gradients into the true ones.
+  bool has_entered_part_ = false, skips_when_dropped_ = false;
   bool sums_are_exposed_ = false, vetoes_ = false, is_committed_ = false, is_released_ = false;
 };
 

@@ -5,19 +5,21 @@
 #include <paddle_dp/collectives.h>
 
 #include "executor/state/agreement.h"
+#include "runtime/base/check.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/reduce.h"
 
 namespace paddle_dp {
 namespace {
 
+// The ranks' numbers are all equal just if their variance, which two sums give, is 0.
+bool are_all_equal(uint64_t sum, uint64_t sum_of_squares, int ranks) { return sum * sum == ranks * sum_of_squares; }
+
 struct Counts {
   double vetoes, edits, other_buffers, digests, squared_digests;
 
-  // The ranks' digests are all equal just if their variance, which two sums give, is 0.
   bool digests_differ(int ranks) const {
-    const auto sum = static_cast<uint64_t>(digests);
-    return sum * sum != ranks * static_cast<uint64_t>(squared_digests);
+    return !are_all_equal(static_cast<uint64_t>(digests), static_cast<uint64_t>(squared_digests), ranks);
   }
 };
 
@@ -59,6 +61,11 @@ void measure_on_device(const Sheet& sheet, const ClosingBallot& ballot) {
 
 OpeningVote hold_opening_vote(const Communicator& world, OpeningVote own) {
   all_reduce(world, Tensor::wrap(&own, {sizeof own / sizeof(int64_t)}, int64));
+  if (!are_all_equal(own.models, own.squared_models, world.size())) {
+    fail<Error>(
+        "the ranks are opening the steps of different models. Every rank must open every step; to leave one out, open "
+        "it, veto and commit");
+  }
   return own;
 }
 

@@ -11,12 +11,14 @@ namespace paddle_dp {
 
 /// Each rank gives its own numbers, and gets their sums.
 struct OpeningVote {
+  int64_t models = 0, squared_models = 0;  // Of the number of the model whose step the rank is opening.
   int64_t samples = 0;
   int64_t stop_requests = 0, save_requests = 0;
   int64_t ranks_with_one_part = 0;
   int64_t ranks_that_edited_buffers = 0;
 };
 
+/// Throws if the ranks are opening the steps of different models.
 OpeningVote hold_opening_vote(const Communicator& world, OpeningVote own);
 
 /// The loss of one part, on the device.

@@ -48,7 +48,8 @@ bool suits_dgc(const DgcOptions& dgc, const ParameterFacts& parameter) {
 
 Placement place(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks, int64_t step) {
   if (parameter.is_frozen) return {&frozen_strategy};
-  if (parameter.optimizers.empty()) return {&averaged_strategy, "no optimizer has it; freeze it to save this work"};
+  if (parameter.optimizers.empty())
+    return {&averaged_strategy, "no optimizer here has it; if nothing trains it, freeze it to save this work"};
 
   const std::optional<DgcOptions>& dgc = options.compression.dgc;
   std::string reason;
@@ -94,8 +95,10 @@ std::vector<std::string> notes_on(const Plan& plan, const DataParallelOptions& o
     notes.emplace_back("Each group runs on one thread, and their gradients are summed in a fixed tree.");
     notes.emplace_back(
         "Batch norm takes the statistics of each group, and its running statistics are the first group's.");
+    notes.emplace_back("Clipping by a norm all-gathers the sums. With named loss terms, the sums follow backward.");
   } else {
-    notes.emplace_back("Each rank accumulates its micro-batches. A synchronised batch norm takes all ranks' samples.");
+    notes.emplace_back("A synchronised batch norm takes all ranks' samples.");
+    notes.emplace_back("If a rank has several micro-batches and named loss terms, the sums follow backward.");
   }
   if (plan.wire_dtype) notes.push_back(fmt::format("Dense gradients are summed in {}.", *plan.wire_dtype));
   if (options.compression.dtype && !plan.wire_dtype)

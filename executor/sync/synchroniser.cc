@@ -71,6 +71,8 @@ void Synchroniser::rebuild() {
     SyncedParameter& parameter = parameters_[i];
     parameter.control.reset();
     if (parameter.optimizer && parameter.variable.requires_grad()) {
+      require(!autograd::GradientControl::exists_for(parameter.variable),
+              "DataParallel: another DataParallel trains {} already; give it to one's optimizer", parameter.name);
       parameter.control = std::make_unique<autograd::GradientControl>(parameter.variable, context_.gate);
       parameter.put_gradient({});
       is_learning_order_ |= world_.size() > 1 && !parameter.variable.is_sparse() && !learned.contains(parameter.name);
@@ -127,6 +129,11 @@ void Synchroniser::require_no_gradients() const {
             "step.backward as another term, or drop it with zero_grad()",
             parameter.name);
   }
+}
+
+void Synchroniser::drop_stray_gradients() {
+  if (is_collecting_) return;
+  for (const SyncedParameter& parameter : parameters_) parameter.put_gradient({});
 }
 
 void Synchroniser::expect_last_backward() {

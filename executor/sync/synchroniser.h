@@ -41,6 +41,8 @@ class Synchroniser {
     const Synchroniser* outer_;
   };
 
+  /// Drops the gradients that the program has left, unless a `Collecting` has shown that there are none.
+  void drop_stray_gradients();
   /// These three are as in `ParameterSync`.
   void expect_last_backward();
   void end_group();

@@ -141,6 +141,7 @@ void Engine::finish_parameter(Pending& pending) {
   const Gradient gradient = pending.dense ? std::exchange(pending.dense, {}).value() : std::move(pending.sparse);
   if (std::holds_alternative<std::monostate>(gradient)) return;
   pending.node->collect(gradient);
+  PartialBackward::note_gradient_of(*pending.node->leaf);
   for (const auto& [id, hook] : std::map(pending.node->leaf->ready_hooks)) hook();
 }
 

@@ -6,9 +6,32 @@
 #include "runtime/base/check.h"
 
 namespace paddle_dp::autograd {
+namespace {
+
+thread_local bool backward_is_partial = false;
+
+// Sparse gradients are replaced, and never changed in place.
+uint64_t version_of(const Gradient& gradient) {
+  const auto* dense = std::get_if<Tensor>(&gradient);
+  return dense != nullptr ? dense->version() : 0;
+}
+
+}  // namespace
+
+PartialBackward::PartialBackward(bool is_partial) : outer_(std::exchange(backward_is_partial, is_partial)) {}
+PartialBackward::~PartialBackward() { backward_is_partial = outer_; }
+
+void PartialBackward::note_gradient_of(Leaf& leaf) {
+  if (backward_is_partial && !leaf.gate) leaf.partial_version = version_of(leaf.gradient);
+}
+
+bool PartialBackward::has_left_gradient_of(const Variable& parameter) {
+  const Leaf& leaf = Access::leaf(parameter);
+  return leaf.partial_version == version_of(leaf.gradient);
+}
 
 GradientControl::GradientControl(Variable parameter, std::function<bool()> gate) : parameter_(std::move(parameter)) {
-  require(!exists_for(parameter_), "a parameter cannot be trained by two DataParallel objects at once");
+  require(!exists_for(parameter_), "a parameter's gradient cannot have two controls at once");
   Access::leaf(parameter_).gate = std::move(gate);
 }
 
@@ -50,6 +73,7 @@ void GradientControl::put(Gradient gradient) const {
   leaf.gradient = std::move(gradient);
   leaf.factors.reset();
   leaf.merged = false;
+  leaf.partial_version.reset();
 }
 
 Tensor stored_values(const Gradient& gradient) {

@@ -44,6 +44,26 @@ class GradientControl {
   Variable parameter_;
 };
 
+struct Leaf;
+
+/// While one exists with `is_partial`, this thread's backward covers only a share of the batch. What it leaves on a
+/// parameter without a `GradientControl` must be combined with the other shares before an optimizer may take it.
+class PartialBackward {
+ public:
+  explicit PartialBackward(bool is_partial);
+  ~PartialBackward();
+  PartialBackward(const PartialBackward&) = delete;
+  PartialBackward& operator=(const PartialBackward&) = delete;
+
+  /// Backward calls it after it has added to the gradient.
+  static void note_gradient_of(Leaf& leaf);
+  /// Whether the gradient is still as such a backward has left it.
+  static bool has_left_gradient_of(const Variable& parameter);
+
+ private:
+  bool outer_;
+};
+
 /// The sum of two gradients of one parameter: sparse if both are. Neither is changed.
 Gradient add_gradients(const Gradient& first, const Gradient& second);
 

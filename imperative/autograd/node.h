@@ -28,6 +28,8 @@ struct Leaf {
   Tensor buffer;
   bool may_keep_factors = false;
   std::optional<FactoredRows> factors;
+  /// The version in which a `PartialBackward` has left `gradient`.
+  std::optional<uint64_t> partial_version;
   std::map<uint64_t, std::function<void()>> ready_hooks;
 };
 

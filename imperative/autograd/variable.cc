@@ -94,6 +94,7 @@ void Variable::set_gradient(const Gradient& gradient) const {
     *sparse = {sparse->rows.clone(), sparse->value.clone(), sparse->height};
   node.leaf->gradient = {};
   node.leaf->factors.reset();
+  node.leaf->partial_version.reset();
   if (!is_absent(own)) node.collect(own);
 }
 

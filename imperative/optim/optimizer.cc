@@ -138,6 +138,10 @@ UpdateResult Optimizer::step(const UpdateOptions& options) const {
     const Variable& parameter = parameters()[i];
     require(!autograd::GradientControl::exists_for(parameter),
             "step: a DataParallel trains this optimizer's parameters, and its commit() steps it; delete this call");
+    require(!autograd::PartialBackward::has_left_gradient_of(parameter),
+            "step: a gradient of shape {} has come from step.backward, and covers only this process's samples; give "
+            "this optimizer to the DataParallel too",
+            parameter.shape());
     ParameterState& state = state_->slot_of(parameter).state;
     if (state.steps == 0) state.layout.reset();
     require(!state.layout.has_value(),

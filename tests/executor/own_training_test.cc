@@ -22,7 +22,8 @@ TEST(LossTerms, AreReportedEachWithItsOwnCountAlsoIfSomeRanksLackOne) {
       const Variable w = Variable::parameter(Tensor::full({}, 1));
       const DataParallel parallel(world, nn::Module(), Sgd({w}, {1}));
       Step step = parallel.open_step(std::vector(parts, Batch{.ids = arange(1)}));
-      for (int part = 0; part < parts && world.rank() < 2; ++part) {
+      for ([[maybe_unused]] const Batch& part : step.parts()) {
+        if (world.rank() == 2) continue;
         std::vector<LossTerm> terms{{"tokens", {w * (world.rank() == 0 ? 2 : 10), world.rank() == 0 ? 1 : 3}},
                                     {"nothing", {w * 0, 0}}};
         if (world.rank() == 1) terms.push_back({"penalty", {w * w, 1}, 0.25});

@@ -23,6 +23,7 @@ struct StepResult {
   /// False if the loss or a gradient was not finite, after a veto, or if the losses counted nothing.
   bool applied = false;
   /// Over the global batch. Of several terms, its value is their weighted total, and its count that of the samples.
+  /// After a veto it covers only the losses that were given, and is NaN if there were none.
   Mean loss;
   int64_t samples = 0;
   /// The scale that this step used; 1 without a scaler.
@@ -42,7 +43,8 @@ class Transaction;
 /// One training step, which all ranks apply or all skip. Run forward and `backward` on each part, then `commit`.
 class Step {
  public:
-  /// Going through the parts tells layers such as dropout which samples they see.
+  /// Going through the parts tells layers such as dropout which samples they see. Only a step of one part, in a run
+  /// that is not reproducible, can do without.
   class Parts {
    public:
     struct Iterator {
@@ -115,7 +117,7 @@ class DataParallel {
   DataParallel(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
                const DataParallelOptions& options = {});
 
-  /// How each parameter is kept in step, and what the options imply, as lines of text.
+  /// How each parameter is kept in step, and what the options imply, as lines of text. The companions' plans follow.
   std::string plan() const;
 
   /// Collective: the steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
@@ -124,7 +126,7 @@ class DataParallel {
   /// After a resume, the first call takes the source of `position().epoch`, and passes over the steps already taken.
   Steps steps(BatchSource source) const;
 
-  /// Collective: opens a step on batches that the caller made.
+  /// Collective: opens a step on batches that the caller made. Dropping it without a commit is a veto and a commit.
   Step open_step(std::vector<Batch> parts) const;
   /// Collective: opens a step on the batches of another model's step, as a GAN's generator does after its critic.
   Step open_step(const Step& other) const;

@@ -40,7 +40,8 @@ int main(int argc, char** argv) {
     double copy = 0;
     if (world.rank() == 0) copy = milliseconds_of([&] { std::memcpy(to.address(), from.address(), from.bytes()); });
     dp::barrier(world);
-    const double pause = milliseconds_of([&] { parallel.open_step({}); });  // An opening starts the save that is due.
+    // An opening starts the save that is due. This step is then dropped, and does not count.
+    const double pause = milliseconds_of([&] { parallel.steps([&] { return std::vector{batch}; }).begin(); });
     const double write = milliseconds_of([&] { parallel.save_checkpoint(); });
     if (world.rank() != 0) continue;
     fmt::print("save {} of {} MiB: pause {:.1f} ms, copy {:.1f} ms, ratio {:.2f}; the write takes {:.0f} ms more\n",
