@@ -1,6 +1,7 @@
 // Takes a checkpoint's state from a replica.
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
+#include "executor/table/table_state.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -53,7 +54,7 @@ TrainingState list_state(const Replica& replica) {
   const auto add_below = [&](const std::string& prefix, const StateTensors& tensors) {
     for (const auto& [name, tensor] : tensors) state.tensors[prefix + name] = tensor;
   };
-  for (const auto& [name, tensor] : replica.model.state())
+  for (const auto& [name, tensor] : replica.model.dense_state())
     state.tensors["model/" + name] = StateTensor::replicated(tensor);
 
   StateTensors of_optimizers;
@@ -63,6 +64,10 @@ TrainingState list_state(const Replica& replica) {
       of_optimizers[parameter.name] = StateTensor::replicated(parameter.variable.value());
   }
   add_below("optimizer/", of_optimizers);
+
+  StateTensors of_tables;
+  for (const NamedTable& table : keyed_tables_of(replica.model)) list_table_state(replica.world, table, of_tables);
+  add_below("tables/", of_tables);
 
   for (const ExtraState& extra : replica.saving.extras) {
     for (const auto& [name, tensor] : extra.save())
@@ -87,7 +92,7 @@ bool must_be_finite(const Replica& replica, std::string_view name) {
   for (const Companion& companion : replica.companions) {
     if (strip(fmt::format("companions/{}/", companion.name()))) return must_be_finite(companion.replica(), name);
   }
-  return strip("optimizer/") || (strip("model/") && !replica.is_mask(std::string(name)));
+  return strip("optimizer/") || strip("tables/") || (strip("model/") && !replica.is_mask(std::string(name)));
 }
 
 ExtraState extra_state(std::string name, const nn::Module& module) {

@@ -14,7 +14,8 @@ inline constexpr uint32_t checkpoint_format_version = 2;
 inline constexpr const char* manifest_file = "manifest.pb";
 
 /// Each tensor of a training state is named "<section>/<name>". A section has files of its own.
-inline constexpr std::array<std::string_view, 4> checkpoint_sections{"model", "optimizer", "extras", "companions"};
+inline constexpr std::array<std::string_view, 5> checkpoint_sections{"model", "optimizer", "extras", "companions",
+                                                                     "tables"};
 
 /// The section that a file of any version belongs to, such as "model" for "model-00003.safetensors".
 inline std::string section_of_file(const std::string& name) { return name.substr(0, name.find_first_of("-.")); }

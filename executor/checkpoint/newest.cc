@@ -63,7 +63,7 @@ std::optional<StoredState> find_newest_at(const Communicator& world, const std::
 std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
                                                    const std::optional<EncryptionKey>& key,
                                                    const std::string& companion) {
-  const ReadOptions options{key, companion.empty() ? "model" : "companions"};
+  const ReadOptions options{key, {companion.empty() ? "model" : "companions"}};
   const std::optional<StoredState> state = find_newest_at(
       world, path, [&](const CheckpointLocation& location) { return open_checkpoint(world, location, options); });
   if (!state) return std::nullopt;

@@ -13,7 +13,16 @@ namespace {
 
 constexpr const char* packed_name = "the serialised state";
 
-StoredState unpack(std::string_view bytes) {
+// Collective.
+Tensor whole_of(const Communicator& world, const StateTensor& tensor) {
+  if (tensor.own.slice.is_whole()) return tensor.own.values;
+  if (!tensor.stream) return reslice(world, tensor.shape, tensor.own, {}, cpu);
+  const Tensor own = Tensor::empty(tensor.own.values.shape(), tensor.own.values.dtype());
+  tensor.stream(0, own);
+  return all_gather(world, own);
+}
+
+StoredState unpack(const Communicator& world, std::string_view bytes) {
   const std::string_view contents = bytes.substr(0, bytes.size() - sizeof(uint64_t));
   require<FileError>(bytes.substr(contents.size()) == checksum_trailer(contents), "{}: does not match its checksum",
                      packed_name);
@@ -33,6 +42,9 @@ StoredState unpack(std::string_view bytes) {
   state.tensors.read = [tensors](const Receivers& receivers) {
     for (const auto& [name, receiver] : receivers) receiver({{}, tensors.at(name)});
   };
+  state.tensors.scan = [tensors, is_first = world.rank() == 0](const std::string& name, const auto& visit) {
+    visit(tensors.at(name).slice(0, 0, is_first ? tensors.at(name).size(0) : 0));
+  };
   return state;
 }
 
@@ -43,9 +55,10 @@ std::string pack_state(const Replica& replica) {
   std::string manifest = seal_manifest(state.manifest);
   NamedTensors all{{manifest_file, Tensor::wrap(manifest.data(), {std::ssize(manifest)}, uint8)}};
   for (const auto& [name, tensor] : state.tensors) {
-    all[name] =
-        tensor.own.slice.is_whole() ? tensor.own.values : reslice(replica.world, tensor.shape, tensor.own, {}, cpu);
-    require<Diverged>(!must_be_finite(replica, name) || is_finite(all[name]),
+    all[name] = whole_of(replica.world, tensor);
+    const bool all_finite =
+        tensor.stream ? !first_message(replica.world, tensor.stream_is_finite ? "" : name) : is_finite(all[name]);
+    require<Diverged>(!must_be_finite(replica, name) || all_finite,
                       "training has diverged: after step {}, {} is not finite", replica.steps_taken, shown_name(name));
   }
   std::string bytes;
@@ -56,7 +69,7 @@ std::string pack_state(const Replica& replica) {
 
 void unpack_state(Replica& replica, std::string_view bytes) {
   StoredState state;
-  all_or_none(replica.world, [&] { state = unpack(bytes); });
+  all_or_none(replica.world, [&] { state = unpack(replica.world, bytes); });
   std::string first_trailer(bytes.substr(bytes.size() - sizeof(uint64_t)));
   broadcast(replica.world, Tensor::wrap(first_trailer.data(), {std::ssize(first_trailer)}, uint8));
   all_or_none(replica.world, [&] { require(bytes.ends_with(first_trailer), "{}: is not rank 0's", packed_name); });

@@ -30,7 +30,43 @@ std::string describe(const Shape& shape, const TensorSlice& slice) {
   return note.dump();
 }
 
+Tensor copy_into(Tensor room, const Tensor& values) {
+  if (!room || room.shape() != values.shape() || room.dtype() != values.dtype())
+    room = Tensor::empty(values.shape(), values.dtype());
+  room.copy_from(values);
+  return room;
+}
+
 }  // namespace
+
+FileImage::FileImage(const PartFile& file) : file_(file), layout_(lay_out_safetensors(file)) {
+  if (!file.tensors.empty()) ready_ = layout_.header;
+}
+
+int64_t FileImage::size() const {
+  int64_t bytes = file_.tensors.empty() ? 0 : std::ssize(layout_.header);
+  for (const Tensor& tensor : layout_.tensors) bytes += tensor.bytes();
+  return bytes;
+}
+
+std::string_view FileImage::take(size_t limit) {
+  while (ready_.empty() && next_tensor_ < layout_.tensors.size()) {
+    Tensor bytes = layout_.tensors[next_tensor_];
+    const auto streamed = file_.streamed.find(layout_.names[next_tensor_]);
+    if (streamed != file_.streamed.end()) {
+      const int64_t height = bytes.size(0);
+      const int64_t rows = std::min((1 << 20) / bytes.size(1) + 1, height - next_row_);
+      bytes = streamed_rows_ = Tensor::empty(bytes.shape().with(0, rows), bytes.dtype());
+      streamed->second.stream(next_row_, bytes);
+      next_row_ = next_row_ + rows < height ? next_row_ + rows : 0;
+    }
+    if (next_row_ == 0) ++next_tensor_;
+    ready_ = {bytes.data<char>(), static_cast<size_t>(bytes.bytes())};
+  }
+  const std::string_view taken = ready_.substr(0, limit);
+  ready_.remove_prefix(taken.size());
+  return taken;
+}
 
 std::string part_file_name(std::string_view section, int rank) {
   return fmt::format("{}-{:05}.safetensors", section, rank);
@@ -44,12 +80,10 @@ void copy_own_part(const Communicator& world, const StateTensors& tensors, PartF
     const auto section =
         std::ranges::find(checkpoint_sections, key.substr(0, key.find('/'))) - checkpoint_sections.begin();
     const std::string name = shown_name(key);
-    Tensor room = std::exchange(old.at(section).tensors[name], {});
-    if (!room || room.shape() != piece->values.shape() || room.dtype() != piece->values.dtype())
-      room = Tensor::empty(piece->values.shape(), piece->values.dtype());
-    room.copy_from(piece->values);
-    Safetensors& file = part.at(section);
-    file.tensors[name] = room;
+    PartFile& file = part.at(section);
+    if (tensor.stream) file.streamed[name] = tensor;
+    file.tensors[name] =
+        tensor.stream ? piece->values : copy_into(std::exchange(old.at(section).tensors[name], {}), piece->values);
     file.metadata["format"] = "pt";
     if (!piece->slice.is_whole()) file.metadata[slice_key(name)] = describe(tensor.shape, piece->slice);
   }

@@ -10,8 +10,34 @@ namespace paddle_dp {
 
 std::string part_file_name(std::string_view section, int rank);
 
-/// A copy of one rank's part on the CPU, with a file's contents for each of `checkpoint_sections`.
-using PartFiles = std::array<Safetensors, checkpoint_sections.size()>;
+/// One file of a rank's part. Its tensors are copies on the CPU, except for those that are `streamed`.
+struct PartFile : Safetensors {
+  StateTensors streamed;
+};
+
+/// One for each of `checkpoint_sections`.
+using PartFiles = std::array<PartFile, checkpoint_sections.size()>;
+
+/// The bytes of such a file, to be taken from the front. The file must outlive it.
+class FileImage {
+ public:
+  explicit FileImage(const PartFile& file);
+  FileImage(const FileImage&) = delete;
+  FileImage& operator=(const FileImage&) = delete;
+
+  /// 0 for a file without tensors, which is not written.
+  int64_t size() const;
+  /// The next bytes, at most `limit` of them, and none only at the end. They are valid until the next call.
+  std::string_view take(size_t limit = SIZE_MAX);
+
+ private:
+  const PartFile& file_;
+  SafetensorsLayout layout_;
+  size_t next_tensor_ = 0;
+  int64_t next_row_ = 0;  // Of a streamed one.
+  Tensor streamed_rows_;
+  std::string_view ready_;
+};
 
 /// Replaces `part` by this rank's part of `tensors`, and uses its memory again where that fits. The part is the rank's
 /// own slices, and an even piece of what all ranks have.

@@ -34,13 +34,13 @@ std::string read_manifest_bytes(const std::filesystem::path& folder, const ReadO
   constexpr int64_t longest_manifest = 100'000'000;
   std::string bytes(std::min(file.bytes_left(), longest_manifest), '\0');
   file.read(bytes.data(), std::ssize(bytes));
-  if (file.is_encrypted() || !options.key || options.only_section) return bytes;
+  if (file.is_encrypted() || !options.key || !options.only_sections.empty()) return bytes;
   open_manifest(bytes, folder);  // A damaged header makes an encrypted file look plain.
   fail<KeyError>("{}: is not encrypted, but a key was given", file.path());
 }
 
 // Reads past the next `bytes` of a file. Returns whether they are all finite, as values of that type.
-bool pass_over(StoredFileReader& file, int64_t bytes, DType dtype = uint8) {
+bool pass_over(StoredFileReader& file, int64_t bytes, DType dtype) {
   const Tensor room = Tensor::empty({std::min(bytes, bytes_at_a_time) / size_of(dtype)}, dtype);
   bool all_finite = true;
   while (bytes > 0) {
@@ -68,7 +68,9 @@ class CheckpointFiles {
     read_or_blame_damage(world_, [&] {
       for (int file = 0; file < files_.size(); ++file) {
         const std::string section = section_of_file(files_[file].name());
-        if (reader_of(file) == world_.rank() && options_.only_section.value_or(section) == section) check(file, own);
+        const bool is_wanted =
+            options_.only_sections.empty() || std::ranges::count(options_.only_sections, section) > 0;
+        if (is_wanted && reader_of(file) == world_.rank()) check(file, own);
       }
     });
     // Parsing messages that have been joined appends their lists.
@@ -109,6 +111,36 @@ class CheckpointFiles {
     ship_to_all(world_, shipments);
   }
 
+  void scan(const std::string& name, const std::function<void(const Tensor&)>& visit) const {
+    struct Run {
+      int file;
+      int64_t offset, rows;
+    };
+    std::vector<std::vector<Run>> of_readers(world_.size());
+    Tensor room;
+    for (const Piece& piece : index_.pieces()) {
+      if (piece.name() != name) continue;
+      const Shape shape = slice_of(piece).shape_in(shape_of(piece));
+      const auto dtype = static_cast<DType>(piece.dtype());
+      const int64_t row_bytes = shape[1] * size_of(dtype);
+      if (!room) room = Tensor::empty({bytes_at_a_time / row_bytes + 1, shape[1]}, dtype);
+      for (int64_t row = 0; row < shape[0]; row += room.size(0)) {
+        of_readers[reader_of(piece.file())].push_back(
+            {piece.file(), piece.offset() + row * row_bytes, std::min(room.size(0), shape[0] - row)});
+      }
+    }
+    Cursor cursor;
+    const std::vector<Run>& own = of_readers[world_.rank()];
+    const size_t rounds = std::ranges::max_element(of_readers, {}, &std::vector<Run>::size)->size();
+    for (size_t round = 0; round < rounds; ++round) {
+      const Tensor rows = room.slice(0, 0, round < own.size() ? own[round].rows : 0);
+      all_or_none(world_, [&] {
+        if (round < own.size()) read_at(cursor, own[round].file, own[round].offset, rows);
+      });
+      visit(rows);
+    }
+  }
+
  private:
   // A reader goes through each of its files once, from the front, as an encrypted file needs.
   struct Cursor {
@@ -147,9 +179,9 @@ class CheckpointFiles {
       read_safetensors_index(cursor.reader.emplace(path_of(file), options_.key));
       cursor.offset = 0;
     }
-    pass_over(*cursor.reader, offset - cursor.offset);
-    cursor.reader->read(bytes.address(), bytes.numel());
-    cursor.offset = offset + bytes.numel();
+    cursor.reader->skip(offset - cursor.offset);
+    cursor.reader->read(bytes.address(), bytes.bytes());
+    cursor.offset = offset + bytes.bytes();
   }
 
   Communicator world_;
@@ -172,7 +204,8 @@ StoredState open_checkpoint(const Communicator& world, const CheckpointLocation&
   wait_until_all_know(world);
   state.manifest = open_manifest(bytes, state.path);
   const auto files = std::make_shared<const CheckpointFiles>(world, location, options, state.manifest);
-  state.tensors = {files->entries(state.path), [files](const Receivers& receivers) { files->read(receivers); }};
+  state.tensors = {files->entries(state.path), std::bind_front(&CheckpointFiles::read, files),
+                   std::bind_front(&CheckpointFiles::scan, files)};
   return state;
 }
 

@@ -16,8 +16,8 @@ struct CheckpointLocation {
 
 struct ReadOptions {
   std::optional<EncryptionKey> key{};
-  /// If set, only the files of this section are opened, and a plain checkpoint is taken even with a key.
-  std::optional<std::string> only_section{};
+  /// If there are any, only the files of these sections are opened, and a plain checkpoint is taken even with a key.
+  std::vector<std::string> only_sections{};
 };
 
 /// Collective: checks every file of a checkpoint of any version, and returns a way to read it. No rank holds more than

@@ -4,6 +4,7 @@
 
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
+#include "executor/table/table_state.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
@@ -42,8 +43,9 @@ void require_same_companions(const Replica& replica, const stored::Manifest& man
 void restore_model(const Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors) {
   const NamedTensors weights = tensors.read_whole();
   const auto name = &NamedTensors::value_type::first;
-  if (std::ranges::equal(weights, replica.model.state(), {}, name, name)) require_optimizers_fit(replica, manifest);
-  replica.model.load_state(weights);
+  if (std::ranges::equal(weights, replica.model.dense_state(), {}, name, name))
+    require_optimizers_fit(replica, manifest);
+  replica.model.load_dense_state(weights);
 }
 
 void restore_optimizers(Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors,
@@ -137,7 +139,12 @@ void restore(Replica& replica, const stored::Manifest& as_stored, const StoredTe
   const stored::Manifest manifest = names.in(as_stored);
   if (extent == Extent::run) require_same_run(replica, manifest);
   require_same_companions(replica, manifest);
+  const std::vector<NamedTable> tables = keyed_tables_of(replica.model);
+  require_tables_fit(tables, tensors.below("tables/"));
   restore_model(replica, manifest, tensors.below("model/").renamed(std::bind_front(&FirstNames::of_weight, &names)));
+  for (const NamedTable& table : tables)
+    load_table_state(replica.world, table, tensors.below("tables/"),
+                     extent == Extent::run ? StoredUse::resuming : StoredUse::continuing);
   restore_optimizers(replica, manifest,
                      tensors.below("optimizer/").renamed(std::bind_front(&FirstNames::of_state, &names)),
                      extent == Extent::run ? manifest.steps() : replica.steps_taken);

@@ -23,7 +23,7 @@ struct StoredState {
   std::string path;
 };
 
-/// That of the replica and of its companions. The tensors are their own, not copies.
+/// Collective: that of the replica and of its companions. The tensors are their own, not copies.
 TrainingState list_state(const Replica& replica);
 
 /// Whether the state's tensor of this name is a weight or optimizer state, and no mask. Any thread may call it.

@@ -29,36 +29,6 @@ uint64_t digest_of_shapes(const StateTensors& tensors) {
   return checksum.value();
 }
 
-// The bytes of a safetensors file whose tensors are contiguous and on the CPU, to be taken from the front.
-class FileImage {
- public:
-  explicit FileImage(const Safetensors& contents) : layout_(lay_out_safetensors(contents)) {
-    if (!contents.tensors.empty()) runs_.push_back(layout_.header);
-    for (const Tensor& tensor : layout_.tensors) runs_.emplace_back(tensor.data<char>(), tensor.bytes());
-  }
-  FileImage(const FileImage&) = delete;
-  FileImage& operator=(const FileImage&) = delete;
-
-  int64_t bytes_left() const {
-    int64_t bytes = 0;
-    for (const std::string_view run : runs_) bytes += std::ssize(run);
-    return bytes;
-  }
-
-  void take(std::span<uint8_t> room) {
-    for (; !room.empty(); runs_.pop_front()) {
-      const size_t count = std::min(room.size(), runs_.front().size());
-      std::copy_n(runs_.front().data(), count, room.data());
-      room = room.subspan(count);
-      if (count < runs_.front().size()) return runs_.front().remove_prefix(count);
-    }
-  }
-
- private:
-  SafetensorsLayout layout_;
-  std::deque<std::string_view> runs_;
-};
-
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(const Communicator& world, CheckpointFolder& folder,
@@ -96,14 +66,14 @@ void CheckpointWriter::start(const TrainingState& state) {
       own.has_made_draft = 1;
     });
   });
-  for (size_t i = 0; i < part_.size(); ++i) own.file_bytes[i] = FileImage(part_[i]).bytes_left();
+  for (size_t i = 0; i < part_.size(); ++i) own.file_bytes[i] = FileImage(part_[i]).size();
   const std::vector<Announcement> ranks = value_of_each_rank(world_, own);
   has_published_ = false;
   draft_ = ranks[folder_.keeper()].has_made_draft != 0 ? std::optional(draft) : std::nullopt;
   files_ = 0;
   for (const Announcement& rank : ranks) files_ += rank.file_bytes.size() - std::ranges::count(rank.file_bytes, 0);
 
-  std::exception_ptr failure;  // It is the same on all ranks, and `finish` clears away the drafts.
+  std::exception_ptr failure;  // `finish` tells all ranks of it, and clears away the drafts.
   try {
     require<FileError>(
         std::ranges::count(ranks, own.digest_of_shapes, &Announcement::digest_of_shapes) == world_.size(),
@@ -111,6 +81,7 @@ void CheckpointWriter::start(const TrainingState& state) {
         "all ranks",
         manifest_.steps());
     if (!folder_.is_common_to_all()) receive_other_parts(ranks);
+    explaining_failure([this] { on_writing_thread([this] { begin_own_files(true); }).get(); });
   } catch (const FileError&) {
     failure = std::current_exception();
   }
@@ -129,7 +100,9 @@ void CheckpointWriter::start(const TrainingState& state) {
 std::string CheckpointWriter::first_non_finite() const {
   for (size_t i = 0; i < part_.size(); ++i) {
     for (const auto& [name, tensor] : part_[i].tensors) {
-      if (must_be_finite_(fmt::format("{}/{}", checkpoint_sections[i], name)) && !is_finite(tensor)) return name;
+      if (!must_be_finite_(fmt::format("{}/{}", checkpoint_sections[i], name))) continue;
+      const auto streamed = part_[i].streamed.find(name);
+      if (streamed != part_[i].streamed.end() ? !streamed->second.stream_is_finite : !is_finite(tensor)) return name;
     }
   }
   return "";
@@ -147,12 +120,15 @@ void CheckpointWriter::receive_other_parts(const std::vector<Announcement>& rank
         draft_ && writers[sender % writers.size()] == world_.rank() && std::ranges::count(writers, sender) == 0;
     for (size_t i = 0; i < part_.size(); ++i) {
       const auto load = [&own_files, i](int64_t /*first*/, const Tensor& bytes) {
-        own_files[i].take(bytes.values<uint8_t>());
+        for (int64_t done = 0; done < bytes.numel();) {
+          const std::string_view some = own_files[i].take(bytes.numel() - done);
+          done += static_cast<int64_t>(some.copy(bytes.data<char>() + done, some.size()));
+        }
       };
       const auto unload = [this, writes_it, name = part_file_name(checkpoint_sections[i], sender)](
                               int64_t /*first*/, const Tensor& bytes) {
         const auto write = [&] {
-          other_parts_.try_emplace(name, draft_->path() / name, options_.key)
+          unsynced_files_.try_emplace(name, draft_->path() / name, options_.key)
               .first->second.write({bytes.data<char>(), static_cast<size_t>(bytes.numel())});
         };
         if (writes_it) explaining_failure([&] { on_writing_thread(write).get(); });
@@ -163,18 +139,22 @@ void CheckpointWriter::receive_other_parts(const std::vector<Announcement>& rank
   ship_to_all(world_, shipments);
 }
 
+void CheckpointWriter::begin_own_files(bool streamed) {
+  for (size_t i = 0; draft_ && i < part_.size(); ++i) {
+    if (part_[i].tensors.empty() || part_[i].streamed.empty() == streamed) continue;
+    const std::string name = part_file_name(checkpoint_sections[i], world_.rank());
+    StoredFileWriter& file = unsynced_files_.try_emplace(name, draft_->path() / name, options_.key).first->second;
+    FileImage image(part_[i]);
+    for (std::string_view bytes = image.take(); !bytes.empty(); bytes = image.take()) file.write(bytes);
+  }
+}
+
 void CheckpointWriter::write_files() {
   if (folder_.is_common_to_all()) non_finite_name_ = first_non_finite();
   has_failed_ = !non_finite_name_.empty();
   if (has_failed_ || !draft_) return;
-  for (size_t i = 0; i < part_.size(); ++i) {
-    if (part_[i].tensors.empty()) continue;
-    const std::string name = part_file_name(checkpoint_sections[i], world_.rank());
-    StoredFileWriter file(draft_->path() / name, options_.key);
-    write_safetensors(file, part_[i]);
-    draft_->add_receipt(name, file.commit());
-  }
-  for (auto& [name, file] : other_parts_) draft_->add_receipt(name, file.commit());
+  begin_own_files(false);
+  for (auto& [name, file] : unsynced_files_) draft_->add_receipt(name, file.commit());
   has_published_ = try_to_publish();
 }
 
@@ -187,7 +167,7 @@ bool CheckpointWriter::try_to_publish() const {
 std::optional<std::string> CheckpointWriter::finish() {
   if (!std::exchange(is_saving_, false)) return std::nullopt;
   write_.wait();
-  other_parts_.clear();
+  unsynced_files_.clear();
   has_failed_ = false;
   const std::vector<int64_t> publishers = number_of_each_rank(world_, has_published_ ? 1 : 0);
   std::optional<std::string> non_finite = first_message(world_, std::exchange(non_finite_name_, {}));

@@ -12,6 +12,7 @@
 namespace paddle_dp {
 
 /// Writes this rank's part of each checkpoint. Training pauses only while the part is copied; a thread then writes it.
+/// Keyed tables may fill the memory, so they are not copied: they go into their files during the pause.
 ///
 /// If the ranks see several folders, each folder gets every part, so that any one of them is enough to resume from. The
 /// other folders' parts arrive during the pause, and go straight into files.
@@ -44,6 +45,8 @@ class CheckpointWriter {
   void explaining_failure(const std::function<void()>& action) const;
   std::string first_non_finite() const;
   void receive_other_parts(const std::vector<Announcement>& ranks);
+  // Writes the files that have streamed tensors, or the others, and leaves them to be synced.
+  void begin_own_files(bool streamed);
   void write_files();
   bool try_to_publish() const;
 
@@ -58,7 +61,7 @@ class CheckpointWriter {
   PartFiles part_;              // Its memory serves every save.
   std::optional<Draft> draft_;  // Empty if this rank's folder has the step already.
   size_t files_ = 0;            // Of all ranks.
-  std::map<std::string, StoredFileWriter> other_parts_;
+  std::map<std::string, StoredFileWriter> unsynced_files_;
   std::string non_finite_name_;
   bool has_published_ = false;
   std::atomic<bool> has_failed_ = false;

@@ -9,7 +9,7 @@ namespace paddle_dp {
 namespace {
 
 // Pairs of a click and another sample that are in the right order; a tie counts half.
-double ordered_pairs(const std::vector<int64_t>& counts) {
+double ordered_pairs(std::span<const int64_t> counts) {
   double pairs = 0;
   double others_below = 0;
   for (size_t i = 0; i < counts.size(); i += 2) {
@@ -22,7 +22,7 @@ double ordered_pairs(const std::vector<int64_t>& counts) {
 
 // How far the click rate is from the predicted one, relatively, over windows of buckets that are narrow and yet hold
 // enough samples to tell.
-double bucket_error(const std::vector<int64_t>& counts) {
+double bucket_error(std::span<const int64_t> counts) {
   constexpr double widest_window = 0.01;
   constexpr double largest_uncertainty = 0.05;
   struct Window {
@@ -44,6 +44,13 @@ double bucket_error(const std::vector<int64_t>& counts) {
   return error.count > 0 ? error.value() : 0;
 }
 
+// From 0 to 1, over the logits of all probabilities that a double can hold. It is finest near the logit 0.
+double place_by_logit(double probability) {
+  constexpr double largest_logit = 750;
+  const double logit = std::log(probability) - std::log1p(-probability);
+  return 0.5 + 0.5 * std::asinh(std::clamp(logit, -largest_logit, largest_logit)) / std::asinh(largest_logit);
+}
+
 }  // namespace
 
 AucCalculator::AucCalculator(int64_t buckets) : buckets_(buckets) {
@@ -52,9 +59,13 @@ AucCalculator::AucCalculator(int64_t buckets) : buckets_(buckets) {
 
 void AucCalculator::add(double probability, bool clicked) {
   require(!(probability < 0 || probability > 1), "AucCalculator: {} is not a probability", probability);
-  counts_.resize(2 * buckets_);
-  const double place = std::isnan(probability) ? 0 : probability * static_cast<double>(buckets_);
-  ++counts_[2 * std::min(static_cast<int64_t>(place), buckets_ - 1) + clicked];
+  const auto count = [&](std::vector<int64_t>& counts, double place) {
+    counts.resize(2 * buckets_);
+    const auto bucket = static_cast<int64_t>(std::isnan(place) ? 0 : place * static_cast<double>(buckets_));
+    ++counts[2 * std::min(bucket, buckets_ - 1) + clicked];
+  };
+  count(by_logit_, place_by_logit(probability));
+  count(by_probability_, probability);
   const double error = std::abs(probability - clicked);
   absolute_error_ += error;
   squared_error_ += error * error;
@@ -63,10 +74,14 @@ void AucCalculator::add(double probability, bool clicked) {
 
 Scores AucCalculator::finish(const Communicator& world) {
   std::array sums{absolute_error_, squared_error_, predicted_};
-  std::vector<int64_t> counts = std::move(counts_);
+  const auto total_of = [&](std::vector<int64_t> counts) {
+    counts.resize(2 * buckets_);
+    all_reduce(world, Tensor::wrap<int64_t>(counts));
+    return counts;
+  };
+  const double calibration = bucket_error(total_of(std::move(by_probability_)));
+  const std::vector<int64_t> counts = total_of(std::move(by_logit_));
   *this = AucCalculator(buckets_);
-  counts.resize(2 * buckets_);
-  all_reduce(world, Tensor::wrap<int64_t>(counts));
   all_reduce(world, Tensor::wrap<double>(sums));
   const auto [absolute_error, squared_error, predicted] = sums;
   std::array<double, 2> classes{};
@@ -75,7 +90,7 @@ Scores AucCalculator::finish(const Communicator& world) {
   const double size = others + clicks;
   const bool diverged = std::isnan(predicted);
   return {{"auc", diverged ? predicted : ordered_pairs(counts) / (others * clicks)},
-          {"bucket_error", diverged ? predicted : bucket_error(counts)},
+          {"bucket_error", diverged ? predicted : calibration},
           {"mae", absolute_error / size},
           {"rmse", std::sqrt(squared_error / size)},
           {"actual_ctr", clicks / size},

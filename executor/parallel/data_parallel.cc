@@ -4,6 +4,7 @@
 #include "executor/checkpoint/packed_state.h"
 #include "executor/data/seeking.h"
 #include "executor/step/transaction.h"
+#include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
 
@@ -83,10 +84,14 @@ void DataParallel::check_final_loss(double loss) const {
   Replica& replica = *replica_;
   require(!replica.has_open_step, "check_final_loss: a step is open; commit it first");
   require_finite_last_step(replica);
-  const NamedTensors weights = replica.model.state();
+  const NamedTensors weights = replica.model.dense_state();
   const auto bad = std::ranges::find_if(
       weights, [&](const auto& entry) { return !replica.is_mask(entry.first) && !is_finite(entry.second); });
-  if (const auto name = first_message(replica.world, bad != weights.end() ? bad->first : ""))
+  std::string own = bad != weights.end() ? bad->first : "";
+  for (const NamedTable& table : keyed_tables_of(replica.model)) {
+    if (!table.rows.is_finite) own = table.name;
+  }
+  if (const auto name = first_message(replica.world, own))
     replica.fail_diverged(fmt::format("after step {}, {} is not finite", replica.steps_taken, *name));
   if (replica.loss_history.has_blown_up(loss))
     replica.fail_diverged(fmt::format("after step {}, the loss is {:.4g}", replica.steps_taken, loss));

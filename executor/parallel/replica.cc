@@ -7,6 +7,7 @@
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/run_settings.h"
+#include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
@@ -112,7 +113,7 @@ void Replica::broadcast_initial_state() {
             world.device());
     if (sent.insert(tensor.address()).second) broadcast(world, tensor);
   };
-  for (const auto& [name, tensor] : model.state()) send(name, tensor);
+  for (const auto& [name, tensor] : model.dense_state()) send(name, tensor);
   for (const SyncedParameter& parameter : synchroniser.parameters()) send("a parameter", parameter.variable.value());
   for (const nn::NamedVariables& variables : {model.named_parameters(), model.named_buffers()}) {
     for (const auto& [name, variable] : variables) {
@@ -167,6 +168,27 @@ void Replica::fail_diverged(const std::string& what) {
       saver != nullptr ? saver->roll_back() : "If the data is right, train again with a lower learning rate";
   wait_until_all_know(world);
   fail<Diverged>("training has diverged: {}. {}", what, way_on);
+}
+
+bool Replica::is_short_of_memory() const {
+  const auto has_full_table = [](const Replica& replica) {
+    return std::ranges::any_of(replica.synchroniser.parameters(), [](const SyncedParameter& parameter) {
+      return parameter.variable.keyed_rows() != nullptr && parameter.variable.keyed_rows()->is_short_of_memory;
+    });
+  };
+  return leader_ == nullptr &&
+         (has_full_table(*this) || std::ranges::any_of(companions, has_full_table, &Companion::replica));
+}
+
+void Replica::fail_short_of_memory() {
+  const std::vector<int64_t> are_short = number_of_each_rank(world, is_short_of_memory() ? 1 : 0);
+  if (checkpoints) checkpoints->save();
+  wait_until_all_know(world);
+  fail<DeviceError>(
+      "after step {}, the keyed tables have nearly filled the memory of rank {}. {}. Give the table a limit "
+      "(--table-memory; in a program, max_bytes), admit fewer ids (--min-count), or use more hosts",
+      steps_taken, std::ranges::find(are_short, 1) - are_short.begin(),
+      checkpoints ? "That step is saved in " + saving.folder.string() : "There is no checkpoint folder to save in");
 }
 
 void Replica::record_settings(const NamedValues& values, bool must_be_as_before) {

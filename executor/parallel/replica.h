@@ -43,6 +43,11 @@ class Replica {
   /// Collective: sets aside the checkpoints from after the blow-up, and throws `Diverged` with `what` and the way on.
   [[noreturn]] void fail_diverged(const std::string& what);
 
+  /// Whether a keyed table, its own or a companion's, has nearly filled this rank's memory. A companion says no.
+  bool is_short_of_memory() const;
+  /// Collective, between steps: saves a checkpoint if it can, and throws `DeviceError`.
+  [[noreturn]] void fail_short_of_memory();
+
   /// Collective: records `values` for checkpoints. Throws if ranks differ or, with `must_be_as_before`, if a recorded
   /// value does.
   void record_settings(const NamedValues& values, bool must_be_as_before);

@@ -74,6 +74,24 @@ void ship_to_all(const Communicator& world, std::span<const Shipment> shipments)
   });
 }
 
+void ship_in_order(const Communicator& world, std::span<const Shipment> shipments, int receiver) {
+  for (const Shipment& shipment : shipments) {
+    const bool sends = world.rank() == shipment.sender, receives = world.rank() == receiver;
+    const int64_t at_a_time = (4 << 20) / shipment.entry_bytes + 1;
+    for (int64_t first = 0; first < shipment.entries; first += at_a_time) {
+      const int64_t bytes = std::min(at_a_time, shipment.entries - first) * shipment.entry_bytes;
+      Lengths sent(world.size()), received(world.size());
+      const Tensor parcel = Tensor::empty({sent[receiver] = sends ? bytes : 0}, uint8);
+      const Tensor room = Tensor::empty({received[shipment.sender] = receives ? bytes : 0}, uint8);
+      if (sends) shipment.load(first, parcel);
+      all_to_all(world, parcel, room, sent, received);
+      all_or_none(world, [&] {
+        if (receives) shipment.unload(first, room);
+      });
+    }
+  }
+}
+
 Receiver keeping(const Shape& shape, SlicedValues target) {
   return [shape, target = std::move(target)](const SlicedValues& piece) { copy_overlap(shape, piece, target); };
 }

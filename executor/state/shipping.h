@@ -24,6 +24,9 @@ struct Shipment {
 /// rank, all throw a `FileError` with its message.
 void ship_to_all(const Communicator& world, std::span<const Shipment> shipments);
 
+/// Collective: the same, but one shipment after the other, and only `receiver` unloads.
+void ship_in_order(const Communicator& world, std::span<const Shipment> shipments, int receiver);
+
 /// Is given a tensor piece by piece. The values are on the CPU, and are valid only during the call.
 using Receiver = std::function<void(const SlicedValues& piece)>;
 

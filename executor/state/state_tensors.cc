@@ -12,6 +12,7 @@ StoredTensors StoredTensors::below(const std::string& prefix) const {
     for (const auto& [name, receiver] : receivers) renamed[prefix + name] = receiver;
     read_all(renamed);
   };
+  part.scan = [prefix, scan_all = scan](const std::string& name, const auto& visit) { scan_all(prefix + name, visit); };
   return part;
 }
 

@@ -14,6 +14,10 @@ struct StateTensor {
 
   Shape shape;
   SlicedValues own;
+  /// Set for a matrix that is too large to copy. `own.values` then has no memory, and this fills `room` with the bytes
+  /// of some of its rows, from row `first` on.
+  std::function<void(int64_t first, const Tensor& room)> stream{};
+  bool stream_is_finite = true;
 };
 
 using StateTensors = std::map<std::string, StateTensor>;
@@ -39,6 +43,9 @@ struct StoredTensors {
   std::map<std::string, Entry> entries;
   /// Collective, with the same names on all ranks: passes each of those tensors to its receiver.
   std::function<void(const Receivers&)> read;
+  /// Collective: passes each row of a matrix to `visit` on just one rank, a few megabytes at a time. All ranks get
+  /// equally many calls, some without rows.
+  std::function<void(const std::string& name, const std::function<void(const Tensor& rows)>& visit)> scan;
 };
 
 }  // namespace paddle_dp

@@ -26,7 +26,8 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
                   .stop_requests = replica_->stop_requested ? 1 : 0,
                   .save_requests = wants_save ? 1 : 0,
                   .ranks_with_one_part = parts_.size() == 1 ? 1 : 0,
-                  .ranks_that_edited_buffers = replica_->has_edited_merged_buffers() ? 1 : 0};
+                  .ranks_that_edited_buffers = replica_->has_edited_merged_buffers() ? 1 : 0,
+                  .ranks_short_of_memory = replica_->is_short_of_memory() ? 1 : 0};
   for (Batch& part : parts_) {
     require(part.ids || part.fields.empty(), "DataParallel: a batch needs its samples' ids, which also count them");
     own.samples += part.size();
@@ -34,10 +35,12 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   }
   opening_ = hold_opening_vote(replica_->openings, own);
   if (opening_.ranks_that_edited_buffers > 0) replica_->compare_merged_buffers();
+  if (opening_.ranks_short_of_memory > 0 && samples() > 0) replica_->fail_short_of_memory();
   if (opening_.save_requests > 0) replica_->checkpoints->start_save();
 
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
   replica_->synchroniser.prepare(replica_->steps_taken);
+  replica_->synchroniser.begin_step(parts_);
   replica_->exchange.begin_step();
   if (!split_.is_reproducible()) buffers_.add_samples(own.samples);
   context_.step = replica_->steps_taken;
@@ -94,6 +97,7 @@ const Batch& Transaction::enter_part(size_t index) {
     if (term_gradients_.is_empty()) split_.end_earlier_groups(std::bind_front(&Transaction::end_group, this));
   }
   context_.sample_ids = part.ids;
+  context_.sample_group = split_.group();
   if (std::exchange(has_entered_part_, true)) context_.random_calls.clear();
   PartContext::current() = &context_;
   StepExchange::current() = &replica_->exchange;

@@ -16,6 +16,7 @@ struct OpeningVote {
   int64_t stop_requests = 0, save_requests = 0;
   int64_t ranks_with_one_part = 0;
   int64_t ranks_that_edited_buffers = 0;
+  int64_t ranks_short_of_memory = 0;
 };
 
 /// Throws if the ranks are opening the steps of different models.

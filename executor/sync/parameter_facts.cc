@@ -62,7 +62,8 @@ std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& paramete
                      .is_sparse = variable.is_sparse(),
                      .optimizers = rules[&variable.value()],
                      .needs_whole_tensors = optimizer && optimizer->rule().needs_whole_tensors,
-                     .updates_every_row = optimizer && optimizer->updates_every_row(variable)});
+                     .updates_every_row = optimizer && optimizer->updates_every_row(variable),
+                     .is_keyed = variable.keyed_rows() != nullptr});
   }
   mark_shared_memory(parameters, facts);
   return facts;

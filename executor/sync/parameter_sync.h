@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include <paddle_dp/communicator.h>
+#include <paddle_dp/data.h>
 
 #include "executor/state/state_tensors.h"
 #include "executor/sync/plan.h"
@@ -37,6 +37,8 @@ class ParameterSync {
   ParameterSync(const ParameterSync&) = delete;
   ParameterSync& operator=(const ParameterSync&) = delete;
 
+  /// Collective, before any forward, with this rank's parts of the batch.
+  virtual void begin_step(std::span<const Batch> /*parts*/) {}
   /// Says that the next backward is this rank's last in the step. A rank may leave this call out.
   virtual void expect_last_backward() {}
   /// Takes over the gradients that backward has left on the members.

@@ -37,6 +37,15 @@ void require_trainable(const ParameterFacts& parameter) {
   require(parameter.optimizers.empty() || parameter.is_frozen || !is_half(parameter.dtype),
           "DataParallel: an optimizer needs float32 or float64 master weights, but {} is {}; use Autocast",
           parameter.name, parameter.dtype);
+  if (!parameter.is_keyed) return;
+  require(!parameter.name.starts_with(unnamed_prefix),
+          "DataParallel: an optimizer has a keyed table that the model lacks; give it to add_module");
+  require(parameter.dtype == float32, "DataParallel: the keyed table {} holds float32, and cannot be made {}",
+          parameter.name, parameter.dtype);
+  require(parameter.is_frozen || !parameter.needs_whole_tensors,
+          "DataParallel: {} needs whole tensors, and no rank has all of the keyed table {}; give that to another "
+          "optimizer, such as Adagrad",
+          fmt::join(parameter.optimizers, ""), parameter.name);
 }
 
 bool compresses(const DataParallelOptions& options) { return options.compression.dtype || options.compression.dgc; }
@@ -47,6 +56,10 @@ bool suits_dgc(const DgcOptions& dgc, const ParameterFacts& parameter) {
 }
 
 Placement place(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks, int64_t step) {
+  if (parameter.is_keyed) {
+    const bool is_trained = !parameter.is_frozen && !parameter.optimizers.empty();
+    return {&keyed_strategy, is_trained ? "a step updates only its own ids' rows" : "it is only read"};
+  }
   if (parameter.is_frozen) return {&frozen_strategy};
   if (parameter.optimizers.empty())
     return {&averaged_strategy, "no optimizer here has it; if nothing trains it, freeze it to save this work"};

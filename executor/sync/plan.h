@@ -24,6 +24,8 @@ struct ParameterFacts {
   /// Of its optimizer: see `UpdateRule` and `Optimizer`.
   bool needs_whole_tensors = false;
   bool updates_every_row = false;
+  /// Whether it stands for a keyed table.
+  bool is_keyed = false;
 };
 
 /// How one parameter is kept the same on all ranks.

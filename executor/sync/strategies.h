@@ -8,6 +8,7 @@ namespace paddle_dp {
 extern const Strategy averaged_strategy;
 extern const Strategy dgc_strategy;
 extern const Strategy frozen_strategy;
+extern const Strategy keyed_strategy;
 extern const Strategy replicated_strategy;
 extern const Strategy replicated_rows_strategy;
 extern const Strategy sharded_rows_strategy;

@@ -105,6 +105,10 @@ void Synchroniser::prepare(int64_t step) {
   if (changeable_facts() != facts_of_plan_) rebuild();
 }
 
+void Synchroniser::begin_step(std::span<const Batch> parts) {
+  for (const auto& sync : syncs_) sync->begin_step(parts);
+}
+
 Synchroniser::Collecting::Collecting(Synchroniser& synchroniser) : outer_(collecting_synchroniser) {
   if (!synchroniser.is_collecting_) synchroniser.require_no_gradients();
   synchroniser.is_collecting_ = true;

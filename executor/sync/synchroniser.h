@@ -27,6 +27,8 @@ class Synchroniser {
   /// @{
   /// Collective if the plan or the order of the buckets has changed. Throws if a plain backward has left a gradient.
   void prepare(int64_t step);
+  /// As in `ParameterSync`.
+  void begin_step(std::span<const Batch> parts);
 
   /// While one exists, this thread's backward is part of the step. It leaves out the parameters that another
   /// `Synchroniser` trains. From the first one until `reduce`, nothing else may change a gradient.

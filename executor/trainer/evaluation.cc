@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <paddle_dp/collectives.h>
+#include <paddle_dp/keyed_table.h>
 #include <paddle_dp/ops.h>
 #include <paddle_dp/trainer.h>
 
@@ -17,7 +18,7 @@ namespace paddle_dp {
 namespace {
 
 // Calls `visit` with this rank's parts of each step until no rank has a sample. Returns all ranks' samples.
-int64_t for_each_step(const Communicator& world, const BatchSource& data,
+int64_t for_each_step(const Communicator& world, const nn::Module& model, const BatchSource& data,
                       const std::function<void(const std::vector<Batch>&)>& visit) {
   for (int64_t total = 0;;) {
     std::vector<Batch> parts = data();
@@ -29,6 +30,7 @@ int64_t for_each_step(const Communicator& world, const BatchSource& data,
     all_reduce(world, Tensor::wrap<int64_t>(samples));
     if (samples[0] == 0) return total;
     total += samples[0];
+    const PulledRows rows(world, model, parts);
     visit(parts);
   }
 }
@@ -49,7 +51,7 @@ Scores evaluate(const Communicator& world, const nn::Module& model, const Task& 
   return sharing_failure(world, [&] {
     Mean loss;
     TermLedger terms;
-    const int64_t samples = for_each_step(world, data, [&](const std::vector<Batch>& parts) {
+    const int64_t samples = for_each_step(world, model, data, [&](const std::vector<Batch>& parts) {
       for (const Batch& part : parts) {
         const Variable output = task.forward(part);
         task.terms ? terms.add(task.terms(output, part)) : loss.add(task.loss(output, part));
@@ -88,7 +90,7 @@ void predict(const Communicator& world, const nn::Module& model, const Task& tas
     const Tensor outputs = all_gather(world, concat(own_outputs, 0).value());
     deliver(rows_in_order_of(ids, ids), rows_in_order_of(ids, outputs));
   };
-  sharing_failure(world, [&] { for_each_step(world, data, predict_step); });
+  sharing_failure(world, [&] { for_each_step(world, model, data, predict_step); });
 }
 
 }  // namespace paddle_dp

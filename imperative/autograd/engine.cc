@@ -15,7 +15,8 @@ Gradient checked_gradient(const Gradient& gradient, const Node& node, std::strin
   };
   if (const auto* dense = std::get_if<Tensor>(&gradient)) return fit(*dense, dense->shape());
   if (const auto* sparse = std::get_if<SelectedRows>(&gradient)) {
-    return SelectedRows{sparse->rows.to(node.device), fit(sparse->value, sparse->dense_shape()), sparse->height};
+    const Shape shape = node.leaf && node.leaf->keyed_rows ? sparse->value.shape().with(0, 0) : sparse->dense_shape();
+    return SelectedRows{sparse->rows.to(node.device), fit(sparse->value, shape), sparse->height};
   }
   return {};
 }

@@ -76,6 +76,10 @@ void GradientControl::put(Gradient gradient) const {
   leaf.partial_version.reset();
 }
 
+Variable standing_for(const Variable& parameter, const Tensor& rows) {
+  return Access::make(rows, Access::node(parameter));
+}
+
 Tensor stored_values(const Gradient& gradient) {
   const auto* sparse = std::get_if<SelectedRows>(&gradient);
   return sparse != nullptr ? sparse->value : dense_gradient(gradient);

@@ -64,6 +64,10 @@ class PartialBackward {
   bool outer_;
 };
 
+/// `rows` of a keyed table, as a variable whose gradient its parameter collects. Only ops that give a table a sparse
+/// gradient may use it.
+Variable standing_for(const Variable& parameter, const Tensor& rows);
+
 /// The sum of two gradients of one parameter: sparse if both are. Neither is changed.
 Gradient add_gradients(const Gradient& first, const Gradient& second);
 

@@ -20,6 +20,7 @@ namespace autograd {
 struct Leaf {
   Gradient gradient;
   bool sparse = false;
+  std::shared_ptr<KeyedRows> keyed_rows;
   bool frozen = false;
   /// Whether a sparse `gradient` is known to be merged.
   bool merged = false;

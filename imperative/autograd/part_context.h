@@ -15,6 +15,8 @@ struct PartContext {
   uint64_t step = 0;
   /// int64[samples], if the samples are known.
   Tensor sample_ids;
+  /// In a reproducible run, the piece of the batch that the part belongs to.
+  int sample_group = 0;
   /// The keys of the random layers that have run in this part, once for each call.
   std::vector<uint64_t> random_calls;
   /// If set, it adds to `totals` those that the same layer has computed on the rest of the batch. `layer` is one of

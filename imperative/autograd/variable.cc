@@ -58,6 +58,7 @@ Variable Variable::parameter(const Tensor& value, const ParameterOptions& option
   auto node = std::make_shared<Node>("parameter", value);
   node->leaf = std::make_unique<autograd::Leaf>();
   node->leaf->sparse = options.sparse;
+  node->leaf->keyed_rows = options.keyed_rows;
   Variable parameter = Access::make(value.contiguous(), std::move(node));
   Access::is_model_state(parameter) = true;
   return parameter;
@@ -73,6 +74,10 @@ bool Variable::requires_grad() const {
 }
 
 bool Variable::is_sparse() const { return Access::leaf(*this).sparse; }
+
+KeyedRows* Variable::keyed_rows() const {
+  return state_ && state_->node && state_->node->leaf ? state_->node->leaf->keyed_rows.get() : nullptr;
+}
 
 void Variable::set_requires_grad(bool required) const { Access::leaf(*this).frozen = !required; }
 

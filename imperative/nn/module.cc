@@ -39,6 +39,13 @@ bool are_equal(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && (a.address() == b.address() || sum(not_equal(a, b.to(a.device()))).item() == 0);
 }
 
+void require_no_keyed_table(std::string_view function, const Module& module) {
+  for (const auto& [name, parameter] : module.named_parameters()) {
+    require(parameter.keyed_rows() == nullptr,
+            "{}: {} is a keyed table, whose rows are no tensor; use save_model and load_model", function, name);
+  }
+}
+
 }  // namespace
 
 struct Module::Parts {
@@ -120,15 +127,26 @@ std::vector<std::pair<Variable, BufferMerge>> Module::merged_buffers() const {
 }
 
 NamedTensors Module::state() const {
+  require_no_keyed_table("state", *this);
+  return dense_state();
+}
+
+void Module::load_state(const NamedTensors& tensors) const {
+  require_no_keyed_table("load_state", *this);
+  load_dense_state(tensors);
+}
+
+NamedTensors Module::dense_state() const {
   NamedTensors tensors;
   for (const auto& [name, variable] : parts_->everything()) {
+    if (variable.keyed_rows() != nullptr) continue;
     require(tensors.emplace(name, variable.value()).second, "a module has two parts named '{}'", name);
   }
   return tensors;
 }
 
-void Module::load_state(const NamedTensors& tensors) const {
-  const NamedTensors own = this->state();
+void Module::load_dense_state(const NamedTensors& tensors) const {
+  const NamedTensors own = dense_state();
   NamedTensors state = tensors;
   std::string misfits;
   for (const auto& [name, first_name] : tied_names()) {

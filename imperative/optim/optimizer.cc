@@ -138,6 +138,7 @@ UpdateResult Optimizer::step(const UpdateOptions& options) const {
     const Variable& parameter = parameters()[i];
     require(!autograd::GradientControl::exists_for(parameter),
             "step: a DataParallel trains this optimizer's parameters, and its commit() steps it; delete this call");
+    require(parameter.keyed_rows() == nullptr, "step: only a DataParallel can train a keyed table");
     require(!autograd::PartialBackward::has_left_gradient_of(parameter),
             "step: a gradient of shape {} has come from step.backward, and covers only this process's samples; give "
             "this optimizer to the DataParallel too",

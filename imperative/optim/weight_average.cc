@@ -14,8 +14,11 @@ constexpr const char* updates_name = "#updates";
 WeightAverage::WeightAverage(const Module& model, double decay)
     : decay_(decay), updates_(add_buffer(updates_name, Tensor::zeros({}, int64))) {
   require(decay >= 0 && decay <= 1, "WeightAverage: the decay must be between 0 and 1, not {}", decay);
-  for (const auto& [name, parameter] : model.named_parameters())
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    require(parameter.keyed_rows() == nullptr, "WeightAverage: {} is a keyed table, of which it cannot keep a copy",
+            name);
     pairs_.push_back({parameter, add_buffer(name, parameter.value().clone()), true});
+  }
   for (const auto& [name, buffer] : model.named_buffers())
     pairs_.push_back({buffer, add_buffer(name, buffer.value().clone()), false});
 }

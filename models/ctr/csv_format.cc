@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "models/ctr/formats.h"
 #include "runtime/base/check.h"
@@ -16,6 +17,23 @@ CsvReader::CsvReader(const TextSource& source, const Schema& schema, Labels labe
   rows_ = std::make_unique<CsvRows>(lines, layout.delimiter);
   skip_titles(layout, labels);
   if (!layout.header.empty() && next() && schema.named) {
+    match_names(layout.header);
+  } else {
+    match_places(layout.width);
+  }
+  if (decimal_mark == DecimalMark::likely_point && has_doubtful_points(layout)) decimal_mark = DecimalMark::unknown;
+}
+
+CsvReader::CsvReader(const TextSource& source, const Schema& schema) : SampleReader(source, schema, Labels::unused) {
+  const CsvLayout layout = CsvLayout::of_line(lines.peek());
+  rows_ = std::make_unique<CsvRows>(lines, layout.delimiter);
+  const std::set<std::string_view> cells(layout.header.begin(), layout.header.end());
+  int64_t needed = 0, named = 0;
+  for (const Column& column : schema.columns) {
+    needed += is_needed(column) ? 1 : 0;
+    named += is_needed(column) && cells.contains(column.name) ? 1 : 0;
+  }
+  if (schema.named && 2 * named >= needed && next()) {
     match_names(layout.header);
   } else {
     match_places(layout.width);
@@ -58,9 +76,12 @@ void CsvReader::match_names(const CsvLayout::Row& header) {
 
 void CsvReader::match_places(size_t width) {
   for (const Column& column : schema.columns) {
-    const bool left_out = column.role == Role::label && !is_needed(column) && width + 1 == schema.columns.size();
-    if (!left_out) columns_.push_back(&column);
+    require<FileError>(!column.is_only_kept || !is_needed(column) || width == 0,
+                       "{}: has no header, and the model has no column {}", lines.name(), shown(column.name));
+    if (!column.is_only_kept) columns_.push_back(&column);
   }
+  const Column* label = schema.find(Role::label);
+  if (!is_needed(*label) && width + 1 == columns_.size()) std::erase(columns_, label);
 }
 
 // Where semicolons or decimal commas are the custom, so are points between thousands.
@@ -96,6 +117,10 @@ void CsvReader::parse_values(Sample& sample) {
 
 std::unique_ptr<SampleReader> open_csv(const TextSource& source, const Schema& schema, Labels labels) {
   return std::make_unique<CsvReader>(source, schema, labels);
+}
+
+std::unique_ptr<SampleReader> open_live_csv(const TextSource& source, const Schema& schema) {
+  return std::make_unique<CsvReader>(source, schema);
 }
 
 }  // namespace paddle_dp::models

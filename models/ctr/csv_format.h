@@ -10,6 +10,8 @@ namespace paddle_dp::models {
 class CsvReader : public SampleReader {
  public:
   CsvReader(const TextSource& source, const Schema& schema, Labels labels);
+  /// As `SampleReader::open_live`. The first line is a header if it names at least half of the model's columns.
+  CsvReader(const TextSource& source, const Schema& schema);
 
   bool next() final { return rows_->next(); }
   /// The current sample's label, as it is written.

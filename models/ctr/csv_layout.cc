@@ -80,6 +80,25 @@ bool is_header(const CsvRow& row, std::span<const CsvRow> below, const std::set<
 
 }  // namespace
 
+CsvLayout CsvLayout::of_line(std::string_view line) {
+  // Counted outside quotes. A decimal comma makes commas as common as semicolons, and then those are the delimiter.
+  std::map<char, size_t> counts;
+  for (bool is_quoted = false; const char letter : line) {
+    is_quoted ^= letter == '"';
+    if (!is_quoted && (letter == ',' || letter == ';' || letter == '\t')) ++counts[letter];
+  }
+  CsvLayout layout;
+  for (const char delimiter : {';', '\t'}) {
+    if (counts[delimiter] > 0 && counts[delimiter] + 1 >= counts[layout.delimiter]) layout.delimiter = delimiter;
+  }
+  std::exception_ptr reported_by_reader;
+  std::vector<Row> rows =
+      first_rows(TextSource::in_memory("", std::string(line)), layout.delimiter, reported_by_reader);
+  if (!rows.empty()) layout.header = std::move(rows[0]);
+  layout.width = layout.header.size();
+  return layout;
+}
+
 CsvLayout CsvLayout::of(const TextSource& head, const std::vector<std::string>& names) {
   CsvLayout layout = split_best(head);
   std::vector<Row>& rows = layout.body;

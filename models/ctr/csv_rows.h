@@ -23,6 +23,7 @@ class CsvRows {
 
  private:
   bool try_split();
+  void split_without_quotes();
 
   LineReader& lines_;
   char delimiter_;

@@ -1,11 +1,11 @@
 // How the columns and labels of a CSV log are found from its first rows. What is not plain is asked for.
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include <fmt/format.h>
 
+#include "models/ctr/column_roles.h"
 #include "models/ctr/csv_format.h"
 #include "models/ctr/formats.h"
 #include "models/ctr/labels.h"
@@ -34,13 +34,13 @@ void recognise_criteo(const CsvLayout& layout, Schema& schema) {
   }
 }
 
-// The values that the first rows have in a column.
-std::set<std::string> values_in(const CsvLayout& layout, size_t column) {
-  std::set<std::string> values;
+// What the first rows have in a column.
+std::vector<std::string> cells_in(const CsvLayout& layout, size_t column) {
+  std::vector<std::string> cells;
   for (const CsvLayout::Row& row : layout.body) {
-    if (column < row.size()) values.insert(row[column]);
+    if (column < row.size()) cells.push_back(row[column]);
   }
-  return values;
+  return cells;
 }
 
 // A feature with two values looks just like a label, so the values can only suggest one.
@@ -49,31 +49,13 @@ void require_label(const CsvLayout& layout, const Schema& schema, const std::str
   constexpr size_t most_listed = 10;
   std::vector<std::string> candidates;
   for (size_t i = 0; i < schema.columns.size() && candidates.size() < most_listed; ++i) {
-    if (schema.columns[i].role == Role::ids && values_in(layout, i).size() <= 2)
+    const std::vector<std::string> cells = cells_in(layout, i);
+    if (schema.columns[i].role == Role::ids && std::set(cells.begin(), cells.end()).size() <= 2)
       candidates.push_back(schema.named ? shown(schema.columns[i].name) : schema.columns[i].name);
   }
   fail<FileError>(
       "{}: it is not clear which column is the label; name it with --label{}{}", source,
       candidates.empty() ? "" : ". In the first rows, these have at most two values: ", fmt::join(candidates, ", "));
-}
-
-// As a category, a measurement would teach the model next to nothing, since its values seldom come again.
-void refuse_measurements(const CsvLayout& layout, const Schema& schema, const std::string& source) {
-  const auto has_fraction = [&](const std::string& cell) {
-    const double number = parse_number(cell, schema.decimal_mark).value_or(NAN);
-    return std::abs(number - std::trunc(number)) > 0 && cell.find_first_of(".,") != std::string::npos;
-  };
-  constexpr int64_t most_of_a_category = 20;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < schema.columns.size(); ++i) {
-    if (schema.columns[i].role != Role::ids || schema.columns[i].is_chosen) continue;
-    if (std::ranges::count_if(values_in(layout, i), has_fraction) > most_of_a_category)
-      names.push_back(schema.named ? shown(schema.columns[i].name) : schema.columns[i].name);
-  }
-  require<FileError>(names.empty(),
-                     "{}: has numbers with fractions in the column(s) {}; list each in --numeric, --categorical or "
-                     "--ignore",
-                     source, fmt::join(names, ", "));
 }
 
 // The labels of the first rows, the commonest first. It reads on until it has seen two.
@@ -141,9 +123,13 @@ Schema csv_schema(const std::vector<TextSource>& files, const ColumnChoices& cho
   schema.apply(choices, source);
   if (choices.numeric.empty()) recognise_criteo(layout, schema);
   require_label(layout, schema, source);
+  for (size_t i = 0; choices.infers_roles && i < schema.columns.size(); ++i) {
+    Column& column = schema.columns[i];
+    if (column.role == Role::ids && !column.is_chosen && !column.is_group)
+      column.role = infer_role(schema.named ? column.name : "", cells_in(layout, i), schema.decimal_mark);
+  }
   schema.lay_out(source);
   schema.label_words = find_label_words(files, schema, choices.positive);
-  refuse_measurements(layout, schema, source);
   return schema;
 }
 

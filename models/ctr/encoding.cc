@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "models/ctr/portion.h"
@@ -31,6 +32,14 @@ float standardised(double value, double mean, double deviation) {
 
 }  // namespace
 
+void Encoding::follow(const Schema& schema) {
+  fields = schema.fields;
+  times.clear();
+  for (const Column& column : schema.columns) {
+    if (column.role == Role::time) times.push_back(column.first_number);
+  }
+}
+
 double Encoding::transformed(double number) const {
   if (!rounds_first) return logarithms ? signed_logarithm(number) : number;
   const auto rounded = static_cast<float>(number);
@@ -47,21 +56,29 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
   std::vector<int64_t> next_in_bag = offsets;
   const Tensor rows = Tensor::empty({offsets.back()}, int64);
   const Tensor numbers = Tensor::empty({count, std::ssize(means)});
-  auto* number = numbers.data<float>();
+  std::vector<uint8_t> kept;
   for (int64_t i = 0; i < count; ++i) {
     for (const Sample::Id& id : samples[i].ids)
-      rows.data<int64_t>()[next_in_bag[i * fields + id.field]++] = scaled_below(id.key, table_rows);
+      rows.data<int64_t>()[next_in_bag[i * fields + id.field]++] =
+          table_rows > 0 ? scaled_below(id.key, table_rows) : static_cast<int64_t>(id.key);
+    auto* const own = numbers.data<float>() + i * means.size();
     for (size_t j = 0; j < means.size(); ++j)
-      *number++ = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j]);
+      own[j] = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j]);
+    // Later times always lie beyond the training data's, which are within 1.73 deviations if they are evenly spread.
+    for (const int64_t j : times) own[j] = std::clamp(own[j], -2.0F, 2.0F);
+    kept.insert(kept.end(), samples[i].kept.c_str(),
+                samples[i].kept.c_str() + std::strlen(samples[i].kept.c_str()) + 1);
   }
   const auto task_of = [&](const Sample& sample) { return first_match(tasks, sample.cmatch_rank); };
-  return {{{"rows", rows},
+  return {{{"ids", rows},
            {"offsets", Tensor::from(offsets)},
            {"numbers", numbers},
            {"labels", one_for_each<float>(samples, &Sample::clicked)},
            {"masks", one_for_each<uint8_t>(samples, &Sample::in_mask)},
            {"cmatch_ranks", one_for_each<int64_t>(samples, &Sample::cmatch_rank)},
-           {"tasks", one_for_each<int64_t>(samples, task_of)}},
+           {"tasks", one_for_each<int64_t>(samples, task_of)},
+           {"groups", one_for_each<int64_t>(samples, &Sample::group)},
+           {"kept", Tensor::from(kept)}},
           one_for_each<int64_t>(samples, &Sample::position)};
 }
 

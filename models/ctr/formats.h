@@ -13,6 +13,7 @@ LogFormat guess_format(const TextSource& source);
 /// From the first file's header or, if it has none, from its first rows.
 Schema csv_schema(const std::vector<TextSource>& files, const ColumnChoices& choices);
 std::unique_ptr<SampleReader> open_csv(const TextSource& source, const Schema& schema, Labels labels);
+std::unique_ptr<SampleReader> open_live_csv(const TextSource& source, const Schema& schema);
 
 /// From Paddle's data-feed description. `prefixes` are those of "ins_id", "content" and "logkey" that start a line.
 Schema slot_schema(const TextSource& description, const std::vector<std::string>& prefixes,

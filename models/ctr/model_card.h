@@ -10,12 +10,24 @@ namespace paddle_dp::models {
 struct ModelCard {
   using Metadata = decltype(Safetensors::metadata);
 
-  /// "wide-deep" or "deepfm".
+  /// Its key in the metadata.
+  static constexpr const char* key = "click_model";
+  static const std::vector<std::string> architectures;
+
   std::string architecture = "wide-deep";
   int64_t width = 8;
   std::vector<int64_t> hidden{64, 32};
   Schema schema;
-  Encoding encoding{.table_rows = 1 << 18};
+  Encoding encoding;
+  /// Of DCN-v2.
+  int64_t cross_layers = 2;
+  /// Whether the network also gets each field's CVM features.
+  bool uses_cvm = false;
+
+  bool is_keyed() const { return encoding.table_rows == 0; }
+  /// Whether each id has a weight of its own, which is added to the logit. In a keyed table it ends the id's row.
+  bool has_wide_part() const { return architecture == "wide-deep" || architecture == "deepfm"; }
+  int64_t keyed_width() const { return width + (has_wide_part() ? 1 : 0); }
 
   Metadata metadata() const;
   /// Nothing if `metadata` has no card. Errors name `source`.

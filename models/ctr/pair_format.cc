@@ -58,7 +58,7 @@ class PairReader : public SampleReader {
       if (column.role == Role::numbers && counts_[i] > 0 && counts_[i] < column.values)
         reject(fmt::format("has {} value(s) of {}, and other lines have {}", counts_[i], shown(column.name),
                            column.values));
-      if (counts_[i] == 0 && is_needed(column) && column.role != Role::ids && column.role != Role::numbers)
+      if (counts_[i] == 0 && is_needed(column) && !column.has_ids() && column.role != Role::numbers)
         reject(fmt::format("has no {}", shown(column.name)));
     }
   }

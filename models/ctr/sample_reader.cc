@@ -3,7 +3,9 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
+#include <fmt/chrono.h>
 #include <paddle_dp/click_metrics.h>
 #include <xxhash.h>
 
@@ -15,17 +17,35 @@
 namespace paddle_dp::models {
 namespace {
 
-void store_id(const Schema& schema, const Column& column, std::string_view text, Sample& sample) {
-  if (schema.format != LogFormat::slots) {
-    // Tools write a column of whole numbers as 13.0 once it has a gap.
-    if (text.ends_with(".0") && parse_whole(text.substr(0, text.size() - 2))) text.remove_suffix(2);
-    sample.ids.push_back({XXH3_64bits_withSeed(text.data(), text.size(), column.salt), column.place});
-    return;
+uint64_t key_of_text(const Column& column, std::string_view text) {
+  // Tools write a column of whole numbers as 13.0 once it has a gap.
+  if (text.ends_with(".0") && parse_whole(text.substr(0, text.size() - 2))) text.remove_suffix(2);
+  return XXH3_64bits_withSeed(text.data(), text.size(), column.salt);
+}
+
+void store_list(const Column& column, std::string_view text, Sample& sample) {
+  for (const auto piece : std::views::split(text, '|')) {
+    const std::string_view value = trimmed({piece.begin(), piece.end()});
+    if (!value.empty()) sample.ids.push_back({key_of_text(column, value), column.field});
   }
+}
+
+void store_time(const Column& column, std::string_view text, DecimalMark mark, Sample& sample) {
+  const std::optional<double> seconds = parse_time(text, mark);
+  require(seconds.has_value(), "is not a time such as 2024-01-31 10:30:00 or 1706697000{}",
+          column.is_chosen ? "" : ", as the first rows' values are; list the column in --categorical or --ignore");
+  if (std::isnan(sample.numbers[column.first_number] = *seconds)) return;
+  const std::tm time = fmt::gmtime(static_cast<std::time_t>(std::floor(*seconds)));
+  sample.ids.push_back({key_of_text(column, fmt::format("hour {}", time.tm_hour)), column.field});
+  sample.ids.push_back({key_of_text(column, fmt::format("weekday {}", time.tm_wday)), column.field});
+}
+
+void store_id(const Schema& schema, const Column& column, std::string_view text, Sample& sample) {
+  if (schema.format != LogFormat::slots) return sample.ids.push_back({key_of_text(column, text), column.field});
   const std::optional<uint64_t> id = parse_whole(text);
   require(id.has_value(), "is not an id from 0 to 2^64 - 1");
   if (*id == 0 && schema.drops_zeros && column.values == 0) return;
-  sample.ids.push_back({XXH3_64bits_withSeed(&*id, sizeof *id, column.salt), column.place});
+  sample.ids.push_back({XXH3_64bits_withSeed(&*id, sizeof *id, column.salt), column.field});
 }
 
 void store_number(const Column& column, int64_t index, std::string_view text, DecimalMark mark, Sample& sample) {
@@ -36,11 +56,13 @@ void store_number(const Column& column, int64_t index, std::string_view text, De
     fail("is not a finite number");
   }
   require(column.values == 0 || index < column.values, "is one more than the {} value(s) expected", column.values);
-  double& stored = sample.numbers[column.place + (column.values == 0 ? 0 : index)];
+  double& stored = sample.numbers[column.first_number + (column.values == 0 ? 0 : index)];
   stored = std::isnan(stored) ? *number : stored + *number;
   require(std::isnan(stored) || std::abs(stored) <= std::numeric_limits<float>::max(),
           "makes the slot's sum too large");
 }
+
+bool is_for_scores(const Column& column) { return column.role == Role::label || column.role == Role::mask; }
 
 bool is_click(const Schema& schema, std::string_view text) {
   require(!text.empty(), "is a missing label");
@@ -89,6 +111,10 @@ std::unique_ptr<SampleReader> SampleReader::open(const TextSource& source, const
   return schema.format == LogFormat::slots ? open_slots(source, schema, labels) : open_pairs(source, schema, labels);
 }
 
+std::unique_ptr<SampleReader> SampleReader::open_live(const TextSource& source, const Schema& schema) {
+  return schema.format == LogFormat::csv ? open_live_csv(source, schema) : open(source, schema, Labels::unused);
+}
+
 bool SampleReader::next() {
   while (const std::optional<std::string_view> found = lines.next()) {
     line = *found;
@@ -99,20 +125,26 @@ bool SampleReader::next() {
 
 void SampleReader::parse(Sample& sample) {
   sample.ids.clear();
+  sample.group = 0;
+  sample.kept.clear();
   sample.numbers.assign(schema.numbers, NAN);
   parse_values(sample);
 }
 
 bool SampleReader::is_needed(const Column& column) const {
-  return column.role != Role::ignored &&
-         (labels_ == Labels::read || (column.role != Role::label && column.role != Role::mask));
+  if (labels_ == Labels::read) return column.role != Role::ignored || column.is_group;
+  return (column.role != Role::ignored && !is_for_scores(column)) || column.is_kept;
 }
 
 void SampleReader::store(const Column& column, size_t place, int64_t index, std::string_view text, Sample& sample) const
     try {
+  if (column.is_group && index == 0) sample.group = key_of_text(column, text);
+  if (column.is_kept && index == 0 && labels_ == Labels::unused) sample.kept = text;
   if (column.role == Role::ids) return store_id(schema, column, text, sample);
+  if (column.role == Role::lists) return store_list(column, text, sample);
+  if (column.role == Role::time) return store_time(column, text, decimal_mark, sample);
   if (column.role == Role::numbers) return store_number(column, index, text, decimal_mark, sample);
-  if (!is_needed(column)) return;
+  if (column.role == Role::ignored || (labels_ == Labels::unused && is_for_scores(column))) return;
   require(index == 0, "is a second value, where one is expected");
   if (column.role == Role::label) {
     sample.clicked = is_click(schema, text);

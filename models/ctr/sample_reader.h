@@ -16,11 +16,17 @@ class SampleReader {
  public:
   /// `schema` must outlive the reader.
   static std::unique_ptr<SampleReader> open(const TextSource& source, const Schema& schema, Labels labels);
+  /// For samples to predict that come one by one. It never reads past the current line, so it takes no title lines.
+  static std::unique_ptr<SampleReader> open_live(const TextSource& source, const Schema& schema);
   virtual ~SampleReader() = default;
 
   /// Moves to the next sample, past empty lines. False at the end.
   virtual bool next();
   void parse(Sample& sample);
+  /// Throws, with the file and the current line.
+  [[noreturn]] void reject(const std::string& cause) const;
+  /// Whether `next` would return without reading more.
+  bool has_line_waiting() const { return lines.has_line_waiting(); }
   /// What the reader passes over in this file, for the user.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -35,7 +41,6 @@ class SampleReader {
   /// `text` is value number `index` of `column`, which stands at `place` in the line. Both count from 0.
   void store(const Column& column, size_t place, int64_t index, std::string_view text, Sample& sample) const;
   bool is_needed(const Column& column) const;
-  [[noreturn]] void reject(const std::string& cause) const;
   [[noreturn]] void reject(const Column& column, size_t place, const std::string& cause) const;
   void note(const std::string& text) { notes_.push_back(lines.name() + ": " + text); }
 

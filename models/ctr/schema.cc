@@ -49,7 +49,20 @@ void Schema::apply(const ColumnChoices& choices, const std::string& source) {
   for (const std::string& choice : choices.numeric) roles.emplace_back(choice, Role::numbers);
   for (const std::string& choice : choices.categorical) roles.emplace_back(choice, Role::ids);
   for (const std::string& choice : choices.ignored) roles.emplace_back(choice, Role::ignored);
-  const bool from_zero = std::ranges::any_of(roles, [](const auto& role) { return role.first == "0"; });
+  for (const std::string& choice : choices.multi) roles.emplace_back(choice, Role::lists);
+  for (const std::string& choice : choices.time) roles.emplace_back(choice, Role::time);
+  require(format == LogFormat::csv || (choices.multi.empty() && choices.time.empty()),
+          "--multi and --time are only for CSV");
+  const bool from_zero = choices.group == "0" || choices.kept == "0" ||
+                         std::ranges::any_of(roles, [](const auto& role) { return role.first == "0"; });
+  if (!choices.group.empty()) chosen_column(*this, choices.group, from_zero ? 0 : 1, source).is_group = true;
+  if (!choices.kept.empty()) {
+    // The rows to predict may have an id that the training data lacks.
+    if (format == LogFormat::csv && named && column_named(*this, folded(choices.kept)) == nullptr &&
+        !parse_whole(choices.kept))
+      columns.push_back({.name = folded(choices.kept), .role = Role::ignored, .is_only_kept = true});
+    chosen_column(*this, choices.kept, from_zero ? 0 : 1, source).is_kept = true;
+  }
 
   std::map<const Column*, Role> chosen;
   for (const auto& [choice, role] : roles) {
@@ -87,21 +100,14 @@ void Schema::lay_out(const std::string& source) {
   fields = numbers = 0;
   for (const auto& [name, column] : by_name) {
     column->salt = XXH3_64bits(name.data(), name.size());
-    if (column->role == Role::ids) column->place = fields++;
-    if (column->role != Role::numbers) continue;
+    if (column->has_ids()) column->field = fields++;
+    if (column->role != Role::numbers && column->role != Role::time) continue;
     require<FileError>(column->values >= 0 && column->values <= most_numbers - numbers,
                        "{}: has more numbers in a sample than the limit of {}", source, most_numbers);
-    column->place = numbers;
+    column->first_number = numbers;
     numbers += std::max<int64_t>(column->values, 1);
   }
   require<FileError>(fields + numbers > 0, "{}: has no column to learn from besides the label", source);
-}
-
-std::string Schema::describe() const {
-  const std::string& label = find(Role::label)->name;
-  return fmt::format("{} categorical column(s), {} number(s), and the label in column {}{}", fields, numbers,
-                     named ? shown(label) : label,
-                     label_words.empty() ? "" : fmt::format(", where {} is a click", shown(label_words[1])));
 }
 
 }  // namespace paddle_dp::models

@@ -10,7 +10,19 @@ namespace paddle_dp::models {
 
 enum class LogFormat { csv, slots, pairs };
 
-enum class Role { ignored, ids, numbers, label, mask, cmatch_rank, logkey };
+enum class Role {
+  ignored,
+  ids,
+  /// Several ids in a cell, with `|` between them.
+  lists,
+  numbers,
+  /// A number, and the ids of its hour and of its day of the week.
+  time,
+  label,
+  mask,
+  cmatch_rank,
+  logkey
+};
 
 /// A column of a CSV file, a slot, or a name of `name:value` lines.
 struct Column {
@@ -21,10 +33,16 @@ struct Column {
   int64_t values = 0;
   /// Whether the user gave the role.
   bool is_chosen = false;
+  /// Whatever the role: whether its values become `Sample::group`, and `Sample::kept`.
+  bool is_group = false, is_kept = false;
+  /// Whether only the samples to predict have it.
+  bool is_only_kept = false;
 
   // Set by `Schema::lay_out`.
-  int64_t place = 0;  ///< The field of these ids, or the first of these numbers.
+  int64_t field = 0, first_number = 0;
   uint64_t salt = 0;  ///< Makes equal values of different columns different ids.
+
+  bool has_ids() const { return role == Role::ids || role == Role::lists || role == Role::time; }
 };
 
 /// What the user says of the columns, each by its name or number. Empty is the default.
@@ -35,6 +53,10 @@ struct ColumnChoices {
   std::string positive;
   /// "point" or "comma".
   std::string decimal;
+  std::vector<std::string> multi, time;
+  std::string group, kept;
+  /// Whether columns that none of these name may be found to be numbers or times.
+  bool infers_roles = true;
 };
 
 /// What the lines of a click log hold.
@@ -66,8 +88,6 @@ struct Schema {
   void apply(const ColumnChoices& choices, const std::string& source);
   /// Orders the model's inputs by name, so that the order in a file does not matter.
   void lay_out(const std::string& source);
-  /// One line for the user.
-  std::string describe() const;
 };
 
 /// One line of a click log.
@@ -88,6 +108,9 @@ struct Sample {
   int64_t cmatch_rank = 0;
   /// Its place among the samples of all the files.
   int64_t position = 0;
+  /// The key of its value in the group's column, and the text of the column that predictions keep.
+  uint64_t group = 0;
+  std::string kept;
 };
 
 }  // namespace paddle_dp::models

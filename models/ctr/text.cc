@@ -1,6 +1,5 @@
 #include "models/ctr/text.h"
 
-#include "models/datasets/input_file.h"
 #include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
@@ -14,13 +13,6 @@ TextSource TextSource::in_memory(std::string name, std::string text) {
               done += count;
               return count;
             };
-          }};
-}
-
-TextSource TextSource::of_file(const std::filesystem::path& path, const std::string& encoding) {
-  const FileStamp stamp(path);
-  return {path, stamp.size().value_or(0), [stamp, encoding] {
-            return decoded(InputFile(stamp).source(), encoding, StrayBytes::refused, stamp.path());
           }};
 }
 
@@ -54,6 +46,20 @@ std::optional<std::string_view> LineReader::next() {
   start_ = std::min(start_ + line.size() + 1, buffer_.size());
   while (line.ends_with('\r')) line.remove_suffix(1);
   return line;
+}
+
+std::string_view LineReader::peek() {
+  for (std::optional<std::string_view> line = next(); line; line = next()) {
+    if (trimmed(*line).empty()) continue;
+    start_ = line->data() - buffer_.data();
+    --number_;
+    return *line;
+  }
+  return {};
+}
+
+bool LineReader::has_line_waiting() const {
+  return unread().find(line_end_, unread().find_first_not_of(" \t\r\n,;\"")) != std::string::npos;
 }
 
 TextSource LineReader::head() {

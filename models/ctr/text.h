@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <span>
@@ -20,8 +19,6 @@ struct TextSource {
   std::function<ByteSource()> open;
 
   static TextSource in_memory(std::string name, std::string text);
-  /// Read as `InputFile` and `decoded` do. From now on, a change of the file is an error at the next read.
-  static TextSource of_file(const std::filesystem::path& path, const std::string& encoding);
 };
 
 /// The lines of UTF-8 text, without a byte-order mark or line ends. Failures are thrown as `FileError`.
@@ -39,6 +36,9 @@ class LineReader {
 
   /// A copy of the first hundred lines or so. Call it before `next`.
   TextSource head();
+  /// The next line that is not blank, which `next` will give again. Valid until then.
+  std::string_view peek();
+  bool has_line_waiting() const;
 
  private:
   std::string_view unread() const { return std::string_view(buffer_).substr(start_); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
+#include <ctime>
 #include <limits>
 
 #include "models/ctr/text.h"
@@ -59,6 +61,30 @@ std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
   if (!number) number = parse_unusual_number(text, mark);
   if (!number || std::abs(*number) > std::numeric_limits<float>::max()) return std::nullopt;
   return number;
+}
+
+std::optional<double> parse_date(std::string_view text) {
+  constexpr size_t shortest = 8, longest = 40;
+  if (text.size() < shortest || text.size() > longest || (text[4] != '-' && text[4] != '/')) return std::nullopt;
+  const std::string terminated(text);
+  std::tm time{};
+  const char* rest = strptime(terminated.c_str(), text[4] == '-' ? "%Y-%m-%d" : "%Y/%m/%d", &time);
+  if (rest != nullptr && *rest != '\0') {
+    rest = std::strchr(" Tt", *rest) != nullptr ? strptime(rest + 1, "%H:%M", &time) : nullptr;
+    if (rest != nullptr && *rest == ':') rest = strptime(rest + 1, "%S", &time);
+    // What follows is a fraction or a zone, unless the clock has twelve hours.
+    if (rest != nullptr && folded(rest).starts_with("pm")) time.tm_hour = time.tm_hour % 12 + 12;
+    if (rest != nullptr && folded(rest).starts_with("am")) time.tm_hour %= 12;
+  }
+  return rest != nullptr ? std::optional(static_cast<double>(timegm(&time))) : std::nullopt;
+}
+
+std::optional<double> parse_time(std::string_view text, DecimalMark mark) {
+  if (const std::optional<double> date = parse_date(text)) return date;
+  std::optional<double> time = parse_number(text, mark);
+  constexpr double latest_in_seconds = 1e11;
+  while (time && std::abs(*time) > latest_in_seconds) *time /= 1000;
+  return time;
 }
 
 bool shows_decimal_mark(std::string_view text, char mark) {

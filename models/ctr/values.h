@@ -25,6 +25,14 @@ enum class DecimalMark {
 /// either of two numbers, or lies beyond the range of float32.
 std::optional<double> parse_number(std::string_view text, DecimalMark mark = DecimalMark::likely_point);
 
+/// Seconds since 1970, of a date such as 2024-01-31 or 2024/01/31, with or without a time such as 10:30:00. It is taken
+/// as it is written, whatever zone follows it.
+std::optional<double> parse_date(std::string_view text);
+
+/// The same of a date, or of a Unix time in seconds or in their thousandths, millionths or billionths. NaN for a
+/// missing value.
+std::optional<double> parse_time(std::string_view text, DecimalMark mark = DecimalMark::likely_point);
+
 /// Whether `text` is a number with a fraction after `mark`, which could not be separating thousands.
 bool shows_decimal_mark(std::string_view text, char mark);
 

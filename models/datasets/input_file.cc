@@ -37,7 +37,9 @@ std::string peek_signature(ByteSource& source) {
 
 }  // namespace
 
-InputFile::InputFile(const FileStamp& stamp) : path_(stamp.path()), source_(stored_bytes(stamp)) {
+InputFile::InputFile(const FileStamp& stamp) : InputFile(stamp.path(), stored_bytes(stamp)) {}
+
+InputFile::InputFile(std::string name, ByteSource stored) : path_(std::move(name)), source_(std::move(stored)) {
   constexpr int most_layers = 4;  // A web server may compress a compressed file again.
   std::string start = peek_signature(source_);
   for (int layers = 0; !compression_of(start).empty(); ++layers) {

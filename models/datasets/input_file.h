@@ -17,6 +17,8 @@ class InputFile {
   explicit InputFile(const std::filesystem::path& path) : InputFile(FileStamp(path)) {}
   /// For a file that is read more than once, and must each time be as it was when stamped.
   explicit InputFile(const FileStamp& stamp);
+  /// For bytes that come from elsewhere. Errors give `name` as their path.
+  InputFile(std::string name, ByteSource stored);
 
   /// Fills `buffer`, or less of it at the file's end, and returns the bytes read.
   size_t read(std::span<char> buffer) { return source_(buffer); }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <paddle_dp/keyed_table.h>
+
 #include "imperative/autograd/part_context.h"
 
 namespace paddle_dp::models {
@@ -23,7 +25,9 @@ void check_final_weights(const Communicator& world, const nn::Module& model, con
   Mean in_training;
   Mean in_evaluation;
   for (int64_t step = 0; training && step < std::min(parallel.steps_taken(), most_steps); ++step) {
-    for (const Batch& part : training()) {
+    const std::vector<Batch> parts = training();
+    const PulledRows rows(world, model, parts);
+    for (const Batch& part : parts) {
       PartContext context{.sample_ids = part.ids};
       context.discard_changes();
       const PartScope scope(context);

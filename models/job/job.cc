@@ -5,7 +5,10 @@
 #include <iostream>
 #include <thread>
 
+#include <paddle_dp/model_file.h>
+
 #include "executor/state/agreement.h"
+#include "executor/table/keyed_rows.h"
 #include "models/job/final_loss.h"
 #include "models/job/fingerprint.h"
 #include "models/job/report.h"
@@ -60,12 +63,13 @@ void Recipe::show_in(CommandLine& command_line) const {
   command_line.flag("--schedule").by_default(schedule);
 }
 
-int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train) {
+int Job::run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train,
+             const std::function<bool(const Flags&)>& serve) {
   std::optional<Communicator> world;
   try {
     Flags flags;
     flags.add_to(command_line);
-    if (!command_line.parse(argc, argv)) return 0;
+    if (!command_line.parse(argc, argv) || (serve && serve(flags))) return 0;
     if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
     require_same_on_all_ranks(*world, command_line.shared_values());
@@ -121,6 +125,10 @@ void Job::plan_outputs(const std::map<std::string, std::string>& files) {
   outputs_.spare("--key-file", std::array{std::filesystem::path(flags_.key_file)});
 }
 
+bool Job::first_rank_writes(const std::string& path) const {
+  return number_of_each_rank(world_, path.empty() ? 0 : 1)[0] != 0;
+}
+
 void Job::spares(const std::string& flag, const Paths& files) const {
   all_or_none(world_, [&] { outputs_.spare(flag, files); });
 }
@@ -158,7 +166,10 @@ void Job::follow(const Recipe& recipe) {
 void Job::prepare(const nn::Module& model, Metadata metadata, const std::function<void(NamedTensors&)>& adapt) {
   NamedTensors tensors = start_.weights ? std::exchange(start_.weights->tensors, {}) : NamedTensors{};
   try {
-    if (start_.weights && !start_.is_restored) {
+    if (start_.weights && !start_.is_restored && !keyed_tables_of(model).empty()) {
+      const std::filesystem::path file = weights_file(start_.source);
+      load_model(world_, model, exists(file) ? file : std::filesystem::path(start_.source), key());
+    } else if (start_.weights && !start_.is_restored) {
       if (adapt) adapt(tensors);
       model.load_state(tensors);
     }
@@ -230,14 +241,22 @@ bool Job::continues(const DataParallel& parallel) const {
          parallel.steps_taken() < flags_.steps.value_or(INT64_MAX);
 }
 
-Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task, Callback callback) {
+Trainer Job::trainer(const nn::Module& model, const Optimizer& optimizer, Task task, std::vector<Callback> callbacks) {
   const Callback records{
       .after_step = [this](const Trainer& trainer, const StepResult& step) { record(trainer.parallel(), step); },
-      .after_fit = [](const Trainer& trainer) { end_if_stopped(trainer.parallel()); }};
-  Trainer trainer{
-      world_, model, optimizer, std::move(task), {autocast(), parallel_options(), {records, std::move(callback)}}};
+      .after_fit =
+          [this](const Trainer& trainer) {
+            if (!has_ended_training_) end_if_stopped(trainer.parallel());
+          }};
+  callbacks.insert(callbacks.begin(), records);
+  Trainer trainer{world_, model, optimizer, std::move(task), {autocast(), parallel_options(), std::move(callbacks)}};
   begin(trainer.parallel());
   return trainer;
+}
+
+void Job::end_training(const DataParallel& parallel) {
+  has_ended_training_ = true;
+  parallel.request_stop();
 }
 
 Scores Job::score_midway(const DataParallel& parallel, const std::string& scored_on,
@@ -255,7 +274,7 @@ void Job::finish_watching() {
 }
 
 void Job::save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
-               const NamedTensors& exported) {
+               const NamedTensors& exported, const std::function<void()>& before_writing) {
   if (progress_) progress_->finish();
   if (parallel.steps_taken() > 0) check_final_weights(world_, model, parallel, task, training);
   all_or_none(world_, [&] {
@@ -269,11 +288,18 @@ void Job::save(const nn::Module& model, const DataParallel& parallel, const Task
             "--save would replace {} by random weights, as nothing was trained; give --init, or delete that file",
             file.string());
   });
-  if (world_.rank() != 0 || flags_.save.empty()) return;
-  Safetensors saved{exported.empty() ? model.state() : exported, metadata_};
-  saved.metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
-  save_safetensors(weights_file(flags_.save), saved, checkpoints_.key);
+  if (before_writing) before_writing();
+  if (!first_rank_writes(flags_.save)) return;
+  if (exported.empty()) save_model(world_, model, weights_file(flags_.save), saved_metadata(), key());
+  if (world_.rank() != 0) return;
+  if (!exported.empty()) save_safetensors(weights_file(flags_.save), {exported, saved_metadata()}, key());
   if (!config_file().empty()) replace_file(config_file(), metadata_.at("config"));
+}
+
+Job::Metadata Job::saved_metadata() const {
+  Metadata metadata = metadata_;
+  metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
+  return metadata;
 }
 
 void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,

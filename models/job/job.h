@@ -39,10 +39,16 @@ class Job {
   /// Parses the common flags besides those of `command_line`, runs `train`, and returns the exit status.
   /// A failure becomes one line on standard error, and reaches the other ranks. After SIGTERM and its checkpoint,
   /// `fit` and `continues` end the program with status 143.
-  static int run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train);
+  /// If `serve` is given and returns true, it has done all that the flags ask, and there is no job.
+  static int run(CommandLine& command_line, int argc, const char* const* argv, const std::function<void(Job&)>& train,
+                 const std::function<bool(const Flags&)>& serve = {});
 
   const Communicator& world() const { return world_; }
   const Flags& flags() const { return flags_; }
+  /// That of `--key-file`.
+  const std::optional<EncryptionKey>& key() const { return checkpoints_.key; }
+  /// The metadata of `prepare`, as `--save` writes it.
+  Metadata saved_metadata() const;
   /// For the initial weights.
   Generator rng() const { return Generator(flags_.seed); }
   /// Prints a line, on rank 0 only.
@@ -51,6 +57,8 @@ class Job {
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
 
+  /// Collective: whether rank 0, which alone writes files, has been given this output.
+  bool first_rank_writes(const std::string& path) const;
   /// Collective: names the files that `flag` stands for. Throws if an output would replace one.
   void spares(const std::string& flag, const Paths& files) const;
   /// Collective: the same, and it throws too if the ranks see different contents.
@@ -89,8 +97,10 @@ class Job {
   void record(const DataParallel& parallel, const StepResult& step);
 
   /// For the other programs: a trainer that records its steps here, and the length to give its `fit`.
-  Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task, Callback callback = {});
+  Trainer trainer(const nn::Module& model, const Optimizer& optimizer, Task task, std::vector<Callback> callbacks = {});
   FitOptions length() const { return {flags_.epochs, flags_.steps}; }
+  /// On all ranks: makes `fit` end before its next step, as if it had reached its length.
+  void end_training(const DataParallel& parallel);
 
   /// Calls `score` between two steps, and draws its result as a curve. Its time does not count as training.
   Scores score_midway(const DataParallel& parallel, const std::string& scored_on, const std::function<Scores()>& score);
@@ -99,9 +109,9 @@ class Job {
 
   /// Collective, as soon as training has ended: throws if the final weights have blown up, which it tries on some steps
   /// of `training` if there is any, and otherwise writes `--save`. `exported` takes the place of the model's state
-  /// there.
+  /// there. `before_writing` is called once the weights have passed, with or without `--save`.
   void save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
-            const NamedTensors& exported = {});
+            const NamedTensors& exported = {}, const std::function<void()>& before_writing = {});
   /// Collective. Prints the scores, which are of the "test" or the "training" data, and writes `--report` and
   /// `--trace`.
   void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
@@ -122,6 +132,7 @@ class Job {
   Metadata metadata_;
   std::optional<Optimizer> optimizer_;
   std::optional<int64_t> steps_per_epoch_;
+  bool has_ended_training_ = false;
   History history_;
   std::map<std::string, std::string> report_fields_;
   std::optional<Progress> progress_;

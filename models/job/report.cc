@@ -9,6 +9,8 @@
 #include <paddle_dp/counters.h>
 #include <xxhash.h>
 
+#include "executor/table/keyed_rows.h"
+
 namespace paddle_dp::models {
 namespace {
 
@@ -22,9 +24,11 @@ int64_t peak_rss_kib() {
   return kib;
 }
 
-uint64_t digest_of(const nn::Module& model) {
+// Collective.
+uint64_t digest_of(const Communicator& world, const nn::Module& model) {
   uint64_t digest = 0;
-  for (const auto& [name, tensor] : model.state()) {
+  for (const NamedTable& table : keyed_tables_of(model)) digest += table.rows.digest(world);
+  for (const auto& [name, tensor] : model.dense_state()) {
     digest = XXH3_64bits_withSeed(tensor.to(cpu).address(), tensor.bytes(), digest);
   }
   return digest;
@@ -53,7 +57,7 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
   };
   for (const int64_t kib : of_each_rank(peak_rss_kib()))
     report["peak_rss_mib"].push_back(static_cast<double>(kib) / 1024);
-  for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(model)))) {
+  for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(world, model)))) {
     report["weights_digest"].push_back(fmt::format("{:016x}", digest));
   }
   for (const auto& [name, value] : more_fields) report[name] = nlohmann::ordered_json::parse(value);

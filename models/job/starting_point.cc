@@ -1,6 +1,7 @@
 #include "models/job/starting_point.h"
 
 #include "executor/state/agreement.h"
+#include "executor/table/export_file.h"
 #include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
 
@@ -45,7 +46,12 @@ StartingPoint from_init(const Communicator& world, const std::string& path, cons
   const bool is_file_somewhere = std::ranges::max(number_of_each_rank(world, is_file ? 1 : 0)) > 0;
   StartingPoint start = from_checkpoint(world, is_file_somewhere ? "" : path, key);
   start.source = path;
-  if (!start.weights) all_or_none(world, [&] { start.weights = load_safetensors(weights_file(path), key); });
+  all_or_none(world, [&] {
+    if (start.weights) return;
+    const ExportFile file(weights_file(path), key);
+    require(!file.is_delta(), "{}: is a delta; give its base as --init, and the deltas since as --delta", path);
+    start.weights = file.read_dense();
+  });
   start.origin = fingerprint_of_weights(start.weights->tensors);
   std::vector<std::string> metadata;
   for (const auto& [name, value] : start.weights->metadata) metadata.insert(metadata.end(), {name, value});
@@ -74,6 +80,7 @@ StartingPoint StartingPoint::find(const Communicator& world, const Flags& flags,
   }
   if (!stored.weights) return init;
   init.is_restored = stored.is_restored = true;
+  init.resumes = stored.resumes = resumes;
   // Without metadata, a run is described as it was when it began.
   if (stored.lacks_metadata) return resumes || init.weights ? init : stored;
 

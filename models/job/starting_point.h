@@ -18,12 +18,14 @@ struct StartingPoint {
   /// The metadata key under which checkpoints keep `origin`.
   static constexpr const char* origin_key = "started_from";
 
-  /// Empty for a new model.
+  /// Empty for a new model. The rows of keyed tables are not among them.
   std::optional<Safetensors> weights;
   /// The path that they have come from, for messages.
   std::string source;
   /// Whether the executor will restore a checkpoint over them. The model must then stay exactly as it was.
   bool is_restored = false;
+  /// Whether that checkpoint is this run's own.
+  bool resumes = false;
   /// Whether they are from a checkpoint that has no metadata.
   bool lacks_metadata = false;
   /// The fingerprint of the run's first `--init`, or "none".

@@ -1,89 +1,68 @@
-// Click-through prediction with Wide & Deep or DeepFM. Ids are hashed into tables whose gradients are sparse.
-#include <paddle_dp/nn.h>
-
-#include "models/ctr/click_job.h"
+// Click-through prediction. models/ctr/network.cc has the networks.
+#include "models/ctr/job/best_length.h"
+#include "models/ctr/job/click_scores.h"
+#include "models/ctr/job/predictions.h"
+#include "models/ctr/job/trained_network.h"
 
 namespace dp = paddle_dp;
-namespace nn = paddle_dp::nn;
+namespace models = paddle_dp::models;
 
 namespace {
 
-dp::models::Recipe recipe() { return {.optimizer = "adagrad", .learning_rate = 0.05, .batch = 256, .epochs = 3}; }
-
-nn::Sequential perceptron(const dp::models::ModelCard& card, dp::Generator& rng) {
-  nn::Sequential layers;
-  int64_t inputs = card.schema.fields * card.width + card.schema.numbers;
-  for (const int64_t outputs : card.hidden)
-    layers.append(nn::Linear{std::exchange(inputs, outputs), outputs, rng, {.activation = dp::Activation::relu}});
-  layers.append(nn::Linear{inputs, std::ssize(card.encoding.tasks) + 1, rng});
-  return layers;
+void fit(const models::Job& job, const dp::Trainer& trainer, const models::ClickData& data) {
+  if (data.training) trainer.fit(*data.training, job.length());
+  if (!data.piped_training) return;
+  data.piped_training->catch_up(trainer.parallel());
+  // It has passed over the steps taken already.
+  const auto rest = [&](int64_t /*first_step*/) {
+    return [&] { return data.piped_training->next(data.card.encoding); };
+  };
+  trainer.fit([&](int64_t /*epoch*/) { return dp::seekable(rest); },
+              {job.flags().epochs.value_or(1), job.flags().steps});
 }
 
-// The sum of the dot products of all pairs of a sample's vectors, in linear time.
-dp::Variable pair_interactions(const dp::Variable& vectors) {
-  const dp::Variable total = dp::sum(vectors, {1});
-  return 0.5 * (dp::sum(total * total, {1}) - dp::sum(vectors * vectors, {1, 2}));
-}
+void train(models::Job& job, const models::ClickFlags& flags) {
+  const auto data = models::ClickData::open(job, flags);
+  const models::TrainedNetwork net{job, flags, data.card};
+  job.prepare(net, data.card.metadata());
+  net.apply_deltas(job, data.card);
 
-struct ClickNetwork : nn::Module {
-  ClickNetwork(const dp::models::ModelCard& card, dp::Generator rng)
-      : fields(card.schema.fields),
-        factorises(card.architecture == "deepfm"),
-        wide(add_module("wide",
-                        nn::EmbeddingBag{card.encoding.table_rows, 1, dp::BagPooling::sum, rng, {.deviation = 0}})),
-        deep(add_module(
-            "deep",
-            nn::EmbeddingBag{card.encoding.table_rows, card.width, dp::BagPooling::sum, rng, {.deviation = 0.01}})),
-        mlp(add_module("mlp", perceptron(card, rng))) {}
-
-  // The logit of a click for each sample.
-  dp::Variable operator()(const dp::Batch& batch) const {
-    const dp::Variable weights = dp::reshape(wide(batch["rows"], batch["offsets"]), {batch.size(), fields});
-    const dp::Variable vectors =
-        dp::reshape(deep(batch["rows"], batch["offsets"]), {batch.size(), fields, deep.weight.size(1)});
-    dp::Variable outputs = mlp(dp::concat({dp::flatten(vectors), batch["numbers"]}, 1));
-    if (outputs.size(1) > 1) outputs = dp::gather(outputs, 1, batch["tasks"].reshape({batch.size(), 1}));
-    const dp::Variable logits = dp::sum(weights, {1}) + dp::squeeze(outputs, 1);
-    return factorises ? logits + pair_interactions(vectors) : logits;
+  const dp::Task task = models::click_task(flags, data.card, net);
+  models::ClickScores scores{data, task};
+  const auto steps_per_epoch =
+      data.piped_training ? std::nullopt : std::optional(data.training ? data.training->steps_per_epoch() : 1);
+  std::vector callbacks{net.shrinking(job, data)};
+  if (data.piped_training) callbacks.push_back(data.piped_training->record_of_samples());
+  if (data.chooses_length) {
+    callbacks.push_back(models::stop_at_best(job, net, *net.table(), *steps_per_epoch, [&] {
+      return dp::evaluate(job.world(), net, {task.forward, task.loss}, data.held_out_source());
+    }));
   }
+  const dp::Optimizer optimizer = job.optimizer(net, steps_per_epoch);
+  const dp::Trainer trainer = job.trainer(net, optimizer, scores.training_task(), callbacks);
+  if (net.table() && !data.chooses_length) net.table()->drop_undo_log();  // A resumed run may have had one.
+  fit(job, trainer, data);
 
-  int64_t fields;
-  bool factorises;
-  nn::EmbeddingBag wide, deep;
-  nn::Sequential mlp;
-};
-
-dp::Loss log_loss(const dp::Variable& logits, const dp::Batch& batch) {
-  return nn::binary_cross_entropy_with_logits(logits, batch["labels"]);
-}
-
-void train(dp::models::Job& job, const dp::models::ClickFlags& flags) {
-  job.follow(recipe());
-  const auto clicks = dp::models::ClickJob::open(job, flags);
-  const ClickNetwork net{clicks.card, job.rng()};
-  job.prepare(net, clicks.card.metadata());
-
-  const dp::Optimizer optimizer = job.optimizer(net, clicks.training ? clicks.training->steps_per_epoch() : 1);
-  const dp::Task task{net, log_loss, clicks.metrics};
-  const dp::Trainer trainer = job.trainer(net, optimizer, task);
-  if (clicks.training) trainer.fit(*clicks.training, job.length());
-  job.save(net, trainer.parallel(), task, clicks.training ? clicks.training_in_order->epoch(0) : dp::BatchSource{});
-  dp::Scores scores = clicks.data_scores;
-  if (clicks.test) scores.merge(trainer.evaluate(clicks.test->epoch(0)));
-  job.finish(net, trainer.parallel(), scores, clicks.scored_on);
-  if (!clicks.to_predict) return;
-  dp::models::write_click_probabilities(trainer, *clicks.to_predict, flags.output);
+  job.save(net, trainer.parallel(), task, data.training_in_order, {}, [&] { net.save_delta(job); });
+  net.report(job);
+  job.finish(net, trainer.parallel(), scores.finish(job.world(), net), scores.scored_on());
+  if (!data.to_predict) return;
+  models::write_click_probabilities(job.world(), net, task, data.to_predict, flags);
   job.say("predictions are in " + flags.output);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  dp::models::ClickFlags options;
-  dp::models::CommandLine flags{
+  models::ClickFlags options;
+  models::CommandLine flags{
       "Trains a model of clicks on CSV, slot or name:value files.",
       "paddle-launch --nproc_per_node 2 train-ctr --data day1.csv --test day2.csv --label click --numeric price,age"};
   options.add_to(flags);
-  recipe().show_in(flags);
-  return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { train(job, options); });
+  models::click_recipe().show_in(flags);
+  flags.flag("--epochs")
+      .by_default("until the held-out loss stops falling; 3 with --table-rows; no limit with --steps");
+  return models::Job::run(
+      flags, argc, argv, [&](models::Job& job) { train(job, options); },
+      [&](const models::Flags& common) { return models::answer_standard_input(common, options); });
 }

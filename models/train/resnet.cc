@@ -27,7 +27,7 @@ void train(dp::models::Job& job, dp::models::ImageFlags flags) {
   dp::models::ImageScores scores{job, task, held_out, images.classes, images.scored_on};
   const dp::Optimizer optimizer = job.optimizer(net, data ? data->steps_per_epoch() : 1);
   if (images.head_rate_factor != 1) optimizer.add_group(dp::models::head_parameters(net), {images.head_rate_factor});
-  const dp::Trainer trainer = job.trainer(net, optimizer, task, scores.after_epochs(flags.score_every));
+  const dp::Trainer trainer = job.trainer(net, optimizer, task, {scores.after_epochs(flags.score_every)});
   if (data) trainer.fit(*data, job.length());
   job.save(net, trainer.parallel(), task, data ? data->epoch(0) : dp::BatchSource{});
 

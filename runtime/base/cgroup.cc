@@ -1,5 +1,6 @@
 #include "runtime/base/cgroup.h"
 
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
@@ -69,6 +70,24 @@ std::optional<double> quota_in_cores(std::optional<int64_t> quota, std::optional
   return static_cast<double>(*quota) / static_cast<double>(*period);
 }
 
+// The number after the word `name`.
+std::optional<int64_t> read_field(const path& file, std::string_view name) {
+  std::ifstream text(file);
+  for (std::string word; text >> word && word != name;) continue;
+  int64_t number = 0;
+  return text >> number ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int64_t> left_in_cgroup(const path& folder, const char* limit_file, const char* usage_file,
+                                      const std::string& field_prefix) {
+  const std::optional<int64_t> limit = read_limit(folder / limit_file);
+  if (!limit || *limit >= INT64_MAX / 2) return std::nullopt;
+  int64_t left = *limit - read_limit(folder / usage_file).value_or(0);
+  for (const char* cache : {"active_file", "inactive_file"})
+    left += read_field(folder / "memory.stat", field_prefix + cache).value_or(0);
+  return left;
+}
+
 }  // namespace
 
 int CgroupLimits::usable_cores(int visible) const {
@@ -106,6 +125,23 @@ int64_t memory_capacity() {
   const auto memory = static_cast<int64_t>(host.totalram * host.mem_unit);
   const auto swap = static_cast<int64_t>(host.totalswap * host.mem_unit);
   return std::min(memory, cgroup_limits().memory_bytes.value_or(memory)) + swap;
+}
+
+int64_t available_memory(const path& root) {
+  constexpr int64_t kib = 1024;
+  std::optional<int64_t> left;
+  if (const std::optional<int64_t> of_host = read_field(root / "proc/meminfo", "MemAvailable:")) left = *of_host * kib;
+  for (const path& folder : cgroup_folders(root, ""))
+    tighten(left, left_in_cgroup(folder, "memory.max", "memory.current", ""));
+  for (const path& folder : cgroup_folders(root, "memory"))
+    tighten(left, left_in_cgroup(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"));
+  for (const auto& [resource, field] : {std::pair(RLIMIT_AS, "VmSize:"), {RLIMIT_DATA, "VmData:"}}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    const int64_t used = read_field(root / "proc/self/status", field).value_or(0) * kib;
+    tighten(left, std::optional(static_cast<int64_t>(limit.rlim_cur) - used));
+  }
+  return left.value_or(INT64_MAX);
 }
 
 }  // namespace paddle_dp

@@ -27,4 +27,8 @@ const CgroupLimits& cgroup_limits();
 /// The most memory that this process could get: the host's or its cgroup's, whichever is less, and the swap space.
 int64_t memory_capacity();
 
+/// How much more this process can take now without swapping, being killed or being refused: the least of what the host,
+/// its cgroups and its own limits leave. Cached files count as free. `root` is as above.
+int64_t available_memory(const std::filesystem::path& root = "/");
+
 }  // namespace paddle_dp

@@ -127,7 +127,10 @@ SafetensorsLayout lay_out_safetensors(const Safetensors& contents) {
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t length = text.size();
   SafetensorsLayout layout{std::string(reinterpret_cast<const char*>(&length), sizeof length) + text};
-  for (const auto& [name, tensor] : tensors) layout.tensors.push_back(tensor);
+  for (const auto& [name, tensor] : tensors) {
+    layout.tensors.push_back(tensor);
+    layout.names.push_back(name);
+  }
   return layout;
 }
 

@@ -88,4 +88,15 @@ void StoredFileReader::read(void* destination, int64_t bytes) {
   checksum_.add({first, static_cast<size_t>(bytes)});
 }
 
+void StoredFileReader::skip(int64_t bytes) {
+  require<FileError>(bytes <= bytes_left_, "{}: is cut off", path_);
+  if (file_ && !cipher_) {
+    if (lseek(file_.get(), bytes, SEEK_CUR) < 0) fail_with_errno<FileError>("{}: cannot be read", path_);
+    bytes_left_ = stored_bytes_left_ -= bytes;
+    return;
+  }
+  for (std::string room(std::min(bytes, Cipher::chunk_bytes), '\0'); bytes > 0; bytes -= std::ssize(room))
+    read(room.data(), std::min(bytes, std::ssize(room)));
+}
+
 }  // namespace paddle_dp

@@ -52,6 +52,8 @@ class StoredFileReader {
   bool is_encrypted() const { return cipher_.has_value(); }
   int64_t bytes_left() const { return bytes_left_; }
   void read(void* destination, int64_t bytes);
+  /// Passes over bytes. `checksum` means nothing afterwards.
+  void skip(int64_t bytes);
   /// Of what has been read.
   uint64_t checksum() const { return checksum_.value(); }
 
@@ -89,6 +91,7 @@ Safetensors read_safetensors(StoredFileReader& file);
 struct SafetensorsLayout {
   std::string header;
   std::vector<Tensor> tensors;
+  std::vector<std::string> names;
 };
 
 SafetensorsLayout lay_out_safetensors(const Safetensors& contents);

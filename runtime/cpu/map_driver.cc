@@ -116,6 +116,15 @@ void map_range(MapLoop loop, const void* function, Operands operands, const Stri
 
     first += count;
     index[0] += count;
+    // Short rows with gaps between them, as a slice has, follow each other without the arithmetic above.
+    if (!needs_blocks && count == walk.sizes[0] && walk.sizes.rank() > 1) {
+      for (std::byte* row = output.first; index[1] + 1 < walk.sizes[1] && first + count <= last; ++index[1]) {
+        for (size_t operand = 1; operand < operands.size(); ++operand)
+          inputs[operand - 1] = static_cast<const T*>(inputs[operand - 1]) + walk.strides[operand][1];
+        loop(function, inputs.data(), row += walk.strides[0][1] * sizeof(T), count);
+        first += count;
+      }
+    }
     for (int axis = 0; axis + 1 < walk.sizes.rank() && index[axis] == walk.sizes[axis]; ++axis) {
       index[axis] = 0;
       ++index[axis + 1];

@@ -10,12 +10,6 @@
 namespace paddle_dp {
 namespace {
 
-// Rows of one element are common, and a call would cost far more than their copy.
-void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
-  if (bytes == sizeof(float)) return static_cast<void>(std::memcpy(to, from, sizeof(float)));
-  bytes == sizeof(int64_t) ? std::memcpy(to, from, sizeof(int64_t)) : std::memcpy(to, from, bytes);
-}
-
 void gather_rows(const GatherRows& op, const Stream& /*stream*/) {
   const auto rows = checked_rows(op.rows, op.table.size(0));
   const int64_t bytes = op.table.size(1) * size_of(op.table.dtype());

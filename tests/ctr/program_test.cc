@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "models/ctr/planted_log.h"
+#include "models/ctr/job/planted_log.h"
 #include "tests/models/sample_files.h"
 #include "tests/models/training_run.h"
 

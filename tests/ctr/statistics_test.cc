@@ -1,4 +1,4 @@
-#include "models/ctr/statistics.h"
+#include "models/ctr/job/statistics.h"
 
 #include <cmath>
 

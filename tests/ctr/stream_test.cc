@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "models/ctr/click_stream.h"
+#include "models/ctr/job/click_stream.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"
 

@@ -12,11 +12,12 @@
 
 namespace paddle_dp {
 
-/// Counts predictions in equal buckets of probability, so its memory does not grow with the samples. The counts are
-/// whole numbers: the AUC has the same bits however the samples were shared out.
+/// Counts predictions in buckets, so its memory does not grow with the samples. The counts are whole numbers: the AUC
+/// has the same bits however the samples were shared out.
 class AucCalculator {
  public:
-  /// Predictions in one bucket count as tied.
+  /// Predictions in one bucket count as tied. The AUC's buckets are cut by the logit, so they tell probabilities apart
+  /// however small they are. Those of "bucket_error" are equal ranges of probability.
   explicit AucCalculator(int64_t buckets = 1'000'000);
 
   /// `probability` is from 0 to 1. A NaN makes all that depends on the predictions undefined.
@@ -28,7 +29,8 @@ class AucCalculator {
 
  private:
   int64_t buckets_;
-  std::vector<int64_t> counts_;  // Of each bucket: samples without a click, then with one. Empty until needed.
+  // Of each bucket: samples without a click, then with one. Empty until needed.
+  std::vector<int64_t> by_logit_, by_probability_;
   double absolute_error_ = 0, squared_error_ = 0, predicted_ = 0;
 };
 
@@ -71,6 +73,27 @@ class ClickMetric : public Metric {
  private:
   ClickMetricOptions options_;
   AucCalculator calculator_;
+};
+
+/// "group_auc": the mean of the AUCs within each group, such as a user, weighted by the groups' samples. A group whose
+/// samples all have one label is left out, and "groups" counts the others. The model's output is a logit for each
+/// sample. It keeps 16 bytes for each sample, shared among the ranks.
+class GroupAuc : public Metric {
+ public:
+  /// The fields have an int64, and a 0 or 1, for each sample.
+  explicit GroupAuc(std::string group_field = "groups", std::string label_field = "labels")
+      : group_field_(std::move(group_field)), label_field_(std::move(label_field)) {}
+  void add(const Tensor& output, const Batch& batch) override;
+  Scores finish(const Communicator& world) override;
+
+ private:
+  struct Prediction {
+    int64_t group;
+    float logit, label;
+  };
+
+  std::string group_field_, label_field_;
+  std::vector<Prediction> predictions_;
 };
 
 }  // namespace paddle_dp

@@ -44,12 +44,16 @@ class Module {
   /// The buffers that were added with a merge other than `none`.
   std::vector<std::pair<Variable, BufferMerge>> merged_buffers() const;
 
-  /// The parameters and buffers by name. The tensors are the module's own, not copies.
+  /// The parameters and buffers by name. The tensors are the module's own, not copies. This and `load_state` throw
+  /// for a model with a keyed table, whose rows they would miss: `save_model` and `load_model` take any model.
   NamedTensors state() const;
   /// Copies `tensors` in. If some are missing, extra, of another shape, or not finite where the module's own are, it
   /// throws a list of them all and changes nothing. A tied weight may come under any of its names, or under several
   /// with equal values.
   void load_state(const NamedTensors& tensors) const;
+  /// The same two, for all but the keyed tables.
+  NamedTensors dense_state() const;
+  void load_dense_state(const NamedTensors& tensors) const;
 
   /// Moves every parameter and buffer, or converts the floating ones. Do this before the first update.
   void to(Device device) const;

@@ -15,6 +15,8 @@ struct Node;
 struct Access;
 }  // namespace autograd
 
+class KeyedRows;
+
 /// Takes a hook off again. Dropping the handle leaves the hook in place.
 class HookHandle {
  public:
@@ -29,6 +31,8 @@ class HookHandle {
 struct ParameterOptions {
   /// Whether a gradient that only selects rows, as an embedding's does, stays a `SelectedRows`.
   bool sparse = false;
+  /// For the library's own use: the rows of the keyed table that the parameter stands for. It has none itself.
+  std::shared_ptr<KeyedRows> keyed_rows{};
 };
 
 struct BackwardOptions {
@@ -73,6 +77,8 @@ class Variable {
   bool requires_grad() const;
   /// Whether a parameter was made with `ParameterOptions::sparse`.
   bool is_sparse() const;
+  /// Null unless this is the `weight` of a keyed table.
+  KeyedRows* keyed_rows() const;
   /// Freezes or thaws a parameter. No gradient flows into a frozen one.
   void set_requires_grad(bool required) const;
 

@@ -1,0 +1,54 @@
+#include <paddle_dp/click_model.h>
+
+#include "models/ctr/sample_reader.h"
+#include "models/ctr/scorer.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp {
+
+struct ClickModel::State {
+  State(const std::filesystem::path& base, const ClickModelOptions& options)
+      : scorer(base, options.key), schema(scorer.card().schema) {
+    require(options.decimal.empty() || options.decimal == "point" || options.decimal == "comma",
+            "ClickModel: the decimal mark is \"point\" or \"comma\", not {}", models::shown(options.decimal));
+    schema.apply({.decimal = options.decimal}, base);
+  }
+
+  models::Scorer scorer;
+  models::Schema schema;
+};
+
+ClickModel::ClickModel(const std::filesystem::path& base, const ClickModelOptions& options)
+    : state_(std::make_shared<State>(base, options)) {}
+
+void ClickModel::apply_delta(const std::filesystem::path& delta) const { state_->scorer.apply_delta(delta); }
+
+std::vector<std::string> ClickModel::columns() const {
+  std::vector<std::string> names;
+  for (const models::Column& column : state_->schema.columns) names.push_back(column.name);
+  return names;
+}
+
+std::vector<double> ClickModel::score(std::span<const std::string> rows, std::string_view header) const try {
+  if (rows.empty()) return {};
+  std::string text;
+  const auto add_line = [&](std::string_view line) {
+    text += line;
+    if (!line.ends_with('\n')) text += '\n';
+  };
+  if (!header.empty()) add_line(header);
+  std::ranges::for_each(rows, add_line);
+  std::vector<models::Sample> samples;
+  samples.reserve(rows.size());
+  const auto reader =
+      models::SampleReader::open_live(models::TextSource::in_memory("score", std::move(text)), state_->schema);
+  while (reader->next()) reader->parse(samples.emplace_back());
+  require(samples.size() == rows.size(),
+          "score: {} row(s) hold {} sample(s); a row must not be empty, be a header, or have several lines",
+          rows.size(), samples.size());
+  return state_->scorer.probabilities(samples);
+} catch (const FileError& error) {
+  throw InvalidArgument(error.what());
+}
+
+}  // namespace paddle_dp

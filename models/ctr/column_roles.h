@@ -1,0 +1,11 @@
+#pragma once
+
+#include "models/ctr/schema.h"
+
+namespace paddle_dp::models {
+
+/// Whether a CSV column holds ids, numbers or times, by its name, which may be empty, and its first cells. As ids, a
+/// price or a time stamp would teach the model next to nothing, since its values seldom come again.
+Role infer_role(const std::string& name, const std::vector<std::string>& cells, DecimalMark mark);
+
+}  // namespace paddle_dp::models

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "models/ctr/job/click_stream.h"
+#include "models/ctr/job/pipe_stream.h"
+#include "models/ctr/model_card.h"
+#include "models/job/job.h"
+
+namespace paddle_dp::models {
+
+/// The data that the flags of train-ctr name, with every file checked, and the model that it calls for.
+struct ClickData {
+  /// Collective.
+  static ClickData open(Job& job, const ClickFlags& flags);
+
+  ModelCard card;
+  /// Each of these is there only if it is to be used. The training data is either files or pipes.
+  std::optional<ClickStream> training;
+  std::shared_ptr<PipeStream> piped_training;
+  /// The training data in the files' order, which is cheaper to begin than a shuffled epoch.
+  BatchSource training_in_order;
+  /// This rank's parts of each step, in memory.
+  std::vector<std::vector<Batch>> held_out;
+  BatchSource test, to_predict;
+
+  /// Whether `held_out` decides when training ends.
+  bool chooses_length = false;
+  /// Whether `test` is made of training files.
+  bool tests_on_training = false;
+  /// Of the training data.
+  Scores scores;
+
+  BatchSource held_out_source() const;
+};
+
+/// That of a model with hashed tables, or of a log too small to hold samples out.
+Recipe click_recipe();
+/// The most that are tried if held-out samples decide.
+inline constexpr int64_t most_click_epochs = 10;
+
+}  // namespace paddle_dp::models

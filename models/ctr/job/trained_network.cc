@@ -1,0 +1,83 @@
+#include "models/ctr/job/trained_network.h"
+
+#include <fmt/format.h>
+#include <paddle_dp/model_file.h>
+
+#include "executor/state/agreement.h"
+#include "models/ctr/scorer.h"
+#include "runtime/base/check.h"
+
+namespace paddle_dp::models {
+
+TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCard& card)
+    : flags_(flags), uses_cvm_(card.uses_cvm), network_(add_module("", ClickNetwork(card, job.rng()))) {
+  require(card.is_keyed() || flags.keyed_flag().empty(), "{} needs the keyed table, and this model's tables are hashed",
+          flags.keyed_flag());
+  if (!card.is_keyed()) return;
+  const std::string& optimizer = job.flags().optimizer;
+  require(optimizer != "lamb" && optimizer != "lars",
+          "--optimizer {} needs a whole table on one rank; give --table-rows, or another optimizer", optimizer);
+  require(flags.deltas.empty() || !job.flags().init.empty(), "--delta needs the model that it follows, as --init");
+  require(flags.save_delta.empty() || job.initial_weights().has_value(),
+          "--save-delta holds the changes since the model that the run starts from; give --init or --continue-from");
+  const KeyedTableOptions options = flags.table_options();
+  Generator rng = job.rng().fork(1);
+  table_ = add_module(ClickNetwork::keyed_table, nn::KeyedTable(job.world(), card.keyed_width(), rng, options));
+  job.fix("--min-count", std::to_string(options.min_count));
+  job.fix("--min-score", fmt::to_string(options.min_score));
+  const std::optional<ShrinkOptions> shrink = flags.shrink_options();
+  job.fix("shrinking", shrink ? fmt::format("every {}, decay {}, score {}, unseen {}",
+                                            flags.shrink_every ? std::to_string(*flags.shrink_every) : "epoch",
+                                            shrink->decay, shrink->min_score, shrink->max_unseen_passes)
+                              : "off");
+}
+
+Variable TrainedNetwork::operator()(const Batch& batch) const {
+  if (!table_) return network_(batch);
+  const Tensor &ids = batch["ids"], &offsets = batch["offsets"];
+  return network_(batch, (*table_)(ids, offsets), uses_cvm_ ? table_->cvm(ids, offsets) : Tensor{});
+}
+
+void TrainedNetwork::apply_deltas(const Job& job, const ModelCard& card) const {
+  if (job.start().is_restored) return;  // The checkpoint has them.
+  for (const std::string& delta : flags_.deltas) {
+    all_or_none(job.world(), [&] { require_delta_of(card, ExportFile(delta, job.key())); });
+    load_model(job.world(), *this, delta, job.key());
+  }
+}
+
+// After a step and not after an epoch, so that the checkpoint of that step has the shrunken table.
+Callback TrainedNetwork::shrinking(const Job& job, const ClickData& data) const {
+  const std::optional<ShrinkOptions> options = flags_.shrink_options();
+  if (!options) return {};
+  const int64_t steps = flags_.shrink_every.value_or(data.training ? data.training->steps_per_epoch() : 0);
+  return {.after_step = [this, &job, &data, options, steps](const Trainer& trainer, const StepResult& /*step*/) {
+    const int64_t step = trainer.parallel().steps_taken();
+    if (steps > 0 ? step % steps != 0 : !data.piped_training->has_ended()) return;
+    const int64_t evicted = table_->shrink(*options);
+    job.say(
+        fmt::format("after step {}, shrinking has evicted {} rows and left {}", step, evicted, table_->size().rows));
+  }};
+}
+
+void TrainedNetwork::save_delta(const Job& job) const {
+  if (job.first_rank_writes(flags_.save_delta))
+    paddle_dp::save_delta(job.world(), *this, flags_.save_delta, job.saved_metadata(), job.key());
+}
+
+void TrainedNetwork::report(Job& job) const {
+  if (!table_) return;
+  const KeyedTableSize size = table_->size();
+  std::string line =
+      fmt::format("the table has {} rows in {:.1f} MiB", size.rows, static_cast<double>(size.bytes) / (1 << 20));
+  if (size.candidates > 0) line += fmt::format("; {} more ids are counted, and have no row", size.candidates);
+  if (flags_.shrink_options()) line += fmt::format("; shrinking has evicted {} rows", size.evicted_by_shrink);
+  if (flags_.table_mib) line += fmt::format("; --table-memory has evicted {} rows", size.evicted_by_limit);
+  job.say(line);
+  job.add_to_report("table_rows", fmt::format("[{}]", fmt::join(size.rows_of_ranks, ",")));
+  job.add_to_report(
+      "table", fmt::format(R"({{"bytes":{},"candidates":{},"evicted_by_shrink":{},"evicted_by_limit":{}}})", size.bytes,
+                           size.candidates, size.evicted_by_shrink, size.evicted_by_limit));
+}
+
+}  // namespace paddle_dp::models
