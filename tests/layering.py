@@ -34,13 +34,13 @@ ALLOWED = {
 TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
 PUBLIC = {
     str(path.relative_to(ROOT / layer / "include")): path.relative_to(ROOT)
-    for layer in LIBRARY
+    for layer in [*LIBRARY, "models/ctr"]
     for path in ROOT.glob(f"{layer}/include/paddle_dp/**/*.h")
 }
 
 
 def may_include(source: Path, header: str) -> bool:
-    if source.parts[1] == "include" and header not in PUBLIC:
+    if "include" in source.parts and header not in PUBLIC:
         return not re.search("[./]", header)  # Only the standard library.
     path = PUBLIC.get(header, Path(header))
     if path.parts[0] not in {*TOP_FOLDERS, "tests"}:

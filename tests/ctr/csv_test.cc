@@ -126,7 +126,7 @@ TEST(Csv, AMarkThatCouldSeparateThousandsIsAskedFor) {
 TEST(Csv, MeasurementsAreNotHashedUnasked) {
   std::string text = "click,price\n";
   for (int i = 0; i < 30; ++i) text += fmt::format("{},{}.5\n", i % 2, i);
-  EXPECT_THAT(csv_error(text, {}), HasSubstr("fractions in the column(s) 'price'; list each in --numeric"));
+  EXPECT_THAT(read_csv(text, {}).at(3).numbers, testing::ElementsAre(3.5));
   EXPECT_EQ(read_csv(text, {.categorical = {"price"}}).at(0).ids.size(), 1);
 }
 

@@ -27,7 +27,7 @@ TEST(ClickFiles, AFolderStandsForItsDataAlone) {
 
 TEST(ClickFiles, OneThatChangesBetweenTwoPassesIsAnError) {
   const ScratchDir dir;
-  const auto source = models::TextSource::of_file(dir.write("log", "click,a\n1,a\n"), "");
+  const auto source = models::texts_of({dir.write("log", "click,a\n1,a\n")}, "")[0];
   EXPECT_EQ(models::LineReader(source).next(), "click,a");
   dir.write("log", "click,a\n1,a\n0,b\n");
   EXPECT_THAT(error_of([&] { models::LineReader(source).next(); }), HasSubstr("log: has changed during the run"));
@@ -35,8 +35,9 @@ TEST(ClickFiles, OneThatChangesBetweenTwoPassesIsAnError) {
 
 TEST(ClickLog, MinusOneIsNoClickOnlyWhereZeroIsNot) {
   const auto survey = [](const std::string& text) {
-    return models::ClickLog::survey(Communicator::alone(), {log_of(text)}, models::csv_schema({log_of(text)}, {}),
-                                    models::Labels::read);
+    const Communicator world = Communicator::alone();
+    return models::ClickLog::survey(world, models::LogInput::of(world, {log_of(text)}),
+                                    models::csv_schema({log_of(text)}, {}), models::Labels::read);
   };
   EXPECT_EQ(survey("click,a\n1,a\n-1,b\n").samples(), 2);
   EXPECT_THAT(error_of([&] { survey("click,a\n1,a\n-1,b\n0,c\n"); }), HasSubstr("1 sample(s) have the label -1"));

@@ -25,8 +25,7 @@ models::ClickStream stream_of(const Communicator& world, const std::vector<model
                               const DataLoaderOptions& options,
                               const models::ShuffleLimits& limits = {.pile_size = 50}) {
   const models::Schema schema = models::csv_schema(numbered_files({2}), {.numeric = {"number"}});
-  return {world,
-          models::ClickLog::survey(world, files, schema, models::Labels::read),
+  return {models::ClickLog::survey(world, models::LogInput::of(world, files), schema, models::Labels::read),
           {.table_rows = 1, .means = {0}, .deviations = {1}},
           options,
           limits};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -19,12 +20,17 @@ struct Options {
   std::vector<int64_t> sizes{8, 1 << 10, 16 << 10, 256 << 10, 1 << 20, 4 << 20, 25 << 20, 256 << 20};
   std::vector<std::string> cases{"zipf-4096", "zipf-65536", "uniform-65536", "every-row-sorted", "every-row-shuffled"};
   int rounds = 0;  ///< 0 chooses by size.
+  int64_t ids = 100'000'000;
+  std::filesystem::path folder;
+  std::string model, rows;
 };
 
 /// These print a table on rank 0, and return its rows.
 nlohmann::json run_dense(const Communicator& world, const Options& options);
 nlohmann::json run_sparse(const Communicator& world, const Options& options);
 nlohmann::json run_overheads(const Communicator& world, const Options& options);
+nlohmann::json run_table(const Communicator& world, const Options& options);
+nlohmann::json run_serving(const Communicator& world, const Options& options);
 
 /// The microseconds that the slowest rank spends in `action`, which all ranks start together.
 double time_slowest(const Communicator& world, const std::function<void()>& action);

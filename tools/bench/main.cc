@@ -15,6 +15,8 @@ void run(const Options& options, const std::string& json_path) {
   auto* work = run_dense;
   if (options.work == "sparse") work = run_sparse;
   if (options.work == "overheads") work = run_overheads;
+  if (options.work == "table") work = run_table;
+  if (options.work == "serving") work = run_serving;
   require(!options.compare || work == run_dense, "--compare is for the dense collectives");
   std::optional<MpiSession> mpi;
   if (options.compare) mpi.emplace();
@@ -36,10 +38,11 @@ int main(int argc, char** argv) try {
   using paddle_dp::with_default;
   paddle_dp::bench::Options options;
   std::string json_path;
-  CLI::App app{"Times a collective on the ranks that it is started on, and checks its results."};
+  CLI::App app{"Times a collective, a keyed table or a click model on the ranks that it is started on."};
   app.add_option("collective", options.work, "What to time")
       ->required()
-      ->check(CLI::IsMember({"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse", "overheads"}));
+      ->check(CLI::IsMember(
+          {"allreduce", "broadcast", "allgather", "reduce_scatter", "sparse", "overheads", "table", "serving"}));
   app.add_flag("--compare", options.compare, "Time Open MPI and Gloo in turn with it; needs mpirun");
   app.add_option("--json", json_path, "Write the results to this file");
   app.add_option("--sizes", options.sizes,
@@ -51,9 +54,15 @@ int main(int argc, char** argv) try {
   app.add_option("--cases", options.cases, with_default("The sparse inputs", "all"))
       ->delimiter(',')
       ->check(CLI::IsMember(options.cases));
-  app.add_option("--rounds", options.rounds,
-                 with_default("How often each is timed", "11 for sparse, 21 for overheads, else by the size"))
+  app.add_option(
+         "--rounds", options.rounds,
+         with_default("How often each is timed", "11 for sparse, 21 for overheads, 51 for table, else by the size"))
       ->check(CLI::Range(1, 1'000'000));
+  app.add_option("--ids", options.ids, with_default("The ids that the table grows to", std::to_string(options.ids)))
+      ->check(CLI::PositiveNumber);
+  app.add_option("--folder", options.folder, "Where the table is saved, and deleted again");
+  app.add_option("--model", options.model, "For serving: what train-ctr --save has written");
+  app.add_option("--rows", options.rows, "For serving: a file of rows to score, whose first line is left out");
   app.footer("Example: mpirun -np 2 paddle-dp-bench allreduce --compare");
   if (!paddle_dp::parse_flags(app, argc, argv)) return 0;
   paddle_dp::bench::run(options, json_path);
