@@ -1,4 +1,5 @@
-paddle_dp_test(checkpoints resume_test.cc fault_test.cc blow_up_test.cc parts_test.cc stored_test.cc encryption_test.cc)
+paddle_dp_test(checkpoints resume_test.cc fault_test.cc blow_up_test.cc parts_test.cc stored_test.cc encryption_test.cc
+  keyed_test.cc)
 target_link_libraries(checkpoints_test PRIVATE PaddleDP::executor paddle_dp_manifest PkgConfig::xxhash)
 target_compile_definitions(checkpoints_test PRIVATE PADDLE_DP_STORED_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 

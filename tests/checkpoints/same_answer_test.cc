@@ -18,7 +18,10 @@ Words small_training(const std::string& model, const ScratchDir& data) {
       {"word2vec", {"train-word2vec", "--data", text, "--subsampling", "0"}},
       {"gpt", {"train-gpt", "--data", text, "--depth", "1", "--width", "32", "--context", "64", "--dropout", "0.1"}},
       {"lstm", {"train-lstm", "--data", text, "--width", "16", "--context", "64", "--dropout", "0.1"}},
-      {"ctr", {"train-ctr", "--data", data / "clicks.csv", "--label", "click", "--table-rows", "100"}}};
+      {"ctr", {"train-ctr", "--data", data / "clicks.csv", "--label", "click", "--table-rows", "100"}},
+      {"keyed",
+       {"train-ctr", "--data", data / "clicks.csv", "--min-count", "2", "--table-memory", "0.001", "--shrink-every",
+        "7", "--shrink-score", "0.3"}}};
   std::string clicks = "click,item,place\n";
   for (int i = 0; i < 100; ++i) clicks += fmt::format("{},item{},place{}\n", i % 3 / 2, i % 6, i % 11);
   data.write("clicks.csv", clicks);
@@ -75,7 +78,7 @@ std::string weights_reproduced_on(int ranks, const std::string& model) {
   return take_weights(data);
 }
 
-constexpr std::array reproduced_models{"mlp", "resnet", "word2vec", "gpt"};
+constexpr std::array reproduced_models{"mlp", "resnet", "word2vec", "gpt", "keyed"};
 
 TEST(TrainPrograms, SaveTheSameBytesOnOneToFourRanksIfReproducible) {
   for (const char* model : reproduced_models) {

@@ -130,6 +130,45 @@ TEST(Csv, MeasurementsAreNotHashedUnasked) {
   EXPECT_EQ(read_csv(text, {.categorical = {"price"}}).at(0).ids.size(), 1);
 }
 
+TEST(Csv, TimesAndPricesAreFoundByTheirValuesAndNames) {
+  using models::Role;
+  const auto role_of = [](const std::string& name, const std::function<std::string(int64_t)>& cell) {
+    std::string text = name.empty() ? "" : "click," + name + '\n';
+    for (int64_t i = 0; i < 60; ++i) text += fmt::format("{},{}\n", i % 2, i == 7 ? "" : cell(i * 37 % 60));
+    return models::csv_schema({log_of(text)}, {.label = "1"}).columns.at(1).role;
+  };
+  const auto from = [](int64_t first) { return [=](int64_t i) { return std::to_string(first + 1000 * i); }; };
+  for (const char* name : {"timestamp", "eventTime", "created_at", ""})
+    EXPECT_EQ(role_of(name, from(1'700'000'000)), Role::time);
+  EXPECT_EQ(role_of("ts", from(1'700'000'000'000)), Role::time);
+  EXPECT_EQ(role_of("when", [](int64_t i) { return fmt::format("2024-01-31T10:{:02}:00Z", i); }), Role::time);
+  for (const char* name : {"price_cents", "watch_time"}) EXPECT_EQ(role_of(name, from(5)), Role::numbers);
+  for (const char* name : {"user", "time_id", "candidate"}) EXPECT_EQ(role_of(name, from(1'700'000'000)), Role::ids);
+  for (const char* name : {"item", "price_level", ""}) EXPECT_EQ(role_of(name, from(5)), Role::ids);
+}
+
+TEST(Csv, ATimeIsTheSameHoweverItIsWritten) {
+  const auto samples = read_csv(
+      "click,t\n1,1706740200\n1,1706740200000\n1,2024-01-31 22:30:00\n1,2024/1/31 10:30 PM\n"
+      "1,2024-01-31T22:30:00.000+08:00\n0,2024-02-07 23:00\n0,\n",
+      {.time = {"t"}});
+  for (int i = 0; i < 5; ++i) {
+    EXPECT_EQ(samples.at(i).numbers, std::vector{1706740200.0});
+    EXPECT_EQ(samples.at(i).ids, samples[0].ids);
+  }
+  EXPECT_NE(samples.at(5).ids.at(0), samples[0].ids.at(0));  // Another hour, of the same day of the week.
+  EXPECT_EQ(samples.at(5).ids.at(1), samples[0].ids.at(1));
+  EXPECT_TRUE(samples.at(6).ids.empty());
+  EXPECT_THAT(csv_error("click,t\n1,31/01/2024\n", {.time = {"t"}}),
+              HasSubstr("line 2, column 2 ('t'): '31/01/2024' is not a time"));
+}
+
+// Saved models depend on it, and the manual gives it. Python's xxhash has computed these.
+TEST(Csv, TheIdOfAValueNeverChanges) {
+  const auto samples = read_csv("click,Genres\n1, Comedy | 13.0 ||\n", {.multi = {"genres"}});
+  EXPECT_EQ(listed(samples), "1 [] 0:506c3d1d47c0eede 0:edf674f1e7aba1e4\n");
+}
+
 TEST(Csv, ASampleToPredictIsNotSkippedAsATitle) {
   const models::Schema schema = models::csv_schema({log_of(shop)}, shop_columns);
   EXPECT_THAT(error_of([&] { samples_in(",Rome,\n1,Oslo,hat\n", schema, models::Labels::unused); }),

@@ -49,6 +49,32 @@ TEST(Auc, AgreesWithSortingAndHasTheSameBitsOnAnyNumberOfRanks) {
   }
 }
 
+TEST(Auc, TellsTinyProbabilitiesApart) {
+  for (const double scale : {1e-7, 1e-200}) {
+    Generator rng(6);
+    Predictions predictions;
+    for (int i = 0; i < 2000; ++i) {
+      const double place = rng.uniform();
+      predictions.emplace_back(place * scale, rng.uniform() < place);
+    }
+    EXPECT_NEAR(scores_on(1, predictions).at("auc"), sorted_auc(predictions), 1e-3);
+  }
+}
+
+TEST(GroupAuc, WeighsEachGroupThatHasBothLabelsByItsSamples) {
+  // The AUCs are 1 of two samples, and (0.5 + 0 + 1 + 1) / 4 of four. The last group has no click.
+  const std::vector<int64_t> groups{-1, 7, 7, -1, 7, 7, 3, 3};
+  const std::vector<float> logits{2, 1, 1, 1, 5, 3, 0, 1}, labels{1, 1, 0, 0, 1, 0, 0, 0};
+  for (const int ranks : {1, 3}) {
+    run_ranks(ranks, [&](const Communicator& world) {
+      GroupAuc metric;
+      const auto own = [&](const auto& all) { return own_part(world, Tensor::from(all)); };
+      metric.add(own(logits), {{{"groups", own(groups)}, {"labels", own(labels)}}, own(groups)});
+      EXPECT_EQ(metric.finish(world), (Scores{{"group_auc", (2 + 4 * 0.625) / 6}, {"groups", 2}}));
+    });
+  }
+}
+
 TEST(Auc, ComesWithErrorsAndRates) {
   const Scores scores = scores_on(5, {{1, true}, {0.5, true}, {0.5, false}, {0.5, true}}, 100);
   const Scores expected{{"auc", 2.0 / 3}, {"mae", 0.375},       {"rmse", std::sqrt(0.1875)},

@@ -1,36 +1,10 @@
-#include <sstream>
-
-#include <fmt/format.h>
-#include <gmock/gmock.h>
-
-#include "models/ctr/job/planted_log.h"
+#include "tests/ctr/train_ctr.h"
 #include "tests/models/sample_files.h"
-#include "tests/models/training_run.h"
 
 namespace paddle_dp::test {
 namespace {
 
 using testing::HasSubstr;
-
-class TrainCtr : public TrainingProgram {
- protected:
-  TrainCtr() : TrainingProgram("train-ctr") {
-    for (const int day : {1, 2, 3, 4}) {
-      const models::TextSource source = models::planted_log(1000 + day, Generator(day));
-      std::string text(source.stored_bytes, ' ');
-      source.open()(text);
-      folder.write(fmt::format("day{}.csv", day), text);
-    }
-  }
-
-  std::vector<double> numbers_in(const std::string& name) const {
-    std::istringstream text(read_file(folder / name));
-    return {std::istream_iterator<double>(text), {}};
-  }
-
-  const std::string days =
-      "--data day1.csv day2.csv day3.csv --test day4.csv --numeric price,quality --table-rows 4096 ";
-};
 
 TEST_F(TrainCtr, AResumeRefusesWhateverWouldChangeTheMeaningOfItsWeights) {
   const auto log_of = [](int shift) {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "models/ctr/job/click_stream.h"
+#include "models/ctr/job/holdout.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"
 
@@ -67,6 +68,30 @@ TEST(ClickStream, GivesEachSampleOnceInTheSameBatchesOnAnyNumberOfRanks) {
     for (const int ranks : {2, 5}) EXPECT_EQ(global_parts(ranks, lengths, options), alone);
     EXPECT_NE(global_parts(1, lengths, options, 1), alone);
     EXPECT_EQ(global_parts(3, lengths, options, 0, 6), Parts(alone.begin() + 12, alone.end()));
+  }
+}
+
+TEST(ClickStream, HeldOutAndKeptSamplesMakeUpTheLog) {
+  for (const bool from_end : {false, true}) {
+    const Communicator world = Communicator::alone();
+    const std::vector<models::TextSource> files = numbered_files({700, 0, 3, 404});
+    const auto split = models::SplitLog::of(
+        world,
+        models::ClickLog::survey(world, models::LogInput::of(world, files),
+                                 models::csv_schema(files, {.numeric = {"number"}}), models::Labels::read),
+        from_end);
+    const auto numbers_of = [](const models::ClickLog& log) {
+      const models::ClickStream stream(log, {.means = {0}, .deviations = {1}}, {.global_batch = 2000},
+                                       {.pile_size = 50});
+      return stream.epoch(0)().at(0)["numbers"].to_vector<int64_t>();
+    };
+    std::vector<int64_t> seen = numbers_of(split.value().held_out), all(1107);
+    EXPECT_EQ(seen.size(), 110);
+    EXPECT_EQ(std::ranges::count_if(seen, [](int64_t number) { return number < 500; }), from_end ? 0 : 50);
+    std::ranges::copy(numbers_of(split.value().kept), back_inserter(seen));
+    std::iota(all.begin(), all.end(), 0);
+    std::ranges::sort(seen);
+    EXPECT_EQ(seen, all);
   }
 }
 

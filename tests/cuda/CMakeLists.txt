@@ -29,7 +29,8 @@ set_tests_properties(gpu_on_doubles PROPERTIES
 paddle_dp_test(gpu_jobs_on_doubles jobs_test.cc ../jobs/two_hosts.cc)
 target_link_libraries(gpu_jobs_on_doubles_test PRIVATE PaddleDP::runtime paddle_dp_launcher nlohmann_json::nlohmann_json)
 add_dependencies(gpu_jobs_on_doubles_test
-  gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm train-resnet)
+  gpu_doubles gpu_rank paddle-dp-check paddle-launch train-mnist train-word2vec train-gpt train-lstm train-resnet
+  train-ctr)
 
 # For tests/peers/check_bundle.py.
 add_library(planted_fault MODULE)

@@ -57,6 +57,16 @@ TEST_P(GpuRanks, TrainWord2vecAsTheCpuDoes) {
   expect_trains(GetParam(), text_training("train-word2vec", "--subsampling 0 --batch 64 --width 16"));
 }
 
+TEST_P(GpuRanks, TrainAKeyedTableAsTheCpuDoes) {
+  std::string log = "click,item,place\n";
+  for (int i = 0; i < 60; ++i) log += fmt::format("{},item{},place{}\n", i % 3 / 2, i % 6, i * i % 23);
+  const std::array models{"dlrm", "deepfm", "dcn-v2"};
+  expect_trains(GetParam(),
+                Words{built("bin/train-ctr"), "--data", folder.write("log", log), "--model", models[GetParam() / 3]} +
+                    launcher::split_words(
+                        "--steps 4 --batch 14 --hidden 4 --cvm --min-count 2 --clip-norm 0.1 --optimizer momentum"));
+}
+
 INSTANTIATE_TEST_SUITE_P(OnDoubles, GpuRanks, testing::Values(2, 3, 8));
 
 TEST_F(GpuJob, TheOtherModelsTrainAsOnTheCpu) {

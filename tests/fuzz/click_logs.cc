@@ -24,13 +24,18 @@ void encode_all(const TextSource& source, const models::Schema& schema) {
       reader->parse(samples.emplace_back());
     encoding.batch_of(samples);
   }
+  models::Sample sample;
+  for (const auto reader = models::SampleReader::open_live(source, schema); reader->next();) reader->parse(sample);
 }
 
 void fuzz_csv(const std::string& input) {
   const auto [training, test] = parts_of(input);
   models::guess_format(training);
-  const std::array<models::ColumnChoices, 3> choices{
-      {{}, {.label = "1", .numeric = {"2"}}, {.label = "0", .mask = "1", .cmatch_rank = "2", .positive = "a"}}};
+  const std::array<models::ColumnChoices, 4> choices{
+      {{},
+       {.label = "1", .numeric = {"2"}},
+       {.label = "0", .mask = "1", .cmatch_rank = "2", .positive = "a"},
+       {.label = "1", .multi = {"3"}, .time = {"2"}, .group = "3", .kept = "2"}}};
   encode_all(test, models::csv_schema({training}, choices[input.size() % choices.size()]));
 }
 

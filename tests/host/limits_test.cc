@@ -10,13 +10,15 @@
 namespace paddle_dp::test {
 namespace {
 
-CgroupLimits limits_in(const std::map<std::string, std::string>& files) {
+template <class Result = CgroupLimits>
+Result limits_in(const std::map<std::string, std::string>& files,
+                 Result (*read)(const std::filesystem::path&) = read_cgroup_limits) {
   const ScratchDir root;
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories((root.path() / name).parent_path());
     root.write(name, text);
   }
-  return read_cgroup_limits(root.path());
+  return read(root.path());
 }
 
 constexpr const char* version_2_mount = "30 24 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw\n";
@@ -29,6 +31,17 @@ TEST(Cgroup, APodSeesItsOwnGroupAsTheRoot) {
   EXPECT_EQ(limits.usable_cores(96), 4);
   EXPECT_EQ(limits.usable_cores(2), 2);
   EXPECT_EQ(limits.memory_bytes, int64_t{8} << 30);
+}
+
+TEST(Cgroup, AvailableMemoryCountsCachedFilesAsFree) {
+  std::map<std::string, std::string> files{{"proc/meminfo", "MemFree: 1 kB\nMemAvailable: 9 kB\n"},
+                                           {"proc/self/cgroup", "0::/\n"},
+                                           {"proc/self/mountinfo", version_2_mount}};
+  EXPECT_EQ(limits_in(files, available_memory), 9 * 1024);
+  files.insert({{"sys/fs/cgroup/memory.max", "5000\n"},
+                {"sys/fs/cgroup/memory.current", "4900\n"},
+                {"sys/fs/cgroup/memory.stat", "anon 4000\ninactive_file 600\nactive_file 300\n"}});
+  EXPECT_EQ(limits_in(files, available_memory), 1000);
 }
 
 TEST(Cgroup, TheTightestLimitOfAnyAncestorCounts) {
