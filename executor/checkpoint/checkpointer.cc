@@ -60,8 +60,12 @@ void Checkpointer::continue_from_other_run() {
   replica_.resumed_from = state->path;
 }
 
-bool Checkpointer::wants_save() {
+void Checkpointer::note_sigterm() {
   if (signals_ && signals_->take_sigterm()) replica_.stop_requested = true;
+}
+
+bool Checkpointer::wants_save() {
+  note_sigterm();
   const int64_t step = replica_.steps_taken;
   const bool is_due = options_.every > 0 && step > 0 && step % options_.every == 0 && step != saved_step_;
   return (signals_ && signals_->take_sigusr1()) || writer_->has_failed() || is_due;

@@ -12,6 +12,8 @@ class Checkpointer {
   /// Collective: restores the newest checkpoint, if there is one.
   explicit Checkpointer(Replica& replica);
 
+  /// Asks the replica to stop if SIGTERM has come.
+  void note_sigterm();
   /// Whether this rank wants all to call `start_save` now. It may also ask the replica to stop.
   bool wants_save();
   /// Collective. Waits for the previous save, and throws on all ranks if that has failed. A step is saved only once.

@@ -87,7 +87,9 @@ void save(const Communicator& world, const nn::Module& model, const std::filesys
           const Metadata& metadata, const std::optional<EncryptionKey>& key, bool is_delta) {
   const std::vector<NamedTable> tables = keyed_tables_of(model);
   require(!is_delta || !tables.empty(), "save_delta: the model has no keyed table");
-  GatheredFile file(world, {model.dense_state(), metadata});
+  Safetensors dense{model.dense_state(), metadata};
+  if (!tables.empty()) add_dense_checksum(dense);
+  GatheredFile file(world, std::move(dense));
   std::vector<uint64_t> digests;
   for (const NamedTable& table : tables) {
     require_ranks_of(table.rows, world);

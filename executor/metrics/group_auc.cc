@@ -2,8 +2,7 @@
 
 #include <paddle_dp/click_metrics.h>
 
-#include "executor/step/exchange.h"
-#include "executor/table/id_hash.h"
+#include "executor/table/routing.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
@@ -25,11 +24,7 @@ void GroupAuc::add(const Tensor& output, const Batch& batch) {
 Scores GroupAuc::finish(const Communicator& world) {
   std::vector<Prediction> own = std::exchange(predictions_, {});
   const auto nans = std::erase_if(own, [](const Prediction& prediction) { return std::isnan(prediction.logit); });
-  const auto owner = [&](const Prediction& prediction) { return owner_of_id(prediction.group, world.size()); };
-  std::ranges::sort(own, {}, owner);
-  Lengths lengths(world.size());
-  for (const Prediction& prediction : own) ++lengths[owner(prediction)];
-  const Tensor received = scatter_rows(world, Tensor::wrap(own.data(), {std::ssize(own), 2}, int64), lengths).rows;
+  const Tensor received = send_to_owners(world, Tensor::wrap(own.data(), {std::ssize(own), 2}, int64)).received;
   const std::span all(received.data<Prediction>(), received.size(0));
   std::ranges::sort(all, {},
                     [](const Prediction& prediction) { return std::pair(prediction.group, prediction.logit); });

@@ -127,6 +127,12 @@ Step DataParallel::open_step(const Step& other) const {
 }
 
 void DataParallel::request_stop() const { replica_->stop_requested = true; }
+
+bool DataParallel::is_stop_requested() const {
+  if (replica_->checkpoints) replica_->checkpoints->note_sigterm();
+  return replica_->stop_requested;
+}
+
 bool DataParallel::was_stopped() const { return replica_->was_stopped; }
 int64_t DataParallel::steps_taken() const { return replica_->steps_taken; }
 int64_t DataParallel::steps_skipped() const { return replica_->steps_skipped; }

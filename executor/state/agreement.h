@@ -26,6 +26,14 @@ inline std::vector<int64_t> number_of_each_rank(const Communicator& world, int64
   return value_of_each_rank(world, own);
 }
 
+/// Modulo 2^64.
+template <std::integral Number>
+Number sum_over_ranks(const Communicator& world, Number own) {
+  static_assert(sizeof own == sizeof(int64_t));
+  all_reduce(world, Tensor::wrap(&own, {1}, int64));
+  return own;
+}
+
 /// The `text` that rank `root` has given.
 std::string text_of_rank(const Communicator& world, std::string text, int root);
 

@@ -67,7 +67,9 @@ class Keyed : public ParameterSync {
         owned.values_and_state()[i].copy_from(table.updated[i]);
       owned.commit();
       keep_state_in_optimizer(*table.member, {});
-      keep_within_limit(world(), *table.member->variable.keyed_rows());
+      KeyedRows& rows = *table.member->variable.keyed_rows();
+      keep_within_limit(world(), rows);
+      rows.watch_memory();
     }
   }
 

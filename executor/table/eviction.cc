@@ -40,11 +40,6 @@ Warmth warmth_that_frees(const Communicator& world, const RowStore& store, int64
   }
 }
 
-int64_t sum_over(const Communicator& world, int64_t own) {
-  all_reduce(world, Tensor::wrap(&own, {1}, int64));
-  return own;
-}
-
 }  // namespace
 
 int64_t end_pass(const Communicator& world, KeyedRows& table, const ShrinkOptions& options) {
@@ -57,16 +52,17 @@ int64_t end_pass(const Communicator& world, KeyedRows& table, const ShrinkOption
   require(table.pulls.empty(), "shrink: a step is open; commit it first");
   KeyedRows::History& history = table.history;
   const float decay = history.decays.emplace_back(static_cast<float>(options.decay));
+  if (table.undo_log) table.undo_log->for_each([&](RowStore::Slot slot) { table.undo_log->header(slot).decay(decay); });
   history.pass_ends.push_back(history.steps);
   const int64_t last_stale_step = std::ssize(history.pass_ends) > options.max_unseen_passes
                                       ? history.pass_ends.rbegin()[options.max_unseen_passes]
                                       : -1;
-  const int64_t evicted = sum_over(world, table.evict_if([&](RowStore::Slot slot) {
+  const int64_t evicted = sum_over_ranks(world, table.evict_if([&](RowStore::Slot slot) {
     RowHeader& header = table.store.header(slot);
     header.decay(decay);
     return header.score() < static_cast<float>(options.min_score) || header.last_step <= last_stale_step;
   }));
-  if (table.undo_log) table.undo_log->for_each([&](RowStore::Slot slot) { table.undo_log->header(slot).decay(decay); });
+  table.watch_memory();
   history.evicted_by_shrink += evicted;
   return evicted;
 }
@@ -77,7 +73,7 @@ void keep_within_limit(const Communicator& world, KeyedRows& table) {
   const int64_t bytes = table.size(world).bytes;
   if (bytes <= limit) return;
   const Warmth warmest = warmth_that_frees(world, table.store, bytes - limit / 10 * 9, limit / 100);
-  const int64_t evicted = sum_over(
+  const int64_t evicted = sum_over_ranks(
       world, table.evict_if([&](RowStore::Slot slot) { return warmth_of(table.store.header(slot)) <= warmest; }));
   if (table.history.evicted_by_limit == 0 && evicted > 0 && world.rank() == 0) {
     log_warning("a keyed table has reached its limit of {} bytes; {} of its coldest rows have gone, and more will",

@@ -17,7 +17,20 @@ constexpr std::string_view table_key_prefix = "keyed table ";
 
 int64_t bytes_of(const SafetensorsIndex::Entry& entry) { return entry.shape.numel() * size_of(entry.dtype); }
 
+constexpr const char* dense_checksum_key = "dense checksum";
+
+std::string checksum_of(const NamedTensors& tensors) {
+  Checksum checksum;
+  for (const auto& [name, tensor] : tensors) {
+    const Tensor on_host = tensor.to(cpu).contiguous();
+    checksum.add({on_host.data<char>(), static_cast<size_t>(on_host.bytes())});
+  }
+  return fmt::format("{:016x}", checksum.value());
+}
+
 }  // namespace
+
+void add_dense_checksum(Safetensors& dense) { dense.metadata[dense_checksum_key] = checksum_of(dense.tensors); }
 
 std::string export_key_of(const std::string& weight) { return std::string(table_key_prefix) + weight; }
 
@@ -99,6 +112,9 @@ Safetensors ExportFile::read_dense() const {
     const Tensor& tensor = dense.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
     file.read(tensor.address(), tensor.bytes());
   }
+  const auto checksum = dense.metadata.find(dense_checksum_key);
+  require<FileError>(checksum == dense.metadata.end() || checksum->second == checksum_of(dense.tensors),
+                     "{}: is damaged: its dense weights do not match their checksum", path_.native());
   return dense;
 }
 
@@ -157,8 +173,7 @@ void ExportFile::read_rows(const std::string& table, RowStore& store, int rank, 
       RowStore::Slot row = store.find(ids[i]);
       require<FileError>(row == RowStore::absent || is_delta(), "{}: its {} has the id {} twice", path_.native(), table,
                          static_cast<int64_t>(ids[i]));
-      if (row != RowStore::absent && !RowStore::is_row(row)) store.remove(row);
-      if (!RowStore::is_row(row)) row = store.add_row(ids[i]);
+      if (!RowStore::is_row(row)) row = store.give_row(ids[i], row);
       RowHeader& header = store.header(row);
       header.shows = counts.data<float>()[2 * i];
       header.clicks = counts.data<float>()[2 * i + 1];

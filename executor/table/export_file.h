@@ -51,6 +51,9 @@ class ExportFile {
   std::map<std::string, Table> tables_;
 };
 
+/// Notes a checksum of the tensors in the metadata, which `read_dense` then checks.
+void add_dense_checksum(Safetensors& dense);
+
 /// The key in a file's metadata that marks the tensor `weight` as the rows of a keyed table, and its value.
 std::string export_key_of(const std::string& weight);
 std::string export_note(uint64_t digest, std::optional<uint64_t> parent);

@@ -60,11 +60,7 @@ KeyedTableSize KeyedRows::size(const Communicator& ranks) const {
   return size;
 }
 
-uint64_t KeyedRows::digest(const Communicator& ranks) const {
-  uint64_t sum = store.digest();
-  all_reduce(ranks, Tensor::wrap(&sum, {1}, int64));
-  return sum;
-}
+uint64_t KeyedRows::digest(const Communicator& ranks) const { return sum_over_ranks(ranks, store.digest()); }
 
 void KeyedRows::mark_exported(uint64_t digest_now) {
   for (RowStore::Slot row = 0; row < store.rows(); ++row) {
@@ -84,7 +80,9 @@ void KeyedRows::evict(RowStore::Slot slot) {
 int64_t KeyedRows::evict_if(const std::function<bool(RowStore::Slot)>& should_go) {
   const int64_t rows_before = store.rows();
   store.for_each([&](RowStore::Slot slot) {
-    if (should_go(slot)) evict(slot);
+    if (!should_go(slot)) return;
+    if (RowStore::is_row(slot)) note_for_undo(store.header(slot).id(), slot);
+    evict(slot);
   });
   return rows_before - store.rows();
 }
@@ -101,9 +99,10 @@ void KeyedRows::undo() {
   require(undo_log.has_value(), "undo: the table has no undo log; call start_undo_log first");
   require(pulls.empty(), "undo: a step is open; commit it first");
   undo_log->for_each([&](RowStore::Slot old) {
-    const RowStore::Slot row = store.find(undo_log->header(old).id());
-    if (!RowStore::is_row(row)) return;
-    if (!RowStore::is_row(old)) return evict(row);
+    const uint64_t id = undo_log->header(old).id();
+    RowStore::Slot row = store.find(id);
+    if (!RowStore::is_row(old)) return RowStore::is_row(row) ? evict(row) : void();
+    if (!RowStore::is_row(row)) row = store.give_row(id, row);
     RowHeader& header = store.header(row);
     const uint32_t is_exported = header.is_exported;
     std::memcpy(&header, &undo_log->header(old), store.record_bytes());
@@ -113,15 +112,15 @@ void KeyedRows::undo() {
   undo_log.reset();
 }
 
-void KeyedRows::watch_memory() {
+void KeyedRows::watch_memory(double part_of_reserve) {
   constexpr int64_t bytes_between_looks = 2 << 20;
   const int64_t growth = bytes_of(store) + (undo_log ? bytes_of(*undo_log) : 0) - bytes_at_last_look_;
-  if (growth >= 0 && growth < bytes_between_looks) return;
+  if (std::abs(growth) < bytes_between_looks && !is_short_of_memory) return;
   bytes_at_last_look_ += growth;
-  if (growth < 0) return;
   // For the other ranks of the host as they go on to their next look, and for the buffers of a checkpoint.
-  const int64_t reserve = (96 << 20) + world.local_size() * ((16 << 20) + 2 * std::min<int64_t>(growth, 256 << 20));
-  is_short_of_memory = available_memory() < reserve;
+  const int64_t reserve =
+      (96 << 20) + world.local_size() * ((16 << 20) + 2 * std::clamp<int64_t>(growth, 0, 256 << 20));
+  is_short_of_memory = static_cast<double>(available_memory()) < part_of_reserve * static_cast<double>(reserve);
 }
 
 std::string NamedTable::name_of(std::string_view part) const { return table_part_name(name, part); }

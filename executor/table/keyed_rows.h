@@ -44,8 +44,10 @@ class KeyedRows {
   /// Call it before a step changes the id, whose `slot` need not be a row's.
   void note_for_undo(uint64_t id, RowStore::Slot slot);
 
-  /// Call it after adding ids. It sets `is_short_of_memory` while there is still room to write a checkpoint.
-  void watch_memory();
+  /// Call it after adding or removing ids. It sets `is_short_of_memory` while there is still room to write a
+  /// checkpoint. `part_of_reserve` is below 1 while loading, so that such a checkpoint can be loaded again, and then
+  /// cut down.
+  void watch_memory(double part_of_reserve = 1);
 
   const Communicator world;
   const KeyedTableOptions options;

@@ -13,10 +13,11 @@ namespace {
 
 std::shared_ptr<KeyedRows> new_rows(const Communicator& world, int64_t width, uint64_t seed,
                                     const KeyedTableOptions& options) {
-  require_same_on_all_ranks(world, {{"a keyed table's width", std::to_string(width)},
-                                    {"a keyed table's initial_range, min_count, min_score and max_bytes",
-                                     fmt::format("{}/{}/{}/{}", options.initial_range, options.min_count,
-                                                 options.min_score, options.max_bytes.value_or(0))}});
+  require_same_on_all_ranks(world,
+                            {{"a keyed table's width", std::to_string(width)},
+                             {"a keyed table's has_cvm, initial_range, min_count, min_score and max_bytes",
+                              fmt::format("{}/{}/{}/{}/{}", options.has_cvm, options.initial_range, options.min_count,
+                                          options.min_score, options.max_bytes.value_or(0))}});
   constexpr int64_t widest = 1 << 16, largest_count = 1 << 24;
   require(width >= 1 && width <= widest, "KeyedTable: the width must be from 1 to {}, not {}", widest, width);
   require(options.initial_range >= 0 && options.initial_range <= 1e30, "KeyedTable: the initial range cannot be {}",
@@ -67,6 +68,7 @@ Variable nn::KeyedTable::operator()(const Tensor& ids, const Tensor& offsets, Ba
 }
 
 Tensor nn::KeyedTable::cvm(const Tensor& ids, const Tensor& offsets) const {
+  require(weight.keyed_rows()->options.has_cvm, "cvm: make the table with the option has_cvm");
   const Tensor places = pulled_places(weight, ids);
   return cvm_of_counts(embedding_bag(pull_of(weight).counts(), places, offsets));
 }

@@ -108,18 +108,6 @@ std::vector<Tensor> OwnedRows::values_and_state() const {
   return of_admitted;
 }
 
-// A candidate's slot is looked up again, because admitting another may have moved it.
-RowStore::Slot OwnedRows::create_row(const Demand& demand) {
-  RowStore& store = table_.store;
-  if (demand.slot == RowStore::absent) return store.add_row(demand.request.id);
-  const RowStore::Slot candidate = store.find(demand.request.id);
-  const RowHeader counted = store.header(candidate);
-  store.remove(candidate);
-  const RowStore::Slot row = store.add_row(demand.request.id);
-  store.header(row) = counted;
-  return row;
-}
-
 void OwnedRows::count(RowStore::Slot slot, const RowRequest& request) {
   RowHeader& header = table_.store.header(slot);
   header.shows += static_cast<float>(request.shows);
@@ -146,15 +134,17 @@ void OwnedRows::commit() {
   const int64_t width = store.width();
   for (size_t i = 0; i < admitted_.size(); ++i) {
     prefetch_after(admitted_, i);
-    table_.note_for_undo(admitted_[i].request.id, admitted_[i].slot);
-    const RowStore::Slot row = RowStore::is_row(admitted_[i].slot) ? admitted_[i].slot : create_row(admitted_[i]);
-    count(row, admitted_[i].request);
+    auto [request, row] = admitted_[i];
+    table_.note_for_undo(request.id, row);
+    // A candidate's slot is looked up again, because admitting another may have moved it.
+    if (!RowStore::is_row(row))
+      row = store.give_row(request.id, row == RowStore::absent ? row : store.find(request.id));
+    count(row, request);
     for (size_t vector = 0; vector < vectors_.size(); ++vector)
       copy_row(store.values(row) + vector * width, vectors_[vector].data<float>() + i * width,
                width * int64_t{sizeof(float)});
   }
   table_.is_finite &= std::ranges::all_of(values_and_state(), is_finite);
-  table_.watch_memory();
 }
 
 }  // namespace paddle_dp

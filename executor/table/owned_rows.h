@@ -44,7 +44,6 @@ class OwnedRows {
   };
 
   Tensor for_requests(const Tensor& rows) const;
-  RowStore::Slot create_row(const Demand& demand);
   void count(RowStore::Slot slot, const RowRequest& request);
 
   KeyedRows& table_;

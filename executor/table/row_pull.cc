@@ -2,12 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <numeric>
-
 #include <paddle_dp/ops.h>
 #include <paddle_dp/trace.h>
 
-#include "collectives/core/lengths.h"
 #include "executor/table/id_hash.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
@@ -83,28 +80,14 @@ struct RowPull::Requests {
     }
   }
 
-  // As int64 pairs, with those for each owner together and still in their order. It sets `places`.
-  Tensor by_owner(Lengths& lengths) {
-    const int ranks = static_cast<int>(lengths.size());
-    for (const RowRequest& request : in_order) ++lengths[owner_of_id(request.id, ranks)];
-    Lengths next(ranks);
-    std::exclusive_scan(lengths.begin(), lengths.end(), next.begin(), int64_t{0});
-    Tensor sorted = Tensor::empty({std::ssize(in_order), 2}, int64);
-    places.reserve(in_order.size());
-    for (const RowRequest& request : in_order)
-      sorted.data<RowRequest>()[places.emplace_back(next[owner_of_id(request.id, ranks)]++)] = request;
-    return sorted;
-  }
-
   // By sample group: the number in `in_order` of each id's request.
   std::map<int, Numbers> of_groups;
   std::vector<RowRequest> in_order;
-  std::vector<uint32_t> places;
   std::vector<Field> fields;
 };
 
 RowPull::RowPull(const Communicator& world, KeyedRows& table, std::span<const Batch> parts, PullPurpose purpose)
-    : world_(world), table_(table), purpose_(purpose), requests_(std::make_unique<Requests>()), asked_(world.size()) {
+    : world_(world), table_(table), purpose_(purpose), requests_(std::make_unique<Requests>()) {
   const RecordEvent scope("pull rows", EventType::communication);
   require_ranks_of(table, world);
   for (const Batch& part : parts) {
@@ -113,23 +96,21 @@ RowPull::RowPull(const Communicator& world, KeyedRows& table, std::span<const Ba
     for (const IdField& field : table.options.fields)
       requests_->add(part, group, field, trains() ? table.options.labels : "");
   }
-  const Tensor sent = requests_->by_owner(asked_);
-  answered_ = exchange_lengths(world, asked_);
-  const Tensor received = Tensor::empty({total_of(answered_), 2}, int64);
-  all_to_all(world, sent, received, asked_, answered_);
-  owned_.emplace(table, std::span(received.data<RowRequest>(), received.size(0)), purpose);
+  std::vector<RowRequest>& own = requests_->in_order;
+  routed_ = send_to_owners(world, Tensor::wrap(own.data(), {std::ssize(own), 2}, int64));
+  owned_.emplace(table, std::span(routed_.received.data<RowRequest>(), routed_.received.size(0)), purpose);
 
   const auto send_back = [&](const Tensor& answers) {
-    Tensor room = Tensor::empty({sent.size(0), answers.size(1)});
+    Tensor room = Tensor::empty({std::ssize(own), answers.size(1)});
     if (world.overlaps()) {
-      transfers_.push_back(start_all_to_all(world, answers, room, answered_, asked_));
+      transfers_.push_back(start_all_to_all(world, answers, room, routed_.received_lengths, routed_.sent_lengths));
     } else {
-      all_to_all(world, answers, room, answered_, asked_);
+      all_to_all(world, answers, room, routed_.received_lengths, routed_.sent_lengths);
     }
     return room;
   };
   values_ = send_back(owned_->values_for_requests());
-  counts_ = send_back(owned_->counts_for_requests());
+  if (table.options.has_cvm) counts_ = send_back(owned_->counts_for_requests());
   table.pulls.push_back(this);
 }
 
@@ -152,7 +133,7 @@ Tensor RowPull::places_of(const Tensor& ids, int sample_group) const {
         !field.ids.is_contiguous() || !ids.is_contiguous() || field.version != ids.version() || field.group != group)
       continue;
     std::ranges::transform(field.numbers, places.data<int64_t>(),
-                           [&](uint32_t number) { return requests_->places[number]; });
+                           [&](uint32_t number) { return routed_.places[number]; });
     return places.to(world_.device());
   }
   const Tensor on_host = ids_on_host(ids);
@@ -163,7 +144,7 @@ Tensor RowPull::places_of(const Tensor& ids, int sample_group) const {
             "a keyed table has not pulled the id {}; it must be in a field of the batch that KeyedTableOptions::fields "
             "names",
             id);
-    return requests_->places[entry->second];
+    return routed_.places[entry->second];
   });
   return places.to(world_.device());
 }
@@ -175,8 +156,8 @@ Tensor RowPull::push(const Gradient& gradient) const {
                       : world_.device().is_cpu()
                           ? sum_by_row(sparse->rows.contiguous(), sparse->value.contiguous(), values_.size(0))
                           : to_dense(*sparse).to(cpu);
-  const Tensor received = Tensor::empty({total_of(answered_), table_.store.width()});
-  all_to_all(world_, sent, received, asked_, answered_);
+  const Tensor received = Tensor::empty({routed_.received.size(0), table_.store.width()});
+  all_to_all(world_, sent, received, routed_.sent_lengths, routed_.received_lengths);
   return owned_->sum_of(received);
 }
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <paddle_dp/collectives.h>
-
 #include "executor/table/owned_rows.h"
+#include "executor/table/routing.h"
 
 namespace paddle_dp {
 
@@ -38,7 +37,7 @@ class RowPull {
   KeyedRows& table_;
   PullPurpose purpose_;
   std::unique_ptr<Requests> requests_;
-  Lengths asked_, answered_;  // Of each rank, and for each rank.
+  RoutedRecords routed_;
   std::optional<OwnedRows> owned_;
   Tensor values_, counts_;
   std::vector<Work> transfers_;

@@ -101,6 +101,15 @@ RowStore::Slot RowStore::add_row(uint64_t id) {
 
 RowStore::Slot RowStore::add_candidate(uint64_t id) { return add(id, candidates_, first_candidate); }
 
+RowStore::Slot RowStore::give_row(uint64_t id, Slot slot) {
+  if (slot == absent) return add_row(id);
+  const RowHeader counted = header(slot);
+  remove(slot);
+  const Slot row = add_row(id);
+  header(row) = counted;
+  return row;
+}
+
 void RowStore::remove(Slot slot) {
   const uint64_t id = header(slot).id();
   const uint64_t last = header(static_cast<Slot>(is_row(slot) ? rows() : first_candidate + candidates()) - 1).id();

@@ -72,6 +72,8 @@ class RowStore {
   /// The id must be absent. Its counts and state are zero, and the values of a row are left for the caller to set.
   Slot add_row(uint64_t id);
   Slot add_candidate(uint64_t id);
+  /// As `add_row`, for an id whose `slot` is absent or a candidate's. The row keeps a candidate's counts.
+  Slot give_row(uint64_t id, Slot slot);
   void remove(Slot slot);
   /// Calls `visit` once with the slot of each id. It may remove that id.
   template <class Visit>

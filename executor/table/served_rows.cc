@@ -68,6 +68,7 @@ void ServedRows::in_pieces(int64_t count, const std::function<void(RowStore::Slo
 }
 
 void ServedRows::apply(const ExportFile& delta, const std::function<void()>& at_switch) {
+  if (pending_) merge_pending();  // The last merge has run out of memory.
   delta.require_fits(name_, width(), digest_);
   Delta read{RowStore(width(), 1), delta.decays(name_)};
   delta.read_rows(name_, read.changes);
@@ -84,6 +85,10 @@ void ServedRows::apply(const ExportFile& delta, const std::function<void()>& at_
     decayed_rows_ = 0;
     at_switch();
   });
+  merge_pending();
+}
+
+void ServedRows::merge_pending() {
   in_pieces(pending_->decays.empty() ? 0 : rows_.rows(), [&](RowStore::Slot row) {
     rows_.header(row) = pending_->decayed(rows_.header(row));
     decayed_rows_ = row + 1;

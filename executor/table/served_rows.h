@@ -38,6 +38,7 @@ class ServedRows {
     RowHeader decayed(RowHeader header) const;
   };
 
+  void merge_pending();
   void exclusively(const std::function<void()>& write);
   void in_pieces(int64_t count, const std::function<void(RowStore::Slot)>& write);
   uint64_t digest_after(const Delta& delta) const;

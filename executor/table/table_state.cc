@@ -5,7 +5,7 @@
 
 #include "collectives/core/lengths.h"
 #include "executor/state/agreement.h"
-#include "executor/table/id_hash.h"
+#include "executor/table/routing.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -29,30 +29,12 @@ StateTensor streamed_records(const Communicator& world, int64_t count, int64_t b
           }};
 }
 
-uint64_t id_of_record(const std::byte* record) {
-  uint64_t id = 0;
-  std::memcpy(&id, record, sizeof id);
-  return id;
-}
-
 // Collective: gives each stored record, which starts with an id, to `take` on that id's owner.
 void route_records(const Communicator& world, const NamedTable& table, const StoredTensors& stored,
                    const std::string& part, const std::function<void(const std::byte*)>& take) {
   stored.scan(table.name_of(part), [&](const Tensor& records) {
     const int64_t bytes = records.size(1);
-    const auto owner_of = [&](int64_t i) {
-      return owner_of_id(id_of_record(records.data<std::byte>() + i * bytes), world.size());
-    };
-    Lengths sent(world.size());
-    for (int64_t i = 0; i < records.size(0); ++i) ++sent[owner_of(i)];
-    Lengths next(world.size());
-    std::exclusive_scan(sent.begin(), sent.end(), next.begin(), int64_t{0});
-    const Tensor sorted = Tensor::empty_like(records);
-    for (int64_t i = 0; i < records.size(0); ++i)
-      std::memcpy(sorted.data<std::byte>() + next[owner_of(i)]++ * bytes, records.data<std::byte>() + i * bytes, bytes);
-    const Lengths received = exchange_lengths(world, sent);
-    const Tensor own = Tensor::empty({total_of(received), bytes}, uint8);
-    all_to_all(world, sorted, own, sent, received);
+    const Tensor own = send_to_owners(world, records).received;
     for (int64_t i = 0; i < own.size(0); ++i) {
       if (const int64_t later = i + int64_t{prefetch_distance}; later < own.size(0))
         table.rows.store.prefetch_id(id_of_record(own.data<std::byte>() + later * bytes));
@@ -170,7 +152,7 @@ void load_table_state(const Communicator& world, const NamedTable& table, const 
 }
 
 void require_room_for(const NamedTable& table) {
-  table.rows.watch_memory();
+  table.rows.watch_memory(0.25);
   require<DeviceError>(
       !table.rows.is_short_of_memory,
       "the keyed table {} does not fit in memory, which has run short at {} of a rank's rows; use more hosts",

@@ -37,15 +37,17 @@ std::vector<double> ClickModel::score(std::span<const std::string> rows, std::st
     if (!line.ends_with('\n')) text += '\n';
   };
   if (!header.empty()) add_line(header);
-  std::ranges::for_each(rows, add_line);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    require(rows[i].find_first_not_of(" \t\r\n") != std::string::npos && rows[i].find('\n') >= rows[i].size() - 1,
+            "score: row {} is empty, or has several lines", i + 1);
+    add_line(rows[i]);
+  }
   std::vector<models::Sample> samples;
   samples.reserve(rows.size());
   const auto reader =
       models::SampleReader::open_live(models::TextSource::in_memory("score", std::move(text)), state_->schema);
   while (reader->next()) reader->parse(samples.emplace_back());
-  require(samples.size() == rows.size(),
-          "score: {} row(s) hold {} sample(s); a row must not be empty, be a header, or have several lines",
-          rows.size(), samples.size());
+  require(samples.size() == rows.size(), "score: one of the rows is a header; give that as `header`");
   return state_->scorer.probabilities(samples);
 } catch (const FileError& error) {
   throw InvalidArgument(error.what());

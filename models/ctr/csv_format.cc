@@ -1,13 +1,23 @@
 #include "models/ctr/csv_format.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "models/ctr/formats.h"
+#include "models/ctr/labels.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
+namespace {
+
+bool could_be_label(const Schema& schema, std::string_view cell) {
+  return std::isnan(parse_number(cell).value_or(0)) || parse_truth(cell) ||
+         std::ranges::count(schema.label_words, label_word(cell)) > 0;
+}
+
+}  // namespace
 
 CsvReader::CsvReader(const TextSource& source, const Schema& schema, Labels labels)
     : SampleReader(source, schema, labels) {
@@ -16,7 +26,8 @@ CsvReader::CsvReader(const TextSource& source, const Schema& schema, Labels labe
   const CsvLayout layout = CsvLayout::of(lines.head(), names);
   rows_ = std::make_unique<CsvRows>(lines, layout.delimiter);
   skip_titles(layout, labels);
-  if (!layout.header.empty() && next() && schema.named) {
+  if (!layout.header.empty() && next()) rows_->skip_copies();
+  if (!layout.header.empty() && schema.named) {
     match_names(layout.header);
   } else {
     match_places(layout.width);
@@ -25,20 +36,37 @@ CsvReader::CsvReader(const TextSource& source, const Schema& schema, Labels labe
 }
 
 CsvReader::CsvReader(const TextSource& source, const Schema& schema) : SampleReader(source, schema, Labels::unused) {
-  const CsvLayout layout = CsvLayout::of_line(lines.peek());
-  rows_ = std::make_unique<CsvRows>(lines, layout.delimiter);
-  const std::set<std::string_view> cells(layout.header.begin(), layout.header.end());
+  const CsvLayout layout = layout_of_first_line();
+  rows_ = std::make_unique<CsvRows>(lines, layout.delimiter, true);
+  if (names_columns(layout.header) && next()) {
+    rows_->skip_copies();
+    match_names(layout.header);
+  } else {
+    match_places(layout.width);
+    checks_label_ = true;
+  }
+  if (decimal_mark == DecimalMark::likely_point && has_doubtful_points(layout)) decimal_mark = DecimalMark::unknown;
+}
+
+bool CsvReader::names_columns(const CsvLayout::Row& row) const {
+  const std::set<std::string_view> cells(row.begin(), row.end());
   int64_t needed = 0, named = 0;
   for (const Column& column : schema.columns) {
     needed += is_needed(column) ? 1 : 0;
     named += is_needed(column) && cells.contains(column.name) ? 1 : 0;
   }
-  if (schema.named && 2 * named >= needed && next()) {
-    match_names(layout.header);
-  } else {
-    match_places(layout.width);
+  return schema.named && 2 * named >= needed;
+}
+
+// A cell may hold another delimiter, so that of the training data counts wherever it gives a header or a whole row.
+CsvLayout CsvReader::layout_of_first_line() {
+  const auto columns = static_cast<size_t>(std::ranges::count(schema.columns, false, &Column::is_only_kept));
+  const char usual = schema.delimiter != '\0' ? schema.delimiter : ',';
+  for (const char delimiter : {usual, ',', '\t', ';'}) {
+    CsvLayout layout = CsvLayout::of_line(lines.peek(), delimiter);
+    if (layout.width == columns || layout.width + 1 == columns || names_columns(layout.header)) return layout;
   }
-  if (decimal_mark == DecimalMark::likely_point && has_doubtful_points(layout)) decimal_mark = DecimalMark::unknown;
+  return CsvLayout::of_line(lines.peek(), usual);
 }
 
 std::string_view CsvReader::label() {
@@ -81,7 +109,7 @@ void CsvReader::match_places(size_t width) {
     if (!column.is_only_kept) columns_.push_back(&column);
   }
   const Column* label = schema.find(Role::label);
-  if (!is_needed(*label) && width + 1 == columns_.size()) std::erase(columns_, label);
+  if (!is_needed(*label) && width < columns_.size()) std::erase(columns_, label);
 }
 
 // Where semicolons or decimal commas are the custom, so are points between thousands.
@@ -111,7 +139,10 @@ const std::vector<std::string_view>& CsvReader::cells() {
 void CsvReader::parse_values(Sample& sample) {
   const std::vector<std::string_view>& values = cells();
   for (size_t i = 0; i < columns_.size(); ++i) {
-    if (columns_[i] != nullptr) store(*columns_[i], i, 0, values[i], sample);
+    if (columns_[i] == nullptr) continue;
+    if (checks_label_ && columns_[i]->role == Role::label && !could_be_label(schema, values[i]))
+      reject(*columns_[i], i, shown(values[i]) + " is no label; does a row without one have a cell too many?");
+    store(*columns_[i], i, 0, values[i], sample);
   }
 }
 

@@ -18,6 +18,8 @@ class CsvReader : public SampleReader {
   std::string_view label();
 
  private:
+  bool names_columns(const CsvLayout::Row& row) const;
+  CsvLayout layout_of_first_line();
   void skip_titles(const CsvLayout& layout, Labels labels);
   void match_names(const CsvLayout::Row& header);
   void match_places(size_t width);
@@ -27,6 +29,8 @@ class CsvReader : public SampleReader {
   int64_t line_number() const final { return rows_->line_number(); }
 
   std::unique_ptr<CsvRows> rows_;
+  // A row without the label but with one cell too many looks like one with it, and would be read in the wrong columns.
+  bool checks_label_ = false;
   std::vector<const Column*> columns_;  // Of each cell; null for one that the schema lacks.
 };
 

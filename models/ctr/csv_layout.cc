@@ -17,9 +17,10 @@ namespace {
 using CsvRow = CsvLayout::Row;
 
 // Stops at a broken row, which the reader reports when it gets there. With no row to judge by, that is now.
-std::vector<CsvRow> first_rows(const TextSource& head, char delimiter, std::exception_ptr& failure) {
+std::vector<CsvRow> first_rows(const TextSource& head, char delimiter, std::exception_ptr& failure,
+                               bool is_live = false) {
   LineReader lines(head);
-  CsvRows rows(lines, delimiter);
+  CsvRows rows(lines, delimiter, is_live);
   std::vector<CsvRow> found;
   try {
     while (rows.next()) {
@@ -80,20 +81,11 @@ bool is_header(const CsvRow& row, std::span<const CsvRow> below, const std::set<
 
 }  // namespace
 
-CsvLayout CsvLayout::of_line(std::string_view line) {
-  // Counted outside quotes. A decimal comma makes commas as common as semicolons, and then those are the delimiter.
-  std::map<char, size_t> counts;
-  for (bool is_quoted = false; const char letter : line) {
-    is_quoted ^= letter == '"';
-    if (!is_quoted && (letter == ',' || letter == ';' || letter == '\t')) ++counts[letter];
-  }
-  CsvLayout layout;
-  for (const char delimiter : {';', '\t'}) {
-    if (counts[delimiter] > 0 && counts[delimiter] + 1 >= counts[layout.delimiter]) layout.delimiter = delimiter;
-  }
+CsvLayout CsvLayout::of_line(std::string_view line, char delimiter) {
+  CsvLayout layout{delimiter};
   std::exception_ptr reported_by_reader;
   std::vector<Row> rows =
-      first_rows(TextSource::in_memory("", std::string(line)), layout.delimiter, reported_by_reader);
+      first_rows(TextSource::in_memory("", std::string(line)), layout.delimiter, reported_by_reader, true);
   if (!rows.empty()) layout.header = std::move(rows[0]);
   layout.width = layout.header.size();
   return layout;
@@ -115,6 +107,7 @@ CsvLayout CsvLayout::of(const TextSource& head, const std::vector<std::string>& 
     layout.title_rows = data - rows.begin();
   }
   rows.erase(rows.begin(), data);
+  std::erase(rows, layout.header);
   return layout;
 }
 

@@ -11,7 +11,7 @@ struct CsvLayout {
   /// `names` are column names that would mark a header, in lower case.
   static CsvLayout of(const TextSource& head, const std::vector<std::string>& names);
   /// By one line alone, whose cells become the `header` whether or not they are names.
-  static CsvLayout of_line(std::string_view line);
+  static CsvLayout of_line(std::string_view line, char delimiter);
 
   char delimiter = ',';
   /// The usual number of cells in a row.

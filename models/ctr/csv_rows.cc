@@ -5,6 +5,7 @@
 #include <csv.h>
 
 #include "models/ctr/schema.h"
+#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -22,8 +23,8 @@ bool has_odd_quotes(std::string_view text) {
 
 }  // namespace
 
-CsvRows::CsvRows(LineReader& lines, char delimiter)
-    : lines_(lines), delimiter_(delimiter), parser_(new csv_parser, free_parser) {
+CsvRows::CsvRows(LineReader& lines, char delimiter, bool is_live)
+    : lines_(lines), delimiter_(delimiter), is_live_(is_live), parser_(new csv_parser, free_parser) {
   csv_init(parser_.get(), 0);
   csv_set_delim(parser_.get(), delimiter);
   csv_set_blk_size(parser_.get(), 64 << 10);
@@ -31,14 +32,19 @@ CsvRows::CsvRows(LineReader& lines, char delimiter)
 
 bool CsvRows::next() {
   const auto is_filler = [&](char letter) { return is_blank(letter) || letter == delimiter_ || letter == '"'; };
+  const auto is_no_row = [&] {
+    if (!header_.empty() && row_.substr(row_.starts_with(byte_order_mark) ? byte_order_mark.size() : 0) == header_)
+      return true;
+    return is_live_ ? trimmed(row_).empty() : std::ranges::all_of(row_, is_filler) && !has_odd_quotes(row_);
+  };
   do {
     const std::optional<std::string_view> line = lines_.next();
     if (!line) return false;
     row_ = *line;
-  } while (std::ranges::all_of(row_, is_filler) && !has_odd_quotes(row_));
+  } while (is_no_row());
   line_number_ = lines_.number();
   // An odd quote either opens a cell that goes on, or stands inside a cell, as in 3.5" disk.
-  if (!has_odd_quotes(row_) || try_split()) return true;
+  if (is_live_ || !has_odd_quotes(row_) || try_split()) return true;
   joined_lines_ = row_;
   for (bool open = true; open;) {
     const std::optional<std::string_view> line = lines_.next();

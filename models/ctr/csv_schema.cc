@@ -58,6 +58,23 @@ void require_label(const CsvLayout& layout, const Schema& schema, const std::str
       candidates.empty() ? "" : ". In the first rows, these have at most two values: ", fmt::join(candidates, ", "));
 }
 
+void infer_roles(const CsvLayout& layout, Schema& schema, const std::string& source) {
+  for (size_t i = 0; i < schema.columns.size(); ++i) {
+    Column& column = schema.columns[i];
+    if (column.role != Role::ids || column.is_chosen) continue;
+    const std::vector<std::string> cells = cells_in(layout, i);
+    column.seems_multi =
+        std::ranges::any_of(cells, [](const std::string& cell) { return cell.find('|') != std::string::npos; });
+    try {
+      column.role = infer_role(schema.named ? column.name : "", cells, schema.decimal_mark);
+      column.is_inferred = true;
+    } catch (const InvalidArgument& error) {
+      fail<FileError>("{}: the column {} {}, or list it in --categorical or --ignore", source, shown(column.name),
+                      error.what());
+    }
+  }
+}
+
 // The labels of the first rows, the commonest first. It reads on until it has seen two.
 std::vector<std::pair<int64_t, std::string>> commonest_labels(const std::vector<TextSource>& files,
                                                               const Schema& schema, bool trusts_truths) {
@@ -115,7 +132,7 @@ Schema csv_schema(const std::vector<TextSource>& files, const ColumnChoices& cho
   const CsvLayout layout = CsvLayout::of(LineReader(files[0]).head(), names);
   require<FileError>(layout.width > 1, "{}: has no columns separated by commas, semicolons or tabs", source);
 
-  Schema schema{.named = !layout.header.empty()};
+  Schema schema{.named = !layout.header.empty(), .delimiter = layout.delimiter};
   for (const std::string& name : layout.header)
     schema.columns.push_back({name, name.empty() ? Role::ignored : Role::ids});
   for (size_t i = 0; !schema.named && i < layout.width; ++i) schema.columns.push_back({std::to_string(i + 1)});
@@ -123,11 +140,7 @@ Schema csv_schema(const std::vector<TextSource>& files, const ColumnChoices& cho
   schema.apply(choices, source);
   if (choices.numeric.empty()) recognise_criteo(layout, schema);
   require_label(layout, schema, source);
-  for (size_t i = 0; choices.infers_roles && i < schema.columns.size(); ++i) {
-    Column& column = schema.columns[i];
-    if (column.role == Role::ids && !column.is_chosen && !column.is_group)
-      column.role = infer_role(schema.named ? column.name : "", cells_in(layout, i), schema.decimal_mark);
-  }
+  if (choices.infers_roles) infer_roles(layout, schema, source);
   schema.lay_out(source);
   schema.label_words = find_label_words(files, schema, choices.positive);
   return schema;

@@ -39,6 +39,7 @@ ModelCard::Metadata ModelCard::metadata() const {
   card["hashing"] = hashing_rule;
   if (!encoding.rounds_first) card["centres_in_float64"] = true;
   if (architecture == "dcn-v2") card["cross_layers"] = cross_layers;
+  if (schema.delimiter != '\0') card["delimiter"] = std::string(1, schema.delimiter);
   if (uses_cvm) card["cvm"] = true;
   card["tasks"] = nlohmann::json::array();
   for (const CmatchRank& task : encoding.tasks) card["tasks"].push_back(fmt::format("{}_{}", task.cmatch, *task.rank));
@@ -57,6 +58,7 @@ std::optional<ModelCard> ModelCard::from(const Metadata& metadata, const std::st
   auto card = saved.get<ModelCard>();
   card.encoding.rounds_first = !saved.value("centres_in_float64", false);
   card.cross_layers = saved.value("cross_layers", card.cross_layers);
+  card.schema.delimiter = saved.value("delimiter", std::string())[0];
   card.uses_cvm = saved.value("cvm", false);
   for (const nlohmann::json& task : saved.at("tasks"))
     card.encoding.tasks.push_back(CmatchRank::parse(task.get<std::string>()));

@@ -17,6 +17,8 @@
 namespace paddle_dp::models {
 namespace {
 
+constexpr const char* categorical_hint = "; if the column holds categories, list it in --categorical";
+
 uint64_t key_of_text(const Column& column, std::string_view text) {
   // Tools write a column of whole numbers as 13.0 once it has a gap.
   if (text.ends_with(".0") && parse_whole(text.substr(0, text.size() - 2))) text.remove_suffix(2);
@@ -33,7 +35,7 @@ void store_list(const Column& column, std::string_view text, Sample& sample) {
 void store_time(const Column& column, std::string_view text, DecimalMark mark, Sample& sample) {
   const std::optional<double> seconds = parse_time(text, mark);
   require(seconds.has_value(), "is not a time such as 2024-01-31 10:30:00 or 1706697000{}",
-          column.is_chosen ? "" : ", as the first rows' values are; list the column in --categorical or --ignore");
+          column.is_inferred ? categorical_hint : "");
   if (std::isnan(sample.numbers[column.first_number] = *seconds)) return;
   const std::tm time = fmt::gmtime(static_cast<std::time_t>(std::floor(*seconds)));
   sample.ids.push_back({key_of_text(column, fmt::format("hour {}", time.tm_hour)), column.field});
@@ -53,7 +55,7 @@ void store_number(const Column& column, int64_t index, std::string_view text, De
   if (!number) {
     require(!parse_number(text, DecimalMark::point) && !parse_number(text, DecimalMark::comma),
             "depends on which mark is the decimal one; say so with --decimal point or --decimal comma");
-    fail("is not a finite number");
+    fail("is not a finite number{}", column.is_inferred ? categorical_hint : "");
   }
   require(column.values == 0 || index < column.values, "is one more than the {} value(s) expected", column.values);
   double& stored = sample.numbers[column.first_number + (column.values == 0 ? 0 : index)];

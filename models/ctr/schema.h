@@ -31,8 +31,10 @@ struct Column {
   Role role = Role::ids;
   /// The values that a line holds. 0 is any number of them; numbers are then summed into one.
   int64_t values = 0;
-  /// Whether the user gave the role.
-  bool is_chosen = false;
+  /// Whether the user gave the role, or this run has found it from the first rows.
+  bool is_chosen = false, is_inferred = false;
+  /// Whether the first rows have a `|` in it, though it is not read as lists.
+  bool seems_multi = false;
   /// Whatever the role: whether its values become `Sample::group`, and `Sample::kept`.
   bool is_group = false, is_kept = false;
   /// Whether only the samples to predict have it.
@@ -75,6 +77,8 @@ struct Schema {
   std::vector<std::string> label_words;
   /// Whether the id 0 is padding, as it is to Paddle's in-memory feeds.
   bool drops_zeros = false;
+  /// Of the first training file, if it is CSV and the model records it. Other files may have another.
+  char delimiter = '\0';
   /// It describes the files of one run, and is not saved with the model.
   DecimalMark decimal_mark = DecimalMark::likely_point;
 

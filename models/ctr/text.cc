@@ -59,7 +59,7 @@ std::string_view LineReader::peek() {
 }
 
 bool LineReader::has_line_waiting() const {
-  return unread().find(line_end_, unread().find_first_not_of(" \t\r\n,;\"")) != std::string::npos;
+  return unread().find(line_end_, unread().find_first_not_of(" \t\r\n")) != std::string::npos;
 }
 
 TextSource LineReader::head() {

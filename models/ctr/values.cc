@@ -65,10 +65,18 @@ std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
 
 std::optional<double> parse_date(std::string_view text) {
   constexpr size_t shortest = 8, longest = 40;
-  if (text.size() < shortest || text.size() > longest || (text[4] != '-' && text[4] != '/')) return std::nullopt;
+  // Most cells are numbers, and those have none of these.
+  if (text.size() < shortest || text.size() > longest ||
+      (text.find_first_of("-/ ", 1) == std::string::npos && std::ranges::count(text, '.') != 2))
+    return std::nullopt;
   const std::string terminated(text);
   std::tm time{};
-  const char* rest = strptime(terminated.c_str(), text[4] == '-' ? "%Y-%m-%d" : "%Y/%m/%d", &time);
+  const char* rest = nullptr;
+  for (const char* format : {"%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y"}) {
+    rest = strptime(terminated.c_str(), format, &(time = {}));
+    if (rest != nullptr && time.tm_year >= 0) break;  // A year before 1900 is a day, or has two digits.
+    rest = nullptr;
+  }
   if (rest != nullptr && *rest != '\0') {
     rest = std::strchr(" Tt", *rest) != nullptr ? strptime(rest + 1, "%H:%M", &time) : nullptr;
     if (rest != nullptr && *rest == ':') rest = strptime(rest + 1, "%S", &time);

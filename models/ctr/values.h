@@ -25,8 +25,8 @@ enum class DecimalMark {
 /// either of two numbers, or lies beyond the range of float32.
 std::optional<double> parse_number(std::string_view text, DecimalMark mark = DecimalMark::likely_point);
 
-/// Seconds since 1970, of a date such as 2024-01-31 or 2024/01/31, with or without a time such as 10:30:00. It is taken
-/// as it is written, whatever zone follows it.
+/// Seconds since 1970, of a date such as 2024-01-31, 2024/01/31, 31.01.2024 or Jan 31, 2024, with or without a time
+/// such as 10:30:00. It is taken as it is written, whatever zone follows it.
 std::optional<double> parse_date(std::string_view text);
 
 /// The same of a date, or of a Unix time in seconds or in their thousandths, millionths or billionths. NaN for a

@@ -28,14 +28,15 @@ Device device_named(const std::string& name) {
   return choose_device(name == "gpu" ? DeviceKind::gpu : DeviceKind::xpu);
 }
 
+int cores_of_host() { return cgroup_limits().usable_cores(static_cast<int>(std::thread::hardware_concurrency())); }
+
 std::string describe(const Scores& scores) {
   std::string line;
   for (const auto& [name, value] : scores) {
     if (name == "evaluated") continue;
-    line +=
-        fmt::format("{}{} {}", line.empty() ? "" : ", ", name,
-                    std::isnan(value) ? "undefined"
-                                      : fmt::format("{:.{}f}", value, value > 1 && value == std::floor(value) ? 0 : 4));
+    const bool is_count = name.ends_with("size") || name == "groups" || (value > 1 && value == std::floor(value));
+    line += fmt::format("{}{} {}", line.empty() ? "" : ", ", name,
+                        std::isnan(value) ? "undefined" : fmt::format("{:.{}f}", value, is_count ? 0 : 4));
   }
   return line;
 }
@@ -92,9 +93,8 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
 Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs)
     : flags_(std::move(flags)), world_(world), checkpoints_(checkpoints_for(flags_)) {
   // Ranks that nobody has bound to cores must still not all take the whole host.
-  const int cores = cgroup_limits().usable_cores(static_cast<int>(std::thread::hardware_concurrency()));
   constexpr int64_t most_threads = 1024;
-  const int64_t threads = flags_.threads.value_or(std::clamp(cores / world.local_size(), 1, cpu_threads()));
+  const int64_t threads = flags_.threads.value_or(std::clamp(cores_of_host() / world.local_size(), 1, cpu_threads()));
   require(threads <= most_threads, "--threads is {}, and the limit is {}", threads, most_threads);
   set_cpu_threads(static_cast<int>(threads));
   all_or_none(world, [&] {
@@ -123,7 +123,11 @@ void Job::plan_outputs(const std::map<std::string, std::string>& files) {
   const std::filesystem::path init = weights_file(flags_.init);
   outputs_.spare("--init", std::array{init, init.parent_path() / "config.json"}, "--save");
   outputs_.spare("--key-file", std::array{std::filesystem::path(flags_.key_file)});
+  for (const auto& [flag, path] : files)
+    require_same_kind_as_before(flag, flag == "--save" ? weights_file(path) : std::filesystem::path(path), key());
 }
+
+bool Job::has_spare_core() const { return cores_of_host() > world_.local_size() * cpu_threads(); }
 
 bool Job::first_rank_writes(const std::string& path) const {
   return number_of_each_rank(world_, path.empty() ? 0 : 1)[0] != 0;

@@ -45,6 +45,8 @@ class Job {
 
   const Communicator& world() const { return world_; }
   const Flags& flags() const { return flags_; }
+  /// Whether the host has a core that no rank's threads use.
+  bool has_spare_core() const;
   /// That of `--key-file`.
   const std::optional<EncryptionKey>& key() const { return checkpoints_.key; }
   /// The metadata of `prepare`, as `--save` writes it.

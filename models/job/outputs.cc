@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "executor/table/export_file.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/core/cipher.h"
@@ -21,7 +22,32 @@ bool lies_within(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
+bool has_contents(const fs::path& path) { return is_regular_file(path) && !is_empty(path); }
+
+bool is_weights_file(const fs::path& path) {
+  std::string start(sizeof(uint64_t) + 1, '\0');  // The length of a safetensors header, and its first character.
+  if (has_contents(path)) std::ifstream(path).read(start.data(), std::ssize(start));
+  return start.starts_with(Cipher::magic) || start.ends_with(std::string_view("\0{", 2));
+}
+
+bool is_delta_file(const fs::path& path, const std::optional<EncryptionKey>& key) try {
+  return is_weights_file(path) && ExportFile(path, key).is_delta();
+} catch (const FileError&) {
+  return false;
+}
+
 }  // namespace
+
+void require_same_kind_as_before(const std::string& flag, const fs::path& path,
+                                 const std::optional<EncryptionKey>& key) {
+  const auto require_kind = [&](bool fits, const char* kind) {
+    require(fits || !has_contents(path), "{} would replace {}, which is {}; name another file, or delete that one",
+            flag, path.native(), kind);
+  };
+  if (flag == "--save") return require_kind(!is_delta_file(path, key), "a delta");
+  if (flag == "--save-delta") return require_kind(is_delta_file(path, key), "not a delta");
+  require_kind(!is_weights_file(path), "a file of weights");
+}
 
 void Outputs::add_file(const std::string& flag, const fs::path& path) {
   if (path.empty()) return;
@@ -47,7 +73,7 @@ void Outputs::spare(const std::string& flag, std::span<const fs::path> files, co
     if (output.flag == unless_flag || !exists(output.path)) continue;
     for (const fs::path& file : files) {
       std::error_code missing;
-      require(!fs::equivalent(output.path, file, missing),
+      require(!fs::equivalent(output.path, file == "-" ? "/dev/stdin" : file, missing),
               "{} would replace {}, which is read as {}; name another file", output.flag, file.native(), flag);
     }
   }
@@ -56,10 +82,7 @@ void Outputs::spare(const std::string& flag, std::span<const fs::path> files, co
 void require_replaceable_by_model(const fs::path& weights, const fs::path& config) {
   require(config.empty() || !exists(config) || exists(weights),
           "--save would replace {}, which has no model.safetensors beside it; name another folder", config.string());
-  if (!is_regular_file(weights) || is_empty(weights)) return;
-  std::string start(sizeof(uint64_t) + 1, '\0');  // The length of a safetensors header, and its first character.
-  std::ifstream(weights).read(start.data(), std::ssize(start));
-  require(start.starts_with(Cipher::magic) || start.ends_with(std::string_view("\0{", 2)),
+  require(!has_contents(weights) || is_weights_file(weights),
           "--save would replace {}, which is not a file of weights; name another file, or delete that one",
           weights.string());
 }

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include <paddle_dp/encryption.h>
 
 namespace paddle_dp::models {
 
@@ -27,6 +30,10 @@ class Outputs {
   };
   std::vector<Output> files_, folders_;
 };
+
+/// Throws if the output of `flag` would replace a model or a delta by something else, or another file by a delta.
+void require_same_kind_as_before(const std::string& flag, const std::filesystem::path& path,
+                                 const std::optional<EncryptionKey>& key);
 
 /// Throws if saving a model would destroy something that is not one: if `weights` is another kind of file, or if
 /// `config` is there without weights beside it. `config` may be empty.

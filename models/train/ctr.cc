@@ -15,7 +15,9 @@ void fit(const models::Job& job, const dp::Trainer& trainer, const models::Click
   data.piped_training->catch_up(trainer.parallel());
   // It has passed over the steps taken already.
   const auto rest = [&](int64_t /*first_step*/) {
-    return [&] { return data.piped_training->next(data.card.encoding); };
+    return [&] {
+      return data.piped_training->next(data.card.encoding, [&] { return trainer.parallel().is_stop_requested(); });
+    };
   };
   trainer.fit([&](int64_t /*epoch*/) { return dp::seekable(rest); },
               {job.flags().epochs.value_or(1), job.flags().steps});
@@ -24,7 +26,7 @@ void fit(const models::Job& job, const dp::Trainer& trainer, const models::Click
 void train(models::Job& job, const models::ClickFlags& flags) {
   const auto data = models::ClickData::open(job, flags);
   const models::TrainedNetwork net{job, flags, data.card};
-  job.prepare(net, data.card.metadata());
+  job.prepare(net, data.metadata());
   net.apply_deltas(job, data.card);
 
   const dp::Task task = models::click_task(flags, data.card, net);
@@ -40,7 +42,7 @@ void train(models::Job& job, const models::ClickFlags& flags) {
   }
   const dp::Optimizer optimizer = job.optimizer(net, steps_per_epoch);
   const dp::Trainer trainer = job.trainer(net, optimizer, scores.training_task(), callbacks);
-  if (net.table() && !data.chooses_length) net.table()->drop_undo_log();  // A resumed run may have had one.
+  net.before_training(data);
   fit(job, trainer, data);
 
   job.save(net, trainer.parallel(), task, data.training_in_order, {}, [&] { net.save_delta(job); });

@@ -95,6 +95,10 @@ TEST_F(KeyedExports, AChangedNumberIsNoticed) {
     contents.tensors.at("words.weight").values<float>()[0] += 1;
     save_safetensors(path, contents);
   }
+  const Safetensors contents = load_safetensors(base(14));
+  contents.tensors.at("head.bias").fill(7);
+  save_safetensors(base(14), contents);
+  EXPECT_THAT(error_of([&] { ExportFile(base(14), {}).read_dense(); }), HasSubstr("do not match their checksum"));
   const Communicator world = Communicator::alone();
   EXPECT_THAT(error_of([&] { load_model(world, KeyedNet(world), base(9)); }), HasSubstr("does not match its digest"));
   EXPECT_THAT(error_of([&] { served.apply(ExportFile(delta(9), {}), [] { ADD_FAILURE(); }); }),

@@ -144,21 +144,28 @@ TEST(Csv, TimesAndPricesAreFoundByTheirValuesAndNames) {
   EXPECT_EQ(role_of("when", [](int64_t i) { return fmt::format("2024-01-31T10:{:02}:00Z", i); }), Role::time);
   for (const char* name : {"price_cents", "watch_time"}) EXPECT_EQ(role_of(name, from(5)), Role::numbers);
   for (const char* name : {"user", "time_id", "candidate"}) EXPECT_EQ(role_of(name, from(1'700'000'000)), Role::ids);
+  EXPECT_EQ(role_of("priceCents", [](int64_t) { return "199"; }), Role::numbers);
+  EXPECT_EQ(role_of("item_code", [](int64_t i) { return fmt::format("119.{:02}", i); }), Role::ids);
+  for (const char* form : {"{}/02/2024", "${}.99", "{}.5 kg", "{}.50 €"}) {
+    EXPECT_THAT(error_of([&] { role_of("x", [&](int64_t i) { return fmt::format(fmt::runtime(form), i); }); }),
+                HasSubstr("or list it in --categorical"))
+        << form;
+  }
   for (const char* name : {"item", "price_level", ""}) EXPECT_EQ(role_of(name, from(5)), Role::ids);
 }
 
 TEST(Csv, ATimeIsTheSameHoweverItIsWritten) {
   const auto samples = read_csv(
       "click,t\n1,1706740200\n1,1706740200000\n1,2024-01-31 22:30:00\n1,2024/1/31 10:30 PM\n"
-      "1,2024-01-31T22:30:00.000+08:00\n0,2024-02-07 23:00\n0,\n",
+      "1,31.01.2024 22:30\n1,\"Jan 31, 2024 22:30\"\n1,2024-01-31T22:30:00.000+08:00\n0,2024-02-07 23:00\n0,\n",
       {.time = {"t"}});
-  for (int i = 0; i < 5; ++i) {
+  for (int i = 0; i < 7; ++i) {
     EXPECT_EQ(samples.at(i).numbers, std::vector{1706740200.0});
     EXPECT_EQ(samples.at(i).ids, samples[0].ids);
   }
-  EXPECT_NE(samples.at(5).ids.at(0), samples[0].ids.at(0));  // Another hour, of the same day of the week.
-  EXPECT_EQ(samples.at(5).ids.at(1), samples[0].ids.at(1));
-  EXPECT_TRUE(samples.at(6).ids.empty());
+  EXPECT_NE(samples.at(7).ids.at(0), samples[0].ids.at(0));  // Another hour, of the same day of the week.
+  EXPECT_EQ(samples.at(7).ids.at(1), samples[0].ids.at(1));
+  EXPECT_TRUE(samples.at(8).ids.empty());
   EXPECT_THAT(csv_error("click,t\n1,31/01/2024\n", {.time = {"t"}}),
               HasSubstr("line 2, column 2 ('t'): '31/01/2024' is not a time"));
 }

@@ -51,7 +51,8 @@ TEST_F(TrainCtr, SamplesAreHeldOutUnlessBothALengthAndATestAreGiven) {
   EXPECT_GT(scored["metrics"]["groups"], 5);
   const double rate = scored["metrics"]["actual_ctr"];
   EXPECT_NEAR(scored["metrics"]["baseline_loss"], -rate * std::log(rate) - (1 - rate) * std::log(1 - rate), 1e-12);
-  EXPECT_EQ(train(1, data + "--epochs 1 --no-holdout")["metrics_on"], "training");
+  EXPECT_EQ(train(1, data + "--epochs 1 --no-holdout --save all")["metrics_on"], "training");
+  EXPECT_EQ(train(1, data + "--epochs 1 --init all")["metrics_on"], "training");
   EXPECT_EQ(train(1, data + "--test day3.csv")["weights_digest"], train(1, data + "--test day4.csv")["weights_digest"]);
 }
 
@@ -75,7 +76,7 @@ TEST_F(TrainCtr, ALogThatIsLearntByHeartEndsWithTheModelOfItsFirstEpoch) {
 }
 
 TEST_F(TrainCtr, DeltasOfLaterDaysGiveTheLastBaseAlsoInAServer) {
-  const std::string day = "--epochs 1 --no-holdout --hidden 4 --cvm --shrink-score 0.5 --table-memory 0.05 --data ";
+  const std::string day = "--epochs 1 --no-holdout --hidden 4 --cvm --shrink-score 1.5 --table-memory 0.08 --data ";
   train(2, day + "day1.csv --checkpoint-dir c1 --save b1");
   train(3, day + "day2.csv --continue-from c1 --save-delta d2 --save b2");
   const nlohmann::json last = train(1, day + "day3.csv --init b2 --save-delta d3 --save b3");
@@ -87,6 +88,11 @@ TEST_F(TrainCtr, DeltasOfLaterDaysGiveTheLastBaseAlsoInAServer) {
   EXPECT_TRUE(read_file(folder / "from_checkpoint") == read_file(folder / "b1"));
   EXPECT_THAT(launch(1, "--init d2 --test day4.csv").output, HasSubstr("d2: is a delta; give its base"));
 
+  EXPECT_THAT(launch(1, day + "day1.csv --checkpoint-dir c1 --save-delta d").output, HasSubstr("began with no rows"));
+  train(1, day + "day3.csv --init b1 --checkpoint-dir c3");
+  EXPECT_THAT(launch(1, day + "day3.csv --init b1 --delta d2 --checkpoint-dir c3").output,
+              HasSubstr("--delta was not given"));
+
   const ClickModel served(folder / "b1");
   const std::string row = "50,0.5,1,1,1,1,1,1";
   const double before = served.score(row);
@@ -97,7 +103,20 @@ TEST_F(TrainCtr, DeltasOfLaterDaysGiveTheLastBaseAlsoInAServer) {
   EXPECT_NE(served.score(row), before);
   EXPECT_EQ(served.score("1;1;1;1;1;1;0,5;50", "Device;hour;region;site;item;user;quality;price"), served.score(row));
   EXPECT_THAT(error_of([&] { served.score("dear,0.5,1,1,1,1,1,1"); }), HasSubstr("column 1 ('price'): 'dear'"));
-  EXPECT_THAT(error_of([&] { served.score(""); }), HasSubstr("must not be empty"));
+  EXPECT_THAT(error_of([&] { served.score(""); }), HasSubstr("row 1 is empty"));
+  EXPECT_THAT(error_of([&] { served.score("7," + row); }), HasSubstr("'7' is no label"));
+  EXPECT_THAT(error_of([&] { served.score("\"" + row); }), HasSubstr("line 1, column 1: a quote is never closed"));
+  EXPECT_GT(served.score(",,,,,,,"), 0);
+  for (const auto& [flags, message] : {std::pair("--save-delta b1", "which is not a delta"),
+                                       {"--save d2", "which is a delta"},
+                                       {"--predict day4.csv --output b1", "which is a file of weights"}})
+    EXPECT_THAT(launch(1, day + "day3.csv --init b2 " + flags).output, HasSubstr(message));
+}
+
+TEST_F(TrainCtr, AServedCellMayHoldAnotherDelimiter) {
+  folder.write("log.csv", "click,user,tags\n1,u1,a;b;c\n0,u2,a\n");
+  train(1, "--data log.csv --save w --predict log.csv --output p");
+  EXPECT_NEAR(ClickModel(folder / "w").score("u1,a;b;c"), numbers_in("p").at(0), 1e-6);
 }
 
 TEST_F(TrainCtr, StandardInputIsAnsweredLineByLineWithItsIds) {
@@ -126,7 +145,7 @@ TEST_F(TrainCtr, ATableThatOutgrowsTheMemoryEndsWithACheckpointThatGoesOnUnderAL
   EXPECT_EQ(full.status, 1);
   EXPECT_THAT(full.output,
               testing::AllOf(HasSubstr("nearly filled the memory"), HasSubstr("That step is saved in ck")));
-  const nlohmann::json limited = report_of(job + " --table-memory 20 --checkpoint-every 0");
+  const nlohmann::json limited = report_of("ulimit -d 400000; " + job + " --table-memory 20 --checkpoint-every 0");
   EXPECT_EQ(limited["steps"], 118);
   EXPECT_LT(limited["losses"].size(), 118);
   EXPECT_LE(limited["table"]["bytes"], 20 << 20);

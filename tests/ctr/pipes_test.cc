@@ -16,6 +16,10 @@ TEST_F(TrainCtr, APipeTrainsAsItsFileDoesOnAnyRanks) {
   EXPECT_EQ(piped["metrics"]["evaluated"], 1002);
   EXPECT_THAT(numbers_in("b"), testing::Pointwise(testing::DoubleNear(1e-4), numbers_in("a")));
   EXPECT_THAT(in_shell("cat day1.csv | ctr --data - --epochs 2").output, HasSubstr("a pipe is read only once"));
+  EXPECT_EQ(report_of("cat day1.csv day2.csv | on 1 --hidden 2 --data -")["samples"], 2003);
+  EXPECT_THAT(in_shell("TORCHELASTIC_RESTART_COUNT=1 ctr --data - <day1.csv").output,
+              HasSubstr("has been read in part"));
+  EXPECT_THAT(in_shell("ctr --data - --report day1.csv <day1.csv").output, HasSubstr("--report would replace"));
 }
 
 TEST_F(TrainCtr, ACommandsFilesAreSharedOutAndItsFailureEndsTheJob) {
@@ -42,6 +46,18 @@ TEST_F(TrainCtr, APipeResumesWithTheSameSamplesOrNotAtAll) {
   EXPECT_EQ(resumed["losses"].size(), 7);
   EXPECT_EQ(resumed["weights_digest"][0], unbroken["weights_digest"][0]);
   EXPECT_THAT(in_shell("(cat day1.csv; tail -n 5 day2.csv) | on 1" + job).output, HasSubstr("--continue-from"));
+}
+
+TEST_F(TrainCtr, AnIdlePipeDoesNotHoldUpAStop) {
+  const Outcome outcome =
+      in_shell(R"(mkfifo log; (cat day1.csv; for _ in {1..50}; do tail -n +2 day2.csv; done; exec sleep 100) >log &
+      writer=$!
+      "$0" --device cpu --threads 1 --data log --batch 20000 --hidden 2 --shuffle-buffer 10 --checkpoint-dir ck &
+      until [[ -f ck/lock && $(</proc/$writer/comm) == sleep ]]; do sleep 0.1; done
+      kill $!; wait $!; status=$?; kill $writer; exit $status)");
+  EXPECT_EQ(outcome.status, 143);
+  EXPECT_THAT(outcome.output, HasSubstr("stopped after saving step"));
+  EXPECT_THAT(in_shell(": | ctr --init ck --test -").output, HasSubstr("--test: holds no samples"));
 }
 
 TEST_F(TrainCtr, HostsTrainOnFilesOfTheirOwnButNotOnCopies) {

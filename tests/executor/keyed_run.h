@@ -36,6 +36,7 @@ struct KeyedNet : nn::Module {
   static KeyedTableOptions for_words(KeyedTableOptions options) {
     options.fields = {{"words"}};
     options.labels = "labels";
+    options.has_cvm = true;
     options.initial_range = 0.5;
     return options;
   }

@@ -237,6 +237,7 @@ TEST(KeyedTable, UndoGoesBackToTheSameBitsAndStateAlsoAfterARestore) {
     undone.step({2, 3, 4}, {3}, 5);
     undone.step({2, 4, 5});
     EXPECT_EQ(undone.table.size().undo_log_bytes, 2 * 58 + 2 * 42);
+    EXPECT_EQ(undone.table.shrink({.decay = 1, .min_score = 0.15}), 2);
     restored.parallel.restore(undone.parallel.serialize());
     restored.table.undo();
     for (const OneTable* run : {&straight, &restored}) run->step({2, 4});

@@ -30,10 +30,11 @@ TEST(Help, EveryFlagShowsItsDefaultUnlessLeavingItOutMeansNothing) {
   const std::set<std::string> without_default{
       // Files that are read or written only if they are named.
       "--init", "--save", "--report", "--trace", "--tensorboard", "--checkpoint-dir", "--continue-from", "--key-file",
-      "--predict", "--output", "--vectors", "--tokens", "--feed", "--json",
+      "--predict", "--output", "--vectors", "--tokens", "--feed", "--json", "--delta", "--save-delta", "--pipe-command",
+      "--folder", "--rows",
       // Columns that train-ctr treats apart only if they are named.
-      "--prefixes", "--numeric", "--categorical", "--ignore", "--mask", "--cmatch-rank", "--multi-task",
-      "--cmatch-rank-column",
+      "--prefixes", "--multi", "--group", "--id-column", "--categorical", "--ignore", "--mask", "--cmatch-rank",
+      "--multi-task", "--cmatch-rank-column",
       // The launcher's other ways to start a job.
       "--ips", "--hostfile", "--mpirun_args", "--submit", "--sbatch_args", "--requeue_before", "--setup"};
   for (const char* program : {"train-mnist", "train-resnet", "train-word2vec", "train-gpt", "train-lstm", "train-ctr",

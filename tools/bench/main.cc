@@ -61,7 +61,7 @@ int main(int argc, char** argv) try {
   app.add_option("--ids", options.ids, with_default("The ids that the table grows to", std::to_string(options.ids)))
       ->check(CLI::PositiveNumber);
   app.add_option("--folder", options.folder, "Where the table is saved, and deleted again");
-  app.add_option("--model", options.model, "For serving: what train-ctr --save has written");
+  app.add_option("--init", options.model, "For serving: what train-ctr --save has written");
   app.add_option("--rows", options.rows, "For serving: a file of rows to score, whose first line is left out");
   app.footer("Example: mpirun -np 2 paddle-dp-bench allreduce --compare");
   if (!paddle_dp::parse_flags(app, argc, argv)) return 0;

@@ -10,7 +10,7 @@
 namespace paddle_dp::bench {
 
 nlohmann::json run_serving(const Communicator& world, const Options& options) {
-  require(!options.model.empty() && !options.rows.empty(), "serving needs --model and --rows");
+  require(!options.model.empty() && !options.rows.empty(), "serving needs --init and --rows");
   const ClickModel model(options.model);
   std::ifstream file(options.rows);
   std::vector<std::string> lines;

@@ -154,6 +154,9 @@ class DataParallel {
   /// Ends `steps` on all ranks before the next step, with a checkpoint. One rank may ask alone, from any thread or a
   /// signal handler.
   void request_stop() const;
+  /// Whether this rank has such a request, or a SIGTERM, that no step has seen yet. A `BatchSource` that is waiting for
+  /// data may then return no parts.
+  bool is_stop_requested() const;
   /// Whether the last `steps` ended because of such a request. The same on all ranks.
   bool was_stopped() const;
 

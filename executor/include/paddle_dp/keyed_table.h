@@ -24,13 +24,15 @@ struct IdField {
   std::string offsets{};
 };
 
-/// An id's *shows* are its appearances in training, and its *clicks* those in a sample whose label is not 0. Its
+/// An id's *shows* are its appearances in training, and its *clicks* those in a sample whose label is above 0. Its
 /// *score* is PaddleBox's: 1 for each click, and 0.1 for each other show.
 struct KeyedTableOptions {
   /// All the ids that the model will look up.
   std::vector<IdField> fields{{"ids"}};
   /// The field with a label for each sample. Without one, no clicks are counted.
   std::string labels{};
+  /// Whether the model calls `cvm`, so that the counts must come with the rows.
+  bool has_cvm = false;
   /// A new row is uniform between minus and plus this. It depends on the generator and the id alone.
   double initial_range = 0.01;
   /// An id gets its row in the step in which it reaches both this many shows and this score. The clicks of that step do
@@ -89,8 +91,8 @@ class KeyedTable : public Module {
   /// Collective, between steps: ends a pass, such as a day. Returns the number of rows that it has evicted.
   int64_t shrink(const ShrinkOptions& options = {}) const;
   /// A way back that needs no copy of the table. From `start_undo_log` on, it keeps each row as it was before its first
-  /// change, also in checkpoints. `undo` puts those back, drops the rows that have been made since, and ends the log,
-  /// as `drop_undo_log` does. Rows that have been evicted stay so. Call these on all ranks, between steps.
+  /// change or its eviction, also in checkpoints. `undo` puts those back, drops the rows that have been made since, and
+  /// ends the log, as `drop_undo_log` does. Counts stay decayed. Call these on all ranks, between steps.
   void start_undo_log() const;
   void undo() const;
   void drop_undo_log() const;

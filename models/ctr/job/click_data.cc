@@ -4,17 +4,29 @@
 #include <set>
 
 #include "executor/state/agreement.h"
+#include "executor/table/export_file.h"
 #include "models/ctr/job/card_choice.h"
 #include "models/ctr/job/holdout.h"
 #include "models/ctr/job/log_summary.h"
+#include "models/ctr/job/pipes.h"
 #include "models/ctr/job/planted_log.h"
 #include "runtime/base/check.h"
+#include "runtime/base/environment.h"
 
 namespace paddle_dp::models {
 namespace {
 
-// In a checkpoint's metadata: "yes" if the run holds samples out.
-constexpr const char* holdout_key = "holds_out";
+constexpr const char* trained_on_key = "trained_on";
+
+std::string last_trained_on(const Job& job, const ClickFlags& flags) {
+  if (!job.initial_weights()) return "";
+  ModelCard::Metadata metadata = job.initial_weights()->metadata;
+  all_or_none(job.world(), [&] {
+    if (!flags.deltas.empty() && !job.start().is_restored)
+      metadata = ExportFile(flags.deltas.back(), job.key()).metadata();
+  });
+  return metadata[trained_on_key];
+}
 
 ClickFiles find_files(Job& job, const ClickFlags& flags) {
   ClickFiles files = ClickFiles::find(flags.data, flags.test, flags.predict, flags.feed);
@@ -25,7 +37,6 @@ ClickFiles find_files(Job& job, const ClickFlags& flags) {
   job.spares("--test", files.test);
   job.spares("--predict", files.predict);
   job.reads("--feed", files.feed);
-  job.reads("--delta", {flags.deltas.begin(), flags.deltas.end()});
   const auto given = [](const auto& value) { return value.empty() ? "not given" : "given"; };
   require_same_on_all_ranks(
       job.world(), {{"--data", given(files.data)}, {"--test", given(files.test)}, {"--predict", given(files.predict)}});
@@ -42,10 +53,19 @@ bool are_all_among(const ClickFiles::Paths& some, const ClickFiles::Paths& other
 }
 
 LogInput open_training(Job& job, const ClickFlags& flags, const ClickFiles::Paths& paths) {
+  // A resume checks what the pipe gives. Without a checkpoint, nothing would notice that its start has gone.
+  const bool is_restart = count_variable(current_environment(), "TORCHELASTIC_RESTART_COUNT") > 0;
+  for (const std::filesystem::path& path : paths) {
+    require<FileError>(
+        !is_restart || !is_pipe(path) || (job.start().resumes && path != standard_input),
+        "{}: the ranks have been restarted, and this pipe has been read in part; run the whole command again, or "
+        "give files and --pipe-command",
+        path.native());
+  }
   LogInput input = LogInput::open(job.world(), paths, flags, job.flags().reproducible);
-  if (input.is_piped) job.fix(Job::training_data, "that of pipes");
-  if (!input.is_piped && input.fingerprint) job.fix(Job::training_data, *input.fingerprint);
-  if (!input.is_piped && !input.fingerprint) job.trains_on("--data", paths);
+  require<FileError>(input.sets > 0, "{}: gives nothing{}", paths[0].native(),
+                     flags.pipe_command.empty() ? "" : " through --pipe-command");
+  job.fix(Job::training_data, input.fingerprint);
   if (input.is_piped)
     job.say(fmt::format("--data is read once, by {} rank(s), and shuffled only within --shuffle-buffer", input.sets));
   if (!input.is_piped && input.sets > 1)
@@ -82,6 +102,7 @@ void read_pipes(Job& job, const ClickFlags& flags, LogInput input, ClickData& da
                                                      [&](const Sample& sample) { summary.add(sample); });
   job.say("by its first samples:");
   summary.finish(job);
+  require<FileError>(summary.samples() > 0, "--data: holds no samples");
 }
 
 ClickLog survey_training(const Job& job, const LogInput& input, ClickData& data) {
@@ -99,19 +120,28 @@ ClickLog survey_training(const Job& job, const LogInput& input, ClickData& data)
 }
 
 // A resumed run goes on as it began, whatever length and --test it now has.
-bool wants_holdout(const Job& job, const ClickFlags& flags, const ModelCard& card, bool has_test) {
+std::optional<SplitLog> split_of(const Job& job, const ClickFlags& flags, const ClickLog& log,
+                                 const std::string& fingerprint, bool has_test, ClickData& data) {
   const Flags& common = job.flags();
-  if (!card.is_keyed()) return false;
-  if (job.start().resumes) return job.start().weights->metadata.contains(holdout_key);
-  return !flags.no_holdout && job.learns_or_resumes() && common.steps != 0 && common.epochs != 0 &&
-         (!has_test || (!common.epochs && !common.steps));
+  const std::string with_holdout = fingerprint + (common.no_shuffle ? ", but for its end" : ", but for some");
+  const bool learns = common.steps != 0 && common.epochs != 0;
+  bool holds_out =
+      !flags.no_holdout && learns && job.learns_or_resumes() && (!has_test || (!common.epochs && !common.steps));
+  if (job.start().resumes) {
+    holds_out = data.trained_on == with_holdout;
+  } else if (holds_out && data.trained_on.starts_with(fingerprint) && data.trained_on != with_holdout) {
+    job.say("no samples are held out, as the weights have been trained on them already");
+    holds_out = false;
+  }
+  std::optional<SplitLog> split =
+      data.card.is_keyed() && holds_out ? SplitLog::of(job.world(), log, common.no_shuffle) : std::nullopt;
+  if (learns) data.trained_on = split ? with_holdout : fingerprint;
+  return split;
 }
 
 void read_files(Job& job, const ClickFlags& flags, const LogInput& input, bool has_test, ClickData& data) {
   ClickLog log = survey_training(job, input, data);
-  const std::optional<SplitLog> split = wants_holdout(job, flags, data.card, has_test)
-                                            ? SplitLog::of(job.world(), log, job.flags().no_shuffle)
-                                            : std::nullopt;
+  const std::optional<SplitLog> split = split_of(job, flags, log, input.fingerprint, has_test, data);
   data.chooses_length = split && !job.flags().epochs && !job.flags().steps;
   Recipe recipe = click_recipe();
   // A falling rate needs to know its end, and would hardly fall if that were far off.
@@ -119,12 +149,12 @@ void read_files(Job& job, const ClickFlags& flags, const LogInput& input, bool h
     recipe.epochs = most_click_epochs;
   job.follow(recipe);
 
-  const auto stream = [&](const ClickLog& samples, const DataLoaderOptions& batches) {
+  const auto stream = [&](const ClickLog& samples, DataLoaderOptions batches) {
+    if (job.has_spare_core()) batches.prefetch = 2;
     return ClickStream(samples, data.card.encoding, batches, {.pile_size = flags.shuffle_buffer});
   };
   if (split) {
     log = split->kept;
-    job.add_to_checkpoints(holdout_key, "yes");
     job.say(fmt::format("{} of the samples are held out, {}", split->held_out.all_samples,
                         data.chooses_length ? "to choose when to stop" : "to score the model"));
     const ClickStream held_out = stream(split->held_out, job.evaluation_batches());
@@ -147,6 +177,12 @@ BatchSource ClickData::held_out_source() const {
       [this, step = size_t{0}]() mutable { return step < held_out.size() ? held_out[step++] : std::vector<Batch>(); };
 }
 
+ModelCard::Metadata ClickData::metadata() const {
+  ModelCard::Metadata all = card.metadata();
+  if (card.is_keyed()) all[trained_on_key] = trained_on;
+  return all;
+}
+
 ClickData ClickData::open(Job& job, const ClickFlags& given) {
   ClickFlags flags = given;
   const Communicator& world = job.world();
@@ -159,14 +195,15 @@ ClickData ClickData::open(Job& job, const ClickFlags& given) {
   if (files.data.empty()) job.trains_on("--data", files.data);
   if (!files.data.empty()) training = open_training(job, flags, files.data);
   if (!files.test.empty()) test = LogInput::open(world, files.test, flags, false);
-  if (!training && !test && flags.predict.empty() && !(job.initial_weights() && job.flags().steps == 0)) {
+  const bool only_saves = job.initial_weights() && job.flags().steps == 0 && !job.flags().save.empty();
+  if (!training && !test && flags.predict.empty() && !only_saves) {
     job.say("no --data: training on a click log generated from a planted model");
     training = LogInput::of(world, {planted_log(100'000, Generator(1))});
     test = LogInput::of(world, {planted_log(20'000, Generator(2))});
     if (flags.columns.numeric.empty()) flags.columns.numeric = planted_numeric;
   }
 
-  ClickData data{.card = choose_card(job, flags, training)};
+  ClickData data{.card = choose_card(job, flags, training), .trained_on = last_trained_on(job, flags)};
   if (!training) job.follow(click_recipe());
   if (training && training->is_piped) read_pipes(job, flags, *training, data);
   if (training && !training->is_piped) read_files(job, flags, *training, test.has_value(), data);

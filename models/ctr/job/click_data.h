@@ -28,8 +28,12 @@ struct ClickData {
   bool tests_on_training = false;
   /// Of the training data.
   Scores scores;
+  /// The fingerprint of the files that the weights will last have been trained on, and which of their samples.
+  std::string trained_on;
 
   BatchSource held_out_source() const;
+  /// For the saved weights.
+  ModelCard::Metadata metadata() const;
 };
 
 /// That of a model with hashed tables, or of a log too small to hold samples out.

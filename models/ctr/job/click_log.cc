@@ -5,6 +5,7 @@
 
 #include <paddle_dp/collectives.h>
 
+#include "executor/state/agreement.h"
 #include "models/ctr/portion.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
@@ -13,9 +14,7 @@ namespace paddle_dp::models {
 namespace {
 
 int64_t sum_over_groups(const Communicator& world, const Communicator& group, int64_t own) {
-  own = group.rank() == 0 ? own : 0;
-  all_reduce(world, Tensor::wrap(&own, {1}, int64));
-  return own;
+  return sum_over_ranks(world, group.rank() == 0 ? own : 0);
 }
 
 }  // namespace
@@ -47,7 +46,7 @@ ClickLog ClickLog::survey(const Communicator& world, const LogInput& input, cons
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   const int64_t all_samples = sum_over_groups(world, input.group, starts.back());
   require<FileError>(all_samples > 0 || labels == Labels::unused, "{}: holds no samples", files[0].name);
-  all_reduce(input.group, Tensor::wrap(&ids, {1}, int64));
+  ids = sum_over_ranks(input.group, ids);
   all_reduce(world, Tensor::wrap<int64_t>(counts));
   // Beside 0, the label -1 often marks a sample whose outcome is unknown.
   require<FileError>(

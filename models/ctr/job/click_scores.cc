@@ -51,6 +51,7 @@ Scores ClickScores::finish(const Communicator& world, const nn::Module& model) c
   Scores scores;
   if (data_.test || !data_.held_out.empty())
     scores = evaluate(world, model, task_, data_.test ? data_.test : data_.held_out_source());
+  require<FileError>(!data_.test || scores.at("evaluated") > 0, "--test: holds no samples");
   if (const Mean loss = progressive_loss_.across(world); loss.count > 0) {
     scores = {{"evaluated", loss.count}, {"loss", loss.value()}};
     for (const std::shared_ptr<Metric>& metric : task_.metrics) scores.merge(metric->finish(world));

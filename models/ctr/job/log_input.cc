@@ -59,12 +59,11 @@ void refuse_copies(const Communicator& world, const std::vector<TextSource>& tex
 
 LogInput open_files(const Communicator& world, const ClickFiles::Paths& paths, const std::string& encoding) {
   LogInput input{world, texts_of(paths, encoding)};
-  if (world.size() == 1) return input;
   input.fingerprint = fingerprint_of_files(paths);
-  const auto groups = holders_of(world, {hash_of_text(*input.fingerprint)});
+  const auto groups = holders_of(world, {hash_of_text(input.fingerprint)});
   input.sets = std::ssize(groups);
   if (input.sets == 1) return input;
-  input.group = world.split(groups.at(hash_of_text(*input.fingerprint))[0]);
+  input.group = world.split(groups.at(hash_of_text(input.fingerprint))[0]);
   refuse_copies(world, input.group.rank() == 0 ? input.texts : std::vector<TextSource>());
   std::vector<std::string> of_groups;
   of_groups.reserve(groups.size());

@@ -30,8 +30,8 @@ struct LogInput {
   bool is_piped = false;
   /// Of pipes: the first lines of the first that has any, on every rank.
   std::optional<TextSource> head{};
-  /// Of the files of all groups, if they were compared.
-  std::optional<std::string> fingerprint{};
+  /// Of the files of all groups.
+  std::string fingerprint = "that of no files";
   /// Ends the waits for pipes.
   std::stop_source stop{};
 };

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include <fmt/format.h>
-#include <paddle_dp/collectives.h>
 
+#include "executor/state/agreement.h"
 #include "models/ctr/text.h"
 
 namespace paddle_dp::models {
@@ -22,7 +22,8 @@ std::string describe_use(const ModelCard& card, const Column& column, const std:
   const std::vector<std::string>& words = card.schema.label_words;
   switch (column.role) {
     case Role::ids:
-      return "categories, " + describe_ids(distinct[column.field], samples);
+      return "categories, " + describe_ids(distinct[column.field], samples) +
+             (column.seems_multi ? "; --multi would split them at |" : "");
     case Role::lists:
       return "lists of categories, " + describe_ids(distinct[column.field], INT64_MAX);
     case Role::numbers:
@@ -67,7 +68,7 @@ Scores LogSummary::finish(const Job& job) {
     card_.encoding.means = std::move(found.means);
     card_.encoding.deviations = std::move(found.deviations);
   }
-  all_reduce(job.world(), Tensor::wrap(&samples_, {1}, int64));
+  samples_ = sum_over_ranks(job.world(), samples_);
   const std::vector<double> distinct = distinct_.finish(job.world());
   constexpr size_t most_listed = 200;
   const std::vector<Column>& columns = card_.schema.columns;

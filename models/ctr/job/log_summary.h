@@ -16,6 +16,8 @@ class LogSummary {
   /// Collective. Gives the card its normalisation, unless that came with the weights, and prints how each column is
   /// read. For hashed tables, it returns "colliding_ids".
   Scores finish(const Job& job);
+  /// After `finish`, of all ranks.
+  int64_t samples() const { return samples_; }
 
  private:
   ModelCard& card_;

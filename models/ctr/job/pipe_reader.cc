@@ -68,9 +68,10 @@ bool PipeReader::offer(std::string record) {
   return !input_.stop.stop_requested();
 }
 
-int64_t PipeReader::wait_for_samples() {
+std::optional<int64_t> PipeReader::wait_for_samples(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return has_ended_ || std::ssize(ready_) >= options_.ahead; });
+  if (!changed_.wait_for(lock, patience, [&] { return has_ended_ || std::ssize(ready_) >= options_.ahead; }))
+    return std::nullopt;
   // How far the thread has come beyond that must not matter.
   if (std::ssize(ready_) < options_.ahead && failure_) std::rethrow_exception(failure_);
   return std::min(std::ssize(ready_), options_.ahead);

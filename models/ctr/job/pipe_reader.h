@@ -30,8 +30,9 @@ class PipeReader {
   PipeReader(const PipeReader&) = delete;
   PipeReader& operator=(const PipeReader&) = delete;
 
-  /// Waits until `ahead` samples are ready or the pipes have ended, and returns how many are. Throws what parsing has.
-  int64_t wait_for_samples();
+  /// Waits until `ahead` samples are ready or the pipes have ended, and returns how many are; or nothing, after
+  /// `patience`. Throws what parsing has.
+  std::optional<int64_t> wait_for_samples(std::chrono::milliseconds patience);
   /// Of those that are ready, each as `append_sample` writes it.
   std::vector<std::string> take(int64_t count);
 

@@ -10,6 +10,7 @@
 #include "executor/step/exchange.h"
 #include "models/ctr/job/sample_bytes.h"
 #include "runtime/base/check.h"
+#include "runtime/base/log.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -38,8 +39,24 @@ PipeStream::PipeStream(const Communicator& world, LogInput input, const Schema& 
                options.shuffle ? std::optional(Generator(options.seed)) : std::nullopt},
               visit) {}
 
-PipeStream::Contribution PipeStream::take_step() {
-  const Lengths ready = number_of_each_rank(world_, reader_.wait_for_samples());
+// Collective: how many samples each rank has ready. The ranks meet again and again meanwhile, so that a slow pipe is
+// not taken for a stuck rank.
+std::optional<Lengths> PipeStream::wait_for_readers(const std::function<bool()>& should_stop) {
+  constexpr std::chrono::milliseconds patience{100};
+  constexpr int64_t waiting = -1, stopping = -2, rounds_between_warnings = 600;
+  for (int64_t round = 1;; ++round) {
+    const int64_t own = reader_.wait_for_samples(patience).value_or(waiting);
+    Lengths ready = number_of_each_rank(world_, round > 1 && should_stop && should_stop() ? stopping : own);
+    const auto least = std::ranges::min_element(ready);
+    if (*least == stopping) return std::nullopt;
+    if (*least != waiting) return ready;
+    if (round % rounds_between_warnings == 0 && world_.rank() == 0)
+      log_warning("the pipe of rank {} has given no batch for {} minute(s)", least - ready.begin(),
+                  round / rounds_between_warnings);
+  }
+}
+
+PipeStream::Contribution PipeStream::take_step(const Lengths& ready) {
   const int64_t all_ready = std::reduce(ready.begin(), ready.end());
   has_ended_ = all_ready <= options_.global_batch;
   const int64_t total = std::min(all_ready, options_.global_batch);
@@ -48,16 +65,17 @@ PipeStream::Contribution PipeStream::take_step() {
                    total};
   uint64_t checksum = 0;
   for (const std::string& record : own.records) checksum += XXH3_64bits(record.data(), record.size());
-  all_reduce(world_, Tensor::wrap(&checksum, {1}, int64));
-  checksum_of_loaded_ += checksum;
+  checksum_of_loaded_ += sum_over_ranks(world_, checksum);
   samples_ += total;
   return own;
 }
 
-std::vector<Batch> PipeStream::next(const Encoding& encoding) {
+std::vector<Batch> PipeStream::next(const Encoding& encoding, const std::function<bool()>& should_stop) {
   const RecordEvent loading("load", EventType::loading);
   const int64_t first_position = samples_;
-  const Contribution own = take_step();
+  const std::optional<Lengths> ready = wait_for_readers(should_stop);
+  if (!ready) return {};
+  const Contribution own = take_step(*ready);
   // The batch has a share for each rank or, in a reproducible run, for each sample group.
   const int shares = options_.shards > 0 ? options_.shards : world_.size();
   const auto places_of = [&](int64_t share) { return Range{0, own.total}.share(share, shares); };
@@ -101,13 +119,19 @@ Callback PipeStream::record_of_samples() {
 }
 
 void PipeStream::catch_up(const DataParallel& parallel) {
-  for (int64_t step = 0; step < parallel.steps_taken() && !has_ended_; ++step) take_step();
+  for (int64_t step = 0; step < parallel.steps_taken() && !has_ended_; ++step) {
+    const std::optional<Lengths> ready = wait_for_readers([&] { return parallel.is_stop_requested(); });
+    if (!ready || sum_over_ranks(world_, int64_t{parallel.is_stop_requested() ? 1 : 0}) > 0)
+      return;  // No step will be taken.
+    take_step(*ready);
+  }
   if (checksum_of_loaded_ == checksum_of_trained_ && (parallel.position().epoch == 0 || has_ended_)) return;
   wait_until_all_know(world_);
   fail<FileError>(
       "{}: has not been trained on the samples that --data now starts with. To resume, give the same log again from "
       "its "
-      "first line, shared among the ranks as before. To go on with new samples, use a new --checkpoint-dir, and name "
+      "first line, and with as many ranks as before if several read it. To go on with new samples, use a new "
+      "--checkpoint-dir, and name "
       "the old one as --continue-from",
       parallel.resumed_from().native());
 }

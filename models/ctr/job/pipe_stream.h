@@ -1,5 +1,6 @@
 #pragma once
 
+#include <paddle_dp/collectives.h>
 #include <paddle_dp/trainer.h>
 
 #include "models/ctr/encoding.h"
@@ -15,8 +16,9 @@ class PipeStream {
   PipeStream(const Communicator& world, LogInput input, const Schema& schema, Labels labels,
              const DataLoaderOptions& options, int64_t window, const std::function<void(const Sample&)>& visit = {});
 
-  /// Collective: this rank's parts of the next step.
-  std::vector<Batch> next(const Encoding& encoding);
+  /// Collective: this rank's parts of the next step. If `should_stop` comes true on a rank while the pipes are idle,
+  /// there are none.
+  std::vector<Batch> next(const Encoding& encoding, const std::function<bool()>& should_stop = {});
   /// Whether the last step has taken the last sample.
   bool has_ended() const { return has_ended_; }
 
@@ -32,7 +34,8 @@ class PipeStream {
     int64_t first = 0, total = 0;
   };
 
-  Contribution take_step();
+  std::optional<Lengths> wait_for_readers(const std::function<bool()>& should_stop);
+  Contribution take_step(const Lengths& ready);
 
   Communicator world_;
   DataLoaderOptions options_;

@@ -4,7 +4,9 @@
 #include <paddle_dp/model_file.h>
 
 #include "executor/state/agreement.h"
+#include "executor/table/keyed_rows.h"
 #include "models/ctr/scorer.h"
+#include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -17,10 +19,15 @@ TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCar
   const std::string& optimizer = job.flags().optimizer;
   require(optimizer != "lamb" && optimizer != "lars",
           "--optimizer {} needs a whole table on one rank; give --table-rows, or another optimizer", optimizer);
-  require(flags.deltas.empty() || !job.flags().init.empty(), "--delta needs the model that it follows, as --init");
-  require(flags.save_delta.empty() || job.initial_weights().has_value(),
-          "--save-delta holds the changes since the model that the run starts from; give --init or --continue-from");
-  const KeyedTableOptions options = flags.table_options();
+  require(flags.deltas.empty() || (!job.flags().init.empty() && job.flags().continue_from.empty()),
+          "--delta needs the model that it follows as --init, and no --continue-from");
+  const Job::Paths deltas(flags.deltas.begin(), flags.deltas.end());
+  job.spares("--delta", deltas);
+  if (!job.flags().init.empty()) job.fix("--delta", deltas.empty() ? "not given" : fingerprint_of_files(deltas));
+  require(flags.save_delta.empty() || job.learns_or_resumes(),
+          "--save-delta would hold no changes, as nothing is trained");
+  KeyedTableOptions options = flags.table_options();
+  options.has_cvm = card.uses_cvm;
   Generator rng = job.rng().fork(1);
   table_ = add_module(ClickNetwork::keyed_table, nn::KeyedTable(job.world(), card.keyed_width(), rng, options));
   job.fix("--min-count", std::to_string(options.min_count));
@@ -30,6 +37,12 @@ TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCar
                                             flags.shrink_every ? std::to_string(*flags.shrink_every) : "epoch",
                                             shrink->decay, shrink->min_score, shrink->max_unseen_passes)
                               : "off");
+  if (!job.learns_or_resumes() || flags.data.empty()) return;
+  job.say(fmt::format(
+      "an id gets its row at appearance {}{}; {}; {}", options.min_count,
+      options.min_score > 0 ? fmt::format(" and score {}", options.min_score) : "",
+      flags.table_mib ? fmt::format("the table may take {} MiB", *flags.table_mib) : "the table has no limit",
+      shrink ? "it shrinks after each pass" : "it does not shrink"));
 }
 
 Variable TrainedNetwork::operator()(const Batch& batch) const {
@@ -44,6 +57,15 @@ void TrainedNetwork::apply_deltas(const Job& job, const ModelCard& card) const {
     all_or_none(job.world(), [&] { require_delta_of(card, ExportFile(delta, job.key())); });
     load_model(job.world(), *this, delta, job.key());
   }
+}
+
+void TrainedNetwork::before_training(const ClickData& data) const {
+  if (!table_) return;
+  require(
+      flags_.save_delta.empty() || table_->weight.keyed_rows()->history.exported_digest != 0,
+      "--save-delta holds the changes since the model that a run has started from, and this run began with no rows; "
+      "start one with --init or --continue-from");
+  if (!data.chooses_length) table_->drop_undo_log();  // A resumed run may have had one.
 }
 
 // After a step and not after an epoch, so that the checkpoint of that step has the shrunken table.

@@ -18,6 +18,8 @@ class TrainedNetwork : public nn::Module {
   const std::optional<nn::KeyedTable>& table() const { return table_; }
   /// Collective, after `Job::prepare`: applies `--delta`.
   void apply_deltas(const Job& job, const ModelCard& card) const;
+  /// Call it once a checkpoint has been restored, if there is one.
+  void before_training(const ClickData& data) const;
   /// Shrinks the table at the end of each pass over `data`, if the flags ask for that.
   Callback shrinking(const Job& job, const ClickData& data) const;
   /// Collective: writes `--save-delta`.
