@@ -85,7 +85,9 @@ OwnedRows::OwnedRows(KeyedRows& table, std::span<const RowRequest> requests, Pul
     counts_.data<float>()[2 * size()] = header.shows;
     counts_.data<float>()[2 * size() + 1] = header.clicks;
     row_of_sum[i] = size();
-    admitted_.push_back({sums[i], slots[i]});
+    Demand& admitted = admitted_.emplace_back();
+    admitted.request = sums[i];
+    admitted.slot = slots[i];
   }
   vectors_[0][size()].fill(0);
   counts_[size()].fill(0);

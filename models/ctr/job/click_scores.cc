@@ -48,6 +48,7 @@ Task ClickScores::training_task() {
 }
 
 Scores ClickScores::finish(const Communicator& world, const nn::Module& model) const {
+  empty_cache(cpu);  // The metrics' counts take the place of training's tensors.
   Scores scores;
   if (data_.test || !data_.held_out.empty())
     scores = evaluate(world, model, task_, data_.test ? data_.test : data_.held_out_source());

@@ -47,6 +47,7 @@ struct ClickStream::Plan {
     std::vector<Batch> parts;
     for (int64_t part = 0; part < std::min(options.accumulate, step.length); ++part) {
       std::vector<Sample> samples;
+      samples.reserve(step.length / shares() + 1);
       for (const int64_t end = done + step.share(part, options.accumulate).length; done < end; ++done) {
         if (std::optional<Sample> sample = sample_at(done)) samples.push_back(std::move(*sample));
       }

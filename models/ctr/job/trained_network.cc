@@ -12,7 +12,11 @@
 namespace paddle_dp::models {
 
 TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCard& card)
-    : flags_(flags), uses_cvm_(card.uses_cvm), network_(add_module("", ClickNetwork(card, job.rng()))) {
+    : flags_(flags),
+      uses_cvm_(card.uses_cvm),
+      has_one_id_in_each_bag_(card.schema.format == LogFormat::csv && !card.schema.find(Role::lists) &&
+                              !card.schema.find(Role::time)),
+      network_(add_module("", ClickNetwork(card, job.rng()))) {
   require(card.is_keyed() || flags.keyed_flag().empty(), "{} needs the keyed table, and this model's tables are hashed",
           flags.keyed_flag());
   if (!card.is_keyed()) return;
@@ -48,7 +52,8 @@ TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCar
 Variable TrainedNetwork::operator()(const Batch& batch) const {
   if (!table_) return network_(batch);
   const Tensor &ids = batch["ids"], &offsets = batch["offsets"];
-  return network_(batch, (*table_)(ids, offsets), uses_cvm_ ? table_->cvm(ids, offsets) : Tensor{});
+  return network_(batch, has_one_id_in_each_bag_ ? (*table_)(ids) : (*table_)(ids, offsets),
+                  uses_cvm_ ? table_->cvm(ids, offsets) : Tensor{});
 }
 
 void TrainedNetwork::apply_deltas(const Job& job, const ModelCard& card) const {

@@ -30,6 +30,7 @@ class TrainedNetwork : public nn::Module {
  private:
   ClickFlags flags_;
   bool uses_cvm_;
+  bool has_one_id_in_each_bag_;
   ClickNetwork network_;
   std::optional<nn::KeyedTable> table_;
 };
