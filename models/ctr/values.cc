@@ -90,7 +90,9 @@ std::optional<double> parse_date(std::string_view text) {
 std::optional<double> parse_time(std::string_view text, DecimalMark mark) {
   if (const std::optional<double> date = parse_date(text)) return date;
   std::optional<double> time = parse_number(text, mark);
-  constexpr double latest_in_seconds = 1e11;
+  constexpr double earliest = 1e8, latest_in_seconds = 1e11;
+  if (time == 0) return NAN;
+  if (time && std::abs(*time) < earliest) return std::nullopt;  // Such as a spreadsheet's count of days.
   while (time && std::abs(*time) > latest_in_seconds) *time /= 1000;
   return time;
 }

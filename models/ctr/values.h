@@ -30,7 +30,7 @@ std::optional<double> parse_number(std::string_view text, DecimalMark mark = Dec
 std::optional<double> parse_date(std::string_view text);
 
 /// The same of a date, or of a Unix time in seconds or in their thousandths, millionths or billionths. NaN for a
-/// missing value.
+/// missing value, which 0 is too.
 std::optional<double> parse_time(std::string_view text, DecimalMark mark = DecimalMark::likely_point);
 
 /// Whether `text` is a number with a fraction after `mark`, which could not be separating thousands.

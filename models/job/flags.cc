@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <paddle_dp/data_parallel.h>
+#include <paddle_dp/optim.h>
 
 namespace paddle_dp::models {
 
@@ -23,6 +24,8 @@ void Flags::add_to(CommandLine& command_line) {
                     "lamb", "lars"});
   command_line.add("--lr", learning_rate, "The learning rate");
   command_line.add("--weight-decay", weight_decay, "Decoupled for adamw, lion and lamb, and otherwise an L2 penalty");
+  command_line.add("--adagrad-epsilon", adagrad_epsilon, "What adagrad adds to the root of its sum before it divides")
+      .by_default(fmt::to_string(AdagradOptions{}.epsilon));
   command_line.add("--clip-norm", clip_norm, "Limit the gradients' global norm; 0 is no limit");
   command_line.add("--schedule", schedule, "How the learning rate falls to 0", {"constant", "linear", "cosine"});
   command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0);

@@ -15,7 +15,7 @@ struct Flags {
   static constexpr int64_t default_shards = 4;
 
   std::string optimizer;
-  std::optional<double> learning_rate, weight_decay, clip_norm;
+  std::optional<double> learning_rate, weight_decay, adagrad_epsilon, clip_norm;
   std::string schedule;
   int64_t warmup = 0;
 

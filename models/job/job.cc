@@ -164,6 +164,8 @@ void Job::follow(const Recipe& recipe) {
   if (!flags_.learning_rate) flags_.learning_rate = recipe.learning_rate;
   if (!flags_.weight_decay) flags_.weight_decay = recipe.weight_decay;
   if (!flags_.clip_norm) flags_.clip_norm = recipe.clip_norm;
+  if (!flags_.adagrad_epsilon && recipe.adagrad_epsilon_of_batch)
+    flags_.adagrad_epsilon = *recipe.adagrad_epsilon_of_batch / static_cast<double>(*flags_.batch);
   if (flags_.schedule.empty()) flags_.schedule = recipe.schedule;
 }
 

@@ -24,6 +24,8 @@ struct Recipe {
   std::optional<double> weight_decay{};
   double clip_norm = 0;
   std::string schedule = "constant";
+  /// Adagrad's epsilon times the batch, because a rare id's gradient falls as the batch grows.
+  std::optional<double> adagrad_epsilon_of_batch{};
 
   /// Makes these the defaults that `--help` shows.
   void show_in(CommandLine& command_line) const;

@@ -13,7 +13,10 @@ Optimizer optimizer_named(const Flags& flags, const std::vector<Variable>& param
   const double decay = flags.weight_decay.value_or(0);
   if (name == "sgd") return Sgd(parameters, {.learning_rate = rate, .weight_decay = decay});
   if (name == "momentum") return Momentum(parameters, {.learning_rate = rate, .weight_decay = decay});
-  if (name == "adagrad") return Adagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
+  if (name == "adagrad")
+    return Adagrad(parameters, {.learning_rate = rate,
+                                .epsilon = flags.adagrad_epsilon.value_or(AdagradOptions{}.epsilon),
+                                .weight_decay = decay});
   if (name == "decayed-adagrad") return DecayedAdagrad(parameters, {.learning_rate = rate, .weight_decay = decay});
   if (name == "rmsprop") return RmsProp(parameters, {.learning_rate = rate, .weight_decay = decay});
   if (name == "lion") return Lion(parameters, {.learning_rate = rate, .weight_decay = decay});

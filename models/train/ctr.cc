@@ -62,6 +62,7 @@ int main(int argc, char** argv) {
       "paddle-launch --nproc_per_node 2 train-ctr --data day1.csv --test day2.csv --label click --numeric price,age"};
   options.add_to(flags);
   models::click_recipe().show_in(flags);
+  flags.flag("--adagrad-epsilon").by_default("0.01 / batch; 1e-10 with --table-rows");
   flags.flag("--epochs")
       .by_default("until the held-out loss stops falling; 3 with --table-rows; no limit with --steps");
   return models::Job::run(

@@ -18,6 +18,14 @@ namespace {
 
 constexpr const char* trained_on_key = "trained_on";
 
+// With a tiny epsilon, Adagrad's first update of a weight is the whole rate whatever its gradient. For an id that comes
+// once, that is noise, and it turns a difference in rounding into one of a whole step.
+Recipe recipe_for(const ModelCard& card) {
+  Recipe recipe = click_recipe();
+  if (card.is_keyed()) recipe.adagrad_epsilon_of_batch = 0.01;
+  return recipe;
+}
+
 std::string last_trained_on(const Job& job, const ClickFlags& flags) {
   if (!job.initial_weights()) return "";
   ModelCard::Metadata metadata = job.initial_weights()->metadata;
@@ -93,7 +101,7 @@ BatchSource in_order(const Job& job, LogInput input, const ModelCard& card, Labe
 void read_pipes(Job& job, const ClickFlags& flags, LogInput input, ClickData& data) {
   require(job.flags().epochs.value_or(1) <= 1, "--epochs is {}, but a pipe is read only once",
           job.flags().epochs.value_or(1));
-  Recipe recipe = click_recipe();
+  Recipe recipe = recipe_for(data.card);
   recipe.epochs = 1;
   job.follow(recipe);
   LogSummary summary(data.card);
@@ -143,7 +151,7 @@ void read_files(Job& job, const ClickFlags& flags, const LogInput& input, bool h
   ClickLog log = survey_training(job, input, data);
   const std::optional<SplitLog> split = split_of(job, flags, log, input.fingerprint, has_test, data);
   data.chooses_length = split && !job.flags().epochs && !job.flags().steps;
-  Recipe recipe = click_recipe();
+  Recipe recipe = recipe_for(data.card);
   // A falling rate needs to know its end, and would hardly fall if that were far off.
   if (data.chooses_length && (job.flags().schedule.empty() || job.flags().schedule == "constant"))
     recipe.epochs = most_click_epochs;
@@ -204,7 +212,7 @@ ClickData ClickData::open(Job& job, const ClickFlags& given) {
   }
 
   ClickData data{.card = choose_card(job, flags, training), .trained_on = last_trained_on(job, flags)};
-  if (!training) job.follow(click_recipe());
+  if (!training) job.follow(recipe_for(data.card));
   if (training && training->is_piped) read_pipes(job, flags, *training, data);
   if (training && !training->is_piped) read_files(job, flags, *training, test.has_value(), data);
   if (test) {
