@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "models/ctr/portion.h"
-#include "runtime/cpu/row_access.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -51,11 +50,6 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
   const int64_t count = std::ssize(samples);
   std::vector<int64_t> offsets(count * fields + 1);
   for (int64_t i = 0; i < count; ++i) {
-    if (i + rows_ahead < count) {  // Shuffled samples lie far apart.
-      const Sample& later = samples[i + rows_ahead];
-      prefetch_row(later.ids.data(), std::ssize(later.ids) * int64_t{sizeof(Sample::Id)});
-      prefetch_row(later.numbers.data(), std::ssize(later.numbers) * int64_t{sizeof(double)});
-    }
     for (const Sample::Id& id : samples[i].ids) ++offsets[i * fields + id.field + 1];
   }
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());

@@ -79,7 +79,10 @@ with tempfile.TemporaryDirectory() as folder:
         flags = ["--data", log, "--no-holdout", "--no-shuffle", "--epochs", 1, "--batch", BATCH, "--width", WIDTH]
         flags += ["--model", model, "--hidden", "16,8"]
         train(1, "train-ctr", *flags, "--lr", 0, "--save", start)  # Every id gets its first values, and keeps them.
-        for name, optimizer, rate in [("adagrad", partial(torch.optim.Adagrad, eps=0.01 / BATCH), 0.05), ("sgd", torch.optim.SGD, 0.2)]:
+        for name, optimizer, rate in [
+            ("adagrad", partial(torch.optim.Adagrad, eps=0.01 / BATCH), 0.05),
+            ("sgd", torch.optim.SGD, 0.2),
+        ]:
             expected = pytorch_losses(model, log, start, partial(optimizer, lr=rate))
             for ranks in [1, 2, 3, 8]:
                 losses = train(ranks, "train-ctr", *flags, "--optimizer", name, "--lr", rate)["losses"]

@@ -59,6 +59,14 @@ void append_sample(const Sample& sample, std::string& bytes) {
   std::ranges::copy(sample.kept, next);
 }
 
+std::pair<int64_t, std::string_view> take_sample_bytes(std::string_view& bytes) {
+  const std::string_view all = bytes;
+  const auto header = take_value<SampleHeader>(bytes);
+  const size_t size = static_cast<size_t>(bytes_of_samples(1, header.ids, header.numbers)) + header.kept_bytes;
+  bytes = all.substr(size);
+  return {header.position, all.substr(0, size)};
+}
+
 Sample take_sample(std::string_view& bytes) {
   const auto header = take_value<SampleHeader>(bytes);
   Sample sample{.ids = std::vector<Sample::Id>(header.ids),

@@ -12,5 +12,7 @@ size_t bytes_of_sample(const Sample& sample);
 void append_sample(const Sample& sample, std::string& bytes);
 /// Removes the first sample from `bytes`.
 Sample take_sample(std::string_view& bytes);
+/// The same without decoding it: its position, and its bytes.
+std::pair<int64_t, std::string_view> take_sample_bytes(std::string_view& bytes);
 
 }  // namespace paddle_dp::models

@@ -1,7 +1,9 @@
 #include "models/ctr/job/sample_order.h"
 
+#include "models/ctr/job/sample_bytes.h"
 #include "models/ctr/portion.h"
 #include "runtime/base/check.h"
+#include "runtime/cpu/row_access.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -45,30 +47,33 @@ SampleAt in_file_order(const ClickLog& log, int share, int shares) {
 
 SampleAt ShuffledShare::epoch(Generator rng) {
   return [this, rng, order = rng.fork(0).permutation(deal_.piles()), turn = int64_t{-1}, pile_end = int64_t{0},
-          pile = std::vector<std::optional<Sample>>(), shuffled = std::vector<int64_t>()](int64_t place) mutable {
+          pile = std::make_shared<LoadedPile>(), shuffled = std::vector<int64_t>()](int64_t place) mutable {
     if (place >= pile_end) {
       while (place >= pile_end) pile_end += deal_.size_of(order[++turn]);
-      pile.clear();  // So that only one pile is in memory.
-      pile = load_pile(order, turn);
-      shuffled = rng.fork(1 + turn).permutation(std::ssize(pile));
+      load_pile(order, turn, *pile);
+      shuffled = rng.fork(1 + turn).permutation(std::ssize(pile->samples));
     }
-    return std::move(pile[shuffled[pile_end - 1 - place]]);
+    const auto sample_at = [&](int64_t some_place) { return pile->samples[shuffled[pile_end - 1 - some_place]]; };
+    const std::string_view later = sample_at(std::min(place + rows_ahead, pile_end - 1));
+    if (!later.empty()) prefetch_row(later.data(), std::ssize(later));
+    std::string_view bytes = sample_at(place);
+    return bytes.empty() ? std::nullopt : std::optional(take_sample(bytes));
   };
 }
 
-std::vector<std::optional<Sample>> ShuffledShare::load_pile(const std::vector<int64_t>& order, int64_t turn) {
+void ShuffledShare::load_pile(const std::vector<int64_t>& order, int64_t turn, LoadedPile& pile) {
   const std::scoped_lock lock(mutex_);
   if (!kept_ || !kept_->has(order[turn])) {
     kept_.reset();  // Frees the scratch space first.
     const int64_t first = turn - turn % room_.piles;
     kept_ = deal_into({order.begin() + first, order.begin() + std::min(first + room_.piles, std::ssize(order))});
   }
-  std::vector<std::optional<Sample>> pile(deal_.size_of(order[turn]));
-  kept_->for_each_in(order[turn], [&](Sample sample) {
-    const int64_t round = deal_.round_of(sample.position);
-    pile[round] = std::move(sample);
-  });
-  return pile;
+  kept_->read(order[turn], pile.bytes);
+  pile.samples.assign(deal_.size_of(order[turn]), {});
+  for (std::string_view rest = pile.bytes; !rest.empty();) {
+    const auto [position, bytes] = take_sample_bytes(rest);
+    pile.samples[deal_.round_of(position)] = bytes;
+  }
 }
 
 SamplePiles ShuffledShare::deal_into(const std::vector<int64_t>& piles) const {

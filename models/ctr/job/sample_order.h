@@ -37,8 +37,14 @@ class ShuffledShare {
   SampleAt epoch(Generator rng);
 
  private:
-  /// The samples of `order[turn]`, each at its place in that pile.
-  std::vector<std::optional<Sample>> load_pile(const std::vector<int64_t>& order, int64_t turn);
+  /// This share's samples of one pile, still as bytes, which is faster than to keep them decoded.
+  struct LoadedPile {
+    std::string bytes;
+    /// By place in the pile. Empty for a sample of another share.
+    std::vector<std::string_view> samples;
+  };
+
+  void load_pile(const std::vector<int64_t>& order, int64_t turn, LoadedPile& pile);
   SamplePiles deal_into(const std::vector<int64_t>& piles) const;
 
   const ClickLog& log_;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include <cstring>
 #include <filesystem>
 
 #include "models/ctr/job/sample_bytes.h"
@@ -12,10 +11,6 @@
 
 namespace paddle_dp::models {
 namespace {
-
-void visit_stored(std::string_view bytes, const std::function<void(Sample)>& visit) {
-  while (!bytes.empty()) visit(take_sample(bytes));
-}
 
 constexpr const char* scratch_advice = "set TMPDIR to a folder on a disk with room for a copy of the training data";
 
@@ -55,13 +50,14 @@ void SamplePiles::add(int64_t pile, const Sample& sample) {
   append_sample(sample, target.unwritten);
 }
 
-void SamplePiles::for_each_in(int64_t pile, const std::function<void(Sample)>& visit) const {
+void SamplePiles::read(int64_t pile, std::string& bytes) const {
   const Pile& source = piles_.at(pile);
-  visit_stored(source.unwritten, visit);
+  bytes.assign(source.unwritten);
   for (Chunk chunk = source.last_written; chunk.bytes > 0;) {
-    const std::string stored = read_in(chunk);
-    std::memcpy(&chunk, stored.data(), sizeof chunk);
-    visit_stored(std::string_view(stored).substr(sizeof chunk), visit);
+    const size_t count = chunk.bytes - sizeof chunk;
+    bytes.resize(bytes.size() + count);
+    read_in(chunk.offset + int64_t{sizeof chunk}, std::span(bytes).last(count));
+    read_in(chunk.offset, {reinterpret_cast<char*>(&chunk), sizeof chunk});
   }
 }
 
@@ -75,15 +71,13 @@ void SamplePiles::write_out(Pile& pile) {
   pile.unwritten.clear();
 }
 
-std::string SamplePiles::read_in(Chunk chunk) const {
-  std::string bytes(chunk.bytes, '\0');
+void SamplePiles::read_in(int64_t offset, std::span<char> bytes) const {
   fill_buffer(bytes, [&](std::span<char> rest) {
-    const ssize_t count = TEMP_FAILURE_RETRY(pread(file_.get(), rest.data(), rest.size(), chunk.offset));
+    const ssize_t count = TEMP_FAILURE_RETRY(pread(file_.get(), rest.data(), rest.size(), offset));
     if (count <= 0) fail_in_scratch();
-    chunk.offset += count;
+    offset += count;
     return static_cast<size_t>(count);
   });
-  return bytes;
 }
 
 }  // namespace paddle_dp::models

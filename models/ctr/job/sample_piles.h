@@ -1,7 +1,7 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <span>
 
 #include "models/ctr/schema.h"
 #include "runtime/base/file_descriptor.h"
@@ -20,8 +20,8 @@ class SamplePiles {
 
   bool has(int64_t pile) const { return piles_.contains(pile); }
   void add(int64_t pile, const Sample& sample);
-  /// In no particular order.
-  void for_each_in(int64_t pile, const std::function<void(Sample)>& visit) const;
+  /// Replaces `bytes` by a pile's samples as `append_sample` writes them, in no particular order.
+  void read(int64_t pile, std::string& bytes) const;
 
  private:
   // Where some samples of one pile are in the file. Each chunk starts with the `Chunk` of the pile's previous one, so
@@ -35,7 +35,7 @@ class SamplePiles {
   };
 
   void write_out(Pile& pile);
-  std::string read_in(Chunk chunk) const;
+  void read_in(int64_t offset, std::span<char> bytes) const;
 
   std::map<int64_t, Pile> piles_;
   size_t chunk_bytes_;
