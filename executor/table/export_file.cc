@@ -40,8 +40,8 @@ std::string export_note(uint64_t digest, std::optional<uint64_t> parent) {
   return note.dump();
 }
 
-ExportFile::ExportFile(std::filesystem::path path, std::optional<EncryptionKey> key)
-    : path_(std::move(path)), key_(std::move(key)) {
+ExportFile::ExportFile(std::filesystem::path path, const std::optional<EncryptionKey>& key)
+    : path_(std::move(path)), key_(key) {
   StoredFileReader file(path_, key_);
   index_ = read_safetensors_index(file);
   for (const auto& [name, note] : index_.metadata) {

@@ -18,7 +18,7 @@ class ExportFile {
     std::optional<uint64_t> digest, parent;
   };
 
-  ExportFile(std::filesystem::path path, std::optional<EncryptionKey> key);
+  ExportFile(std::filesystem::path path, const std::optional<EncryptionKey>& key);
 
   const std::filesystem::path& path() const { return path_; }
   /// By the names of their parameters.

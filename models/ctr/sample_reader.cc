@@ -3,7 +3,6 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
-#include <ranges>
 
 #include <fmt/chrono.h>
 #include <paddle_dp/click_metrics.h>
@@ -26,8 +25,9 @@ uint64_t key_of_text(const Column& column, std::string_view text) {
 }
 
 void store_list(const Column& column, std::string_view text, Sample& sample) {
-  for (const auto piece : std::views::split(text, '|')) {
-    const std::string_view value = trimmed({piece.begin(), piece.end()});
+  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find('|', start), text.size());
+    const std::string_view value = trimmed(text.substr(start, end - start));
     if (!value.empty()) sample.ids.push_back({key_of_text(column, value), column.field});
   }
 }

@@ -26,7 +26,7 @@ void require_delta_of(const ModelCard& card, const ExportFile& delta) {
                      delta.path().native());
 }
 
-Scorer::Scorer(const std::filesystem::path& base, std::optional<EncryptionKey> key) : key_(std::move(key)) {
+Scorer::Scorer(const std::filesystem::path& base, const std::optional<EncryptionKey>& key) : key_(key) {
   const ExportFile file(base, key_);
   require<FileError>(!file.is_delta(), "{}: is a delta; load its base first, and then apply it", base.native());
   card_ = card_of(file);

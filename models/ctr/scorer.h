@@ -10,7 +10,7 @@ namespace paddle_dp::models {
 /// Scores parsed samples with a saved model. It keeps the promises of `ClickModel`.
 class Scorer {
  public:
-  Scorer(const std::filesystem::path& base, std::optional<EncryptionKey> key);
+  Scorer(const std::filesystem::path& base, const std::optional<EncryptionKey>& key);
 
   /// No delta changes it.
   const ModelCard& card() const { return card_; }

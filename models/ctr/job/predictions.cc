@@ -61,7 +61,8 @@ void write_click_probabilities(const Communicator& world, const nn::Module& mode
 }
 
 bool answer_standard_input(const Flags& common, const ClickFlags& flags) {
-  if (flags.predict != std::vector{std::string(standard_input)} || !flags.output.empty()) return false;
+  if (flags.predict != std::vector{std::string(standard_input)} || (!flags.output.empty() && flags.output != "-"))
+    return false;
   require(
       !common.init.empty() && flags.data.empty() && flags.test.empty() && common.save.empty() &&
           flags.save_delta.empty() && common.checkpoint_dir.empty() && common.continue_from.empty() &&
