@@ -34,14 +34,15 @@ bool has_word(const std::vector<std::string>& words, Words whole, Words endings 
 }  // namespace
 
 Role infer_role(const std::string& name, const std::vector<std::string>& cells, DecimalMark mark) {
-  std::vector<double> times;
+  std::vector<double> times;  // A number that is no time stands as it is, and any other cell as NaN.
   std::set<std::string> distinct, with_fractions;
   size_t dates = 0;
   for (const std::string& cell : cells) {
     const std::optional<double> number = parse_number(cell, mark);
     if (number && std::isnan(*number)) continue;
     distinct.insert(cell);
-    times.push_back(parse_time(cell, mark).value_or(NAN));
+    const double time = parse_time(cell, mark).value_or(NAN);
+    times.push_back(std::isnan(time) ? number.value_or(NAN) : time);
     dates += parse_date(cell) ? 1 : 0;
     if (number && *number != std::trunc(*number) && cell.find_first_of(".,") != std::string::npos)
       with_fractions.insert(cell);
