@@ -25,7 +25,7 @@ bool KeyedRows::admits(RowHeader counts, float new_shows) const {
          counts.score() >= static_cast<float>(options.min_score);
 }
 
-// SplitMix64, started from the seed and the id. A `Generator` takes ten times as long for a row.
+// SplitMix64, started from the seed and the id. It needs less set-up for each row than a `Generator`.
 void KeyedRows::write_initial_values(uint64_t id, float* values) const {
   constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   const auto unit = static_cast<float>(options.initial_range) / (1U << 23U);

@@ -81,7 +81,7 @@ bool CsvRows::try_split() {
   return false;
 }
 
-// It takes a third of libcsv's time, and copies nothing.
+// Unlike libcsv, it copies nothing.
 void CsvRows::split_without_quotes() {
   cells_.clear();
   for (size_t start = 0; start <= row_.size() && std::ssize(cells_) <= Schema::most_columns;) {

@@ -24,6 +24,10 @@ void add_file(Checksum& checksum, const std::filesystem::path& path, int64_t siz
 }  // namespace
 
 std::string fingerprint_of_files(std::span<const std::filesystem::path> files) {
+  return fingerprint_of_files(files, fingerprint_budget);
+}
+
+std::string fingerprint_of_files(std::span<const std::filesystem::path> files, int64_t budget) {
   constexpr size_t most_files = 1 << 14;
   const size_t count = std::min(files.size(), most_files);
   const auto sampled = [&](size_t i) { return files[i * files.size() / count]; };
@@ -31,12 +35,11 @@ std::string fingerprint_of_files(std::span<const std::filesystem::path> files) {
   for (size_t i = 0; i < count; ++i) {
     if (is_regular_file(sampled(i))) sizes[i] = static_cast<int64_t>(file_size(sampled(i)));
   }
-  const bool reads_all = std::reduce(sizes.begin(), sizes.end()) <= fingerprint_budget;
+  const bool reads_all = std::reduce(sizes.begin(), sizes.end()) <= budget;
   Checksum checksum;
   checksum.add(std::to_string(files.size()) + " files");
   for (size_t i = 0; i < count; ++i) {
-    if (sizes[i] >= 0)
-      add_file(checksum, sampled(i), sizes[i], fingerprint_budget / (reads_all ? 1 : std::ssize(sizes)));
+    if (sizes[i] >= 0) add_file(checksum, sampled(i), sizes[i], budget / (reads_all ? 1 : std::ssize(sizes)));
   }
   return in_hexadecimal(checksum);
 }

@@ -34,6 +34,13 @@ TEST_F(TrainCtr, ACommandsFilesAreSharedOutAndItsFailureEndsTheJob) {
               HasSubstr(".csv through --pipe-command: the command has ended with status 3"));
 }
 
+TEST_F(TrainCtr, ACommandsFilesThatDifferOnlyNearTheirEndsAreNotTakenForOne) {
+  const Outcome outcome = in_shell(R"(mkdir 0 1; (cat day1.csv; for _ in {1..9}; do tail -n +2 day2.csv; done) >0/log
+      sed '$y/01/10/' 0/log >1/log
+      "$launcher" --nproc 2 bash -c 'cd $RANK; exec "$0" --device cpu --data log --pipe-command cat' "$0")");
+  EXPECT_THAT(outcome.output, HasSubstr("are not the same files"));
+}
+
 TEST_F(TrainCtr, APipeResumesWithTheSameSamplesOrNotAtAll) {
   const std::string flags = " --data - --batch 100 --hidden 4 --shuffle-buffer 300 --reproducible --shrink";
   const nlohmann::json unbroken = report_of("cat day1.csv | on 1" + flags);

@@ -8,7 +8,7 @@ namespace {
 
 struct Vendor {
   DeviceKind kind;
-  const char* library;
+  const char* soname;
   const char* first_call;
   const char* failure;
   const char* no_device;
@@ -17,7 +17,7 @@ struct Vendor {
 class BrokenDriver : public testing::TestWithParam<Vendor> {
  protected:
   void install_double() const {
-    std::filesystem::create_symlink(built("tests/lib/libcard_finders.so"), folder / GetParam().library);
+    std::filesystem::create_symlink(built("tests/lib/libcard_finders.so"), folder / GetParam().soname);
   }
 
   // The program alone, and under the launcher.
@@ -39,7 +39,7 @@ TEST_P(BrokenDriver, IsAnErrorThatSaysHowToUseTheCpu) {
 }
 
 TEST_P(BrokenDriver, SoIsOneThatCannotBeLoaded) {
-  folder.write(GetParam().library, "");
+  folder.write(GetParam().soname, "");
   EXPECT_THAT(choose_device("0"), testing::Each(Ended(1, HasSubstr("cannot be loaded"))));
 }
 

@@ -12,6 +12,7 @@
 #include "models/ctr/job/pipes.h"
 #include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
+#include "runtime/core/sampled_digest.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -73,13 +74,9 @@ LogInput open_files(const Communicator& world, const ClickFiles::Paths& paths, c
 }
 
 // The same on all ranks that would read the same bytes from it.
-std::string identity_of(const std::filesystem::path& path) {
+std::string identity_of(const std::filesystem::path& path, int64_t budget) {
   if (path == standard_input) return path;
-  if (!is_pipe(path)) {
-    std::string start(1 << 16, '\0');
-    std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-    return fmt::format("{} {}", file_size(path), start);
-  }
+  if (!is_pipe(path)) return fingerprint_of_files({&path, 1}, budget);
   std::string kernel;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> kernel;
   struct stat status {};
@@ -89,10 +86,12 @@ std::string identity_of(const std::filesystem::path& path) {
 
 LogInput open_pipes(const Communicator& world, const ClickFiles::Paths& paths, const ClickFlags& flags,
                     bool by_one_rank) {
+  const int64_t most_files = std::ranges::max(number_of_each_rank(world, std::ssize(paths)));
+  const int64_t budget_of_a_file = std::max<int64_t>(fingerprint_budget / std::max<int64_t>(most_files, 1), 1 << 20);
   std::map<std::string, int> occurrences;
   std::vector<int64_t> identities;
   for (const std::filesystem::path& path : paths) {
-    const std::string identity = std::to_string(hash_of_text(identity_of(path)));
+    const std::string identity = std::to_string(hash_of_text(identity_of(path, budget_of_a_file)));
     identities.push_back(hash_of_text(fmt::format("{} {}", identity, ++occurrences[identity])));
   }
   const auto holders = holders_of(world, identities);
