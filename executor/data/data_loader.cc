@@ -1,3 +1,5 @@
+#include <set>
+
 #include <paddle_dp/data.h>
 
 #include "executor/data/seeking.h"
@@ -5,6 +7,32 @@
 #include "runtime/base/range.h"
 
 namespace paddle_dp {
+namespace {
+
+// `order` is empty for the file's order.
+std::vector<int64_t> ids_at(Range positions, const std::vector<int64_t>& order) {
+  std::vector<int64_t> ids(positions.length);
+  for (int64_t i = 0; i < positions.length; ++i)
+    ids[i] = order.empty() ? positions.first + i : order[positions.first + i];
+  return ids;
+}
+
+// Longest processing time first (Graham, 1969): from the costliest down, a sample goes to the portion with least work.
+std::vector<int64_t> balanced_portion(const Dataset& dataset, std::vector<int64_t> ids, int portion, int portions) {
+  const auto cost_of = [&](int64_t id) { return std::max<int64_t>(dataset.cost(id).value_or(1), 1); };
+  std::ranges::stable_sort(ids, std::greater{}, cost_of);
+  std::set<std::pair<int64_t, int>> work_of_portions;
+  for (int i = 0; i < portions; ++i) work_of_portions.emplace(0, i);
+  std::vector<int64_t> own;
+  for (const int64_t id : ids) {
+    const auto [work, lightest] = work_of_portions.extract(work_of_portions.begin()).value();
+    work_of_portions.emplace(work + cost_of(id), lightest);
+    if (lightest == portion) own.push_back(id);
+  }
+  return own;
+}
+
+}  // namespace
 
 struct DataLoader::Dealer {
   std::shared_ptr<const Dataset> dataset;
@@ -26,14 +54,14 @@ struct DataLoader::Dealer {
     return dataset->size() - (options.discard_remainder ? dataset->size() % options.global_batch : 0);
   }
 
-  // `order` is empty for the file's order.
   std::vector<Batch> load_step(Range positions, int portion, int portions, const std::vector<int64_t>& order,
                                const Generator& rng) const {
     std::vector<Batch> parts;
     for (int64_t part = 0; part < std::min(options.accumulate, positions.length); ++part) {
-      const Range own = positions.share(part, options.accumulate).share(portion, portions);
-      std::vector<int64_t> ids(own.length);
-      for (int64_t i = 0; i < own.length; ++i) ids[i] = order.empty() ? own.first + i : order[own.first + i];
+      const Range all = positions.share(part, options.accumulate);
+      const std::vector<int64_t> ids = portions > 1 && dataset->cost(0)
+                                           ? balanced_portion(*dataset, ids_at(all, order), portion, portions)
+                                           : ids_at(all.share(portion, portions), order);
       parts.push_back(Batch{dataset->load({ids, rng}), Tensor::from(ids)}.to(device));
     }
     return parts;

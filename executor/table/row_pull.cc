@@ -1,7 +1,6 @@
 #include "executor/table/row_pull.h"
 
 #include <absl/container/flat_hash_map.h>
-
 #include <paddle_dp/ops.h>
 #include <paddle_dp/trace.h>
 

@@ -1,10 +1,9 @@
 #include "executor/table/row_store.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <cstring>
 
+#include <absl/container/flat_hash_set.h>
 #include <xxhash.h>
 
 #include "executor/table/id_hash.h"

@@ -4,6 +4,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
+#include "runtime/kernels/rows.h"
 
 namespace paddle_dp::autograd {
 
@@ -108,6 +109,18 @@ void Engine::seed() {
                                                : Tensor::full(output_.shape(), 1, output_.dtype(), output_.device());
 }
 
+// For a table that is also a layer's weight, as a language model's is. The rows are not spread into a table of zeros.
+void Engine::add_rows_to_dense(Pending& pending) {
+  const Node& node = *pending.node;
+  const bool is_final = node.hooks.empty() && std::holds_alternative<std::monostate>(node.leaf->gradient);
+  const Tensor total = is_final ? node.room_for_gradient() : Tensor::empty(node.shape, node.dtype, node.device);
+  total.copy_from(pending.dense.value());
+  const SelectedRows merged = merge_rows(std::get<SelectedRows>(std::exchange(pending.sparse, {})));
+  const Tensor sums = embedding(total, merged.rows).value() + merged.value;
+  launch(ScatterRows{as_table(sums), merged.rows, as_table(total)});
+  pending.dense = total;
+}
+
 // Leaves the whole gradient in `dense` or, for a collecting parameter that got only rows, in `sparse`.
 void Engine::run_hooks(Pending& pending) {
   const Node& node = *pending.node;
@@ -115,6 +128,7 @@ void Engine::run_hooks(Pending& pending) {
   const auto settle = [&] {
     if (!std::holds_alternative<SelectedRows>(pending.sparse)) return;
     if (!pending.dense && node.leaf && wanted_ == nullptr) return;
+    if (pending.dense && node.leaf && wanted_ == nullptr) return add_rows_to_dense(pending);
     const Tensor rows = dense_gradient(std::exchange(pending.sparse, {}));
     pending.dense = pending.dense ? pending.dense + rows : rows;
   };

@@ -40,6 +40,7 @@ class Engine {
   void mark_needed();
   void ask_gates();
   void seed();
+  static void add_rows_to_dense(Pending& pending);
   void run_hooks(Pending& pending);
   void finish_parameter(Pending& pending);
   void run_op(Pending& pending);

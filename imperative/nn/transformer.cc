@@ -1,5 +1,6 @@
 #include <paddle_dp/sequence.h>
 
+#include "imperative/autograd/part_context.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
@@ -58,8 +59,13 @@ TransformerBlock::TransformerBlock(int64_t width, int64_t heads, Generator& rng,
       options_(options) {}
 
 Variable TransformerBlock::operator()(const Variable& x, const AttentionOptions& options) const {
+  const PartContext* part = PartContext::current();
+  const bool samples_are_packed = part != nullptr && part->sample_ids && options.offsets && x.size(0) == 1 &&
+                                  options.offsets.numel() == part->sample_ids.numel() + 1;
+  const SampleLayout layout = samples_are_packed ? SampleLayout{.axis = 1, .offsets = options.offsets} : SampleLayout{};
   const auto residual = [&](const Variable& input, const LayerNorm& norm, const auto& body) {
-    return options_.norm_first ? input + dropout_(body(norm(input))) : norm(input + dropout_(body(input)));
+    return options_.norm_first ? input + dropout_(body(norm(input)), layout)
+                               : norm(input + dropout_(body(input), layout));
   };
   const Variable mixed = residual(x, norm1, [&](const Variable& input) { return attention(input, options); });
   return residual(mixed, norm2, [&](const Variable& input) { return down(options_.activation(up(input))); });

@@ -148,10 +148,20 @@ void require_attention_fits(const Variable& query, const Variable& key, const Va
           "attention: the query {}, key {} and value {} do not fit", query.shape(), key.shape(), value.shape());
 }
 
+Variable attention_with_past(const Variable& query, const Variable& key, const Variable& value,
+                             AttentionOptions options) {
+  require(!options.offsets, "attention: packed sequences cannot have past keys");
+  KeyValues& past = *std::exchange(options.past, nullptr);
+  past = past.keys ? KeyValues{concat({past.keys, key}, -2), concat({past.values, value}, -2)} : KeyValues{key, value};
+  options.cached = options.causal;
+  return attention(query, past.keys, past.values, options);
+}
+
 }  // namespace
 
 Variable attention(const Variable& query, const Variable& key, const Variable& value, const AttentionOptions& options) {
   require_attention_fits(query, key, value);
+  if (options.past != nullptr) return attention_with_past(query, key, value, options);
   AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached};
   if (rules.sequences.empty()) rules.sequences.push_back({});
   rules.scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));

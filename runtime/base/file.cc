@@ -52,6 +52,19 @@ FileDescriptor open_for_reading(const std::filesystem::path& path) {
   return file;
 }
 
+std::string read_small_file(const std::filesystem::path& path) {
+  constexpr size_t most_bytes = 256 << 20;
+  const FileDescriptor file = open_for_reading(path);
+  std::string contents, block(1 << 16, '\0');
+  while (const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block.data(), block.size()))) {
+    if (count < 0) fail_with_errno<FileError>("{}: cannot be read", path.string());
+    contents.append(block, 0, count);
+    require<FileError>(contents.size() <= most_bytes, "{}: is larger than the limit of {} MiB", path.string(),
+                       most_bytes >> 20U);
+  }
+  return contents;
+}
+
 bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());

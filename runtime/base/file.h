@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "runtime/base/file_descriptor.h"
@@ -11,6 +12,9 @@ namespace paddle_dp {
 
 /// Opens anything but a folder.
 FileDescriptor open_for_reading(const std::filesystem::path& path);
+
+/// The contents of a file of settings, such as a config.json. One of over 256 MiB is refused.
+std::string read_small_file(const std::filesystem::path& path);
 
 /// Returns whether all the bytes were written. If not, `errno` says why.
 bool write_all(int descriptor, std::string_view bytes);

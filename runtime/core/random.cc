@@ -20,6 +20,22 @@ Generator Generator::fork(uint64_t label) const {
   return Generator(join_words(block.words[0], block.words[1]));
 }
 
+Generator Generator::without_tensors() const {
+  Generator copy = *this;
+  copy.skips_tensors_ = true;
+  return copy;
+}
+
+Tensor Generator::skip_tensor(const Shape& shape, int draws_for_an_element) {
+  Tensor zeros = Tensor::zeros(shape);
+  drawn_ += zeros.numel() * draws_for_an_element;
+  if (drawn_ % 2 == 1) {  // The next draw is the spare half of a block.
+    --drawn_;
+    bits();
+  }
+  return zeros;
+}
+
 uint64_t Generator::bits() {
   if (drawn_++ % 2 == 1) return spare_;
   const RandomBlock block = philox(key_, stream_of_draws, drawn_ / 2);
@@ -40,12 +56,14 @@ double Generator::normal() {
 }
 
 Tensor Generator::uniform(const Shape& shape, double low, double high) {
+  if (skips_tensors_) return skip_tensor(shape, 1);
   Tensor tensor = Tensor::empty(shape);
   for (float& value : tensor.values<float>()) value = static_cast<float>(low + (high - low) * uniform());
   return tensor;
 }
 
 Tensor Generator::normal(const Shape& shape, double mean, double deviation) {
+  if (skips_tensors_) return skip_tensor(shape, 2);
   Tensor tensor = Tensor::empty(shape);
   for (float& value : tensor.values<float>()) value = static_cast<float>(mean + deviation * normal());
   return tensor;

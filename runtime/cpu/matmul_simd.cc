@@ -134,6 +134,64 @@ void multiply_by_panels(const Matmul& op) {
   });
 }
 
+constexpr int64_t most_few_rows = 8;
+
+// The dot products of `rows` rows of the left matrix with `columns` columns of the right one, all contiguous.
+template <int rows, int columns>
+void dot_block(MatrixRef<float> left, MatrixRef<float> right, int64_t depth, float* output, int64_t leading) {
+  const hn::FixedTag<float, lanes> tag;
+  std::array<hn::Vec<decltype(tag)>, size_t{rows} * columns> sums;
+  sums.fill(hn::Zero(tag));
+  for (int64_t p = 0; p < depth; p += lanes) {
+#pragma GCC unroll 16
+    for (int j = 0; j < columns; ++j) {
+      const float* column = right.first + j * right.leading + p;
+      __builtin_prefetch(column + 2 * columns * right.leading);
+      const auto weights = hn::LoadU(tag, column);
+#pragma GCC unroll 16
+      for (int i = 0; i < rows; ++i)
+        sums[i * columns + j] =
+            hn::MulAdd(hn::LoadU(tag, left.first + i * left.leading + p), weights, sums[i * columns + j]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < rows * columns; ++i)
+    output[i / columns * leading + i % columns] = hn::GetLane(hn::SumOfLanes(tag, sums[i]));
+}
+
+template <int rows, int columns>
+void dot_rows(MatrixRef<float> left, int64_t count, MatrixRef<float> right, int64_t depth, float* output,
+              int64_t leading) {
+  for (; count >= rows; count -= rows, left.first += rows * left.leading, output += rows * leading)
+    dot_block<rows, columns>(left, right, depth, output, leading);
+  if constexpr (rows > 1) dot_rows<rows / 2, columns>(left, count, right, depth, output, leading);
+}
+
+bool suits_few_rows(const Matmul& op) {
+  const int64_t depth = op.left.size(2);
+  return op.left.size(1) <= most_few_rows && depth % 16 == 0 && depth * op.right.size(2) >= 1 << 16 &&
+         !MatrixLayout(op.left).transposed && MatrixLayout(op.right).transposed;
+}
+
+// A linear layer on a few rows, as in generation, runs at the speed at which its weights are read. A BLAS would first
+// copy them into a layout of its own.
+void multiply_few_rows(const Matmul& op) {
+  constexpr int columns = lanes == 16 ? 4 : 2;
+  const GemmSize size{op.output.size(1), op.output.size(2), op.left.size(2)};
+  const MatrixRef<float> left{op.left.data<float>(), MatrixLayout(op.left).leading};
+  const int64_t leading = MatrixLayout(op.right).leading;
+  const auto from_column = [&](int64_t j) {
+    return MatrixRef<float>{op.right.data<float>() + j * leading, leading, true};
+  };
+  float* output = op.output.data<float>();
+  parallel_for(size.n, size.k, [&](int64_t j, int64_t last) HWY_ATTR {
+    for (; j + columns <= last; j += columns)
+      dot_rows<4, columns>(left, size.m, from_column(j), size.k, output + j, size.n);
+    for (; j < last; ++j) dot_rows<1, 1>(left, size.m, from_column(j), size.k, output + j, size.n);
+  });
+  finish_rows(output, size.m, size.n, op.bias.data<float>(), op.relu);
+}
+
 // A batch is mostly of small matrices, for which widening costs less than oneDNN's set-up.
 void matmul_kernel(const Matmul& op, const Stream& stream) {
   const DType dtype = op.left.dtype();
@@ -142,6 +200,7 @@ void matmul_kernel(const Matmul& op, const Stream& stream) {
   if (is_single && dtype == float32 && op.packed_right != nullptr && op.right.size(2) % panel_width == 0 && !op.bias &&
       !op.relu)
     return multiply_by_panels(op);
+  if (is_single && dtype == float32 && suits_few_rows(op)) return multiply_few_rows(op);
   floating_kernel<Matmul, matmul<float>, matmul<double>>(op, stream);
 }
 

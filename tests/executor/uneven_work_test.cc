@@ -118,5 +118,18 @@ TEST(UnevenWork, AnyMixGivesTheAnswerOfOneProcess) {
   }
 }
 
+TEST(DataLoader, SamplesWithCostsAreDealtSoThatTheRanksGetEqualWork) {
+  struct Texts : Dataset {
+    int64_t size() const override { return 6; }
+    NamedTensors load(const LoadRequest& /*request*/) const override { return {}; }
+    std::optional<int64_t> cost(int64_t id) const override { return std::array{9, 5, 4, 1, 2, 1}.at(id); }
+  };
+  run_ranks(2, [](const Communicator& world) {
+    const Batch part = DataLoader(world, Texts{}, {.global_batch = 6, .shuffle = false}).epoch(0)().at(0);
+    EXPECT_EQ(part.ids.to_vector<int64_t>(),
+              (world.rank() == 0 ? std::vector<int64_t>{0, 4} : std::vector<int64_t>{1, 2, 3, 5}));
+  });
+}
+
 }  // namespace
 }  // namespace paddle_dp::test

@@ -33,5 +33,17 @@ TEST(Matmul, APackedRightMatrixGivesThePlainProductsInEveryLayout) {
   }
 }
 
+TEST(Matmul, AFewRowsTimesATransposedMatrixGiveThePlainProducts) {
+  Generator rng{2};
+  const Tensor right = whole_matrix(rng, 64, 1031, true), bias = whole_matrix(rng, 1, 1031, false).reshape({1031});
+  const Tensor left = whole_matrix(rng, 9, 64, false), expected = Tensor::empty({1, 9, 1031});
+  launch(Matmul{left, right, bias, expected});
+  for (int64_t rows = 1; rows <= 8; ++rows) {
+    const Tensor actual = Tensor::empty({1, rows, 1031});
+    launch(Matmul{left.slice(1, 0, rows), right, bias, actual});
+    EXPECT_TRUE(is_close(actual, expected.slice(1, 0, rows), 0)) << rows << " rows";
+  }
+}
+
 }  // namespace
 }  // namespace paddle_dp::test

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include <gmock/gmock.h>
+#include <paddle_dp/random.h>
 #include <paddle_dp/tensor.h>
 
 #include "tests/support/errors.h"
@@ -104,6 +105,17 @@ TEST(Allocator, ReusesFreedBlocks) {
   EXPECT_EQ(memory_use(cpu).system_allocations, before);
   empty_cache(cpu);
   EXPECT_EQ(memory_use(cpu).cached_bytes, 0);
+}
+
+TEST(Generator, WithoutTensorsItsOtherNumbersAreTheSame) {
+  Generator plain{1};
+  Generator skipping = plain.without_tensors();
+  for (const int64_t count : {3, 0, 4, 1}) {
+    plain.uniform({count}, 0, 1), plain.normal({count});
+    EXPECT_EQ(skipping.uniform({count}, 1, 2).to_vector<float>(), std::vector<float>(count));
+    skipping.normal({count});
+    EXPECT_EQ(skipping.bits(), plain.bits());
+  }
 }
 
 }  // namespace

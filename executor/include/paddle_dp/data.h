@@ -62,6 +62,9 @@ class Dataset {
   /// A short text that changes when the samples do, such as a checksum or a version. Ranks compare it, and so does a
   /// resume. Without one, they compare only the size.
   virtual std::string fingerprint() const { return ""; }
+  /// For samples of unequal size, such as texts: the work that one takes, in any unit. Ranks then get about equal work
+  /// from each batch, in place of equal numbers of samples.
+  virtual std::optional<int64_t> cost(int64_t /*id*/) const { return std::nullopt; }
 };
 
 /// Tensors in memory, whose first axis counts the samples.

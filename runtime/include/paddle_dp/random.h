@@ -16,6 +16,10 @@ class Generator {
   /// An independent generator that depends only on this one's seed and `label`, such as an epoch or a sample's id.
   Generator fork(uint64_t label) const;
 
+  /// A copy whose tensors are zeros, which spares the time for drawing initial weights that are about to be replaced.
+  /// Its other numbers, and its forks, are those of the original.
+  Generator without_tensors() const;
+
   uint64_t bits();
   /// In [0, 1).
   double uniform();
@@ -31,6 +35,9 @@ class Generator {
   std::vector<int64_t> permutation(int64_t count);
 
  private:
+  Tensor skip_tensor(const Shape& shape, int draws_for_an_element);
+
+  bool skips_tensors_ = false;
   uint64_t key_;
   uint64_t drawn_ = 0;
   uint64_t spare_ = 0;  // The second half of the last block.

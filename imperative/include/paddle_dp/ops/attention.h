@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include <paddle_dp/nn/dropout.h>
@@ -8,6 +9,25 @@
 /// Attention, and rotary position embeddings.
 
 namespace paddle_dp {
+
+/// One attention layer's keys and values of earlier positions, as [batch, heads, length, width].
+struct KeyValues {
+  Variable keys, values;
+};
+
+/// Those of a model's layers, so that generating a token does not compute the earlier ones again.
+class KeyValueCache {
+ public:
+  /// A layer's entry, which starts empty.
+  KeyValues& operator[](size_t layer);
+  /// The positions that the first layer has seen.
+  int64_t length() const;
+  /// Makes entry `i` of the batch continue the one that was `rows[i]`, as beam search needs.
+  void select(const Tensor& rows);
+
+ private:
+  std::deque<KeyValues> layers_;
+};
 
 struct AttentionOptions {
   /// Query `i` sees the keys up to `i` only.
@@ -28,6 +48,8 @@ struct AttentionOptions {
   Tensor key_offsets{};
   /// A layer that drops probabilities. The samples lie along axis 0, or are the packed sequences.
   std::optional<nn::Dropout> dropout{};
+  /// The key and value are appended to these, and the query attends to all of them. With `causal`, it implies `cached`.
+  KeyValues* past = nullptr;
 };
 
 /// softmax(scale * query x transposed key + mask) x value, on [..., heads, length, width]. The key and value may have

@@ -1,0 +1,111 @@
+// The sum of the losses has one element, so its gradients are known up to one factor before backward runs. Forward
+// therefore computes them while it has a block's logits, and backward only scales them. That takes the three products
+// of a plain linear layer, where making the logits again in backward would take four.
+#include <paddle_dp/loss.h>
+
+#include "imperative/ops/products.h"
+#include "imperative/ops/row_ops.h"
+#include "runtime/kernels/softmax.h"
+
+namespace paddle_dp {
+namespace {
+
+// Each block reads the weight three times, so it needs enough rows for products at full speed.
+int64_t rows_in_a_block(Device device) { return device.is_cpu() ? 256 : 2048; }
+
+// Adds a x b to `total`, in pieces, so that the product needs no second tensor of that size.
+void add_product_in_pieces(const Tensor& total, const Tensor& a, const Tensor& b) {
+  const int64_t piece = total.device().is_cpu() ? 1024 : 16384;
+  for (int64_t first = 0; first < total.size(0); first += piece) {
+    const int64_t rows = std::min(piece, total.size(0) - first);
+    total.slice(0, first, rows) += multiply(a.slice(0, first, rows), b, total.dtype());
+  }
+}
+
+struct BlockwiseLoss {
+  Tensor sum;
+  // Of the input, the weight and the bias, where wanted, and `gain` times too large.
+  std::array<Tensor, 3> gradients;
+  double gain = 1;
+};
+
+BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tensor& labels) {
+  const auto operand = [&](int i) { return inputs[i] ? autocast(inputs[i].detach()).value() : Tensor{}; };
+  const Tensor x = operand(0), weight = operand(1), bias = operand(2);
+  require_alike("linear_cross_entropy", {x, weight, bias ? Variable(bias) : Variable()});
+  const auto wide = [&](const Shape& shape) { return Tensor::empty(shape, summing_type(x.dtype()), x.device()); };
+  // A loss scale comes too late to keep small probabilities from vanishing in float16.
+  BlockwiseLoss loss{.gain = x.dtype() == float16 ? 32768.0 : 1.0};
+  for (int i = 0; i < 3; ++i) {
+    if (!NoGrad::is_active() && inputs[i].requires_grad()) loss.gradients[i] = wide(inputs[i].shape());
+  }
+  const auto& [of_x, of_weight, of_bias] = loss.gradients;
+  if (of_bias) of_bias.fill(0);
+  const Tensor terms = wide({x.size(0)});
+  for (int64_t first = 0; first < x.size(0); first += rows_in_a_block(x.device())) {
+    const int64_t rows = std::min(rows_in_a_block(x.device()), x.size(0) - first);
+    const Tensor block = x.slice(0, first, rows), classes = labels.slice(0, first, rows), log_sums = wide({rows, 2});
+    const Tensor logits = Tensor::empty({rows, weight.size(0)}, x.dtype(), x.device());
+    multiply_into(logits, block, weight.transpose(0, 1), bias);
+    launch(LogSumExp{logits, log_sums});
+    launch(CrossEntropy{logits, log_sums, classes, INT64_MIN, terms.slice(0, first, rows)});
+    if (!of_x && !of_weight && !of_bias) continue;
+
+    const Tensor errors = Tensor::empty_like(logits), gains = wide({rows});
+    gains.fill(loss.gain);
+    launch(CrossEntropyGradient{logits, log_sums, classes, INT64_MIN, gains, errors});
+    if (of_x) multiply_into(of_x.slice(0, first, rows), errors, weight);
+    if (of_weight && first == 0) multiply_into(of_weight, errors.transpose(0, 1), block);
+    if (of_weight && first > 0) add_product_in_pieces(of_weight, errors.transpose(0, 1), block);
+    if (of_bias) of_bias += sum(widened(errors), 0);
+  }
+  loss.sum = sum(terms).value();
+  return loss;
+}
+
+Loss loss_of_rows(const std::vector<Variable>& inputs, const Tensor& labels) {
+  const BlockwiseLoss loss = compute_in_blocks(inputs, labels);
+  const auto derivative = [loss, labels,
+                           saved = std::array{Saved(inputs[0]), Saved(inputs[1]), Saved(inputs[2])}](Backward& back) {
+    if (back.is_recorded()) {
+      return add_gradients_of_twin(
+          back, {back.use(saved[0]), back.use(saved[1]), back.use(saved[2])}, [&](const auto& in) {
+            return nn::cross_entropy(linear(cast(in[0], in[1].dtype()), in[1], in[2]), labels).sum();
+          });
+    }
+    const Tensor factor = back.gradient().value() / loss.gain;
+    for (int i = 0; i < 3; ++i) {
+      if (!back.needs(i)) continue;
+      const Tensor room = back.room_for(i);
+      launch(Map<fn::Multiply>{{}, {loss.gradients[i], factor.broadcast_to(room.shape())}, room});
+      back.add(i, room);
+    }
+  };
+  return {record("linear_cross_entropy", loss.sum, inputs, derivative), labels.numel()};
+}
+
+}  // namespace
+
+Loss nn::linear_cross_entropy(const Variable& x, const Variable& weight, const Variable& bias, const Tensor& labels,
+                              std::optional<int64_t> ignored_label) {
+  Shape expected = labels.shape();
+  expected.push_back(weight.rank() == 2 ? weight.size(1) : -1);
+  require(labels && x.shape() == expected && (!bias || bias.shape() == Shape{weight.size(0)}),
+          "linear_cross_entropy: the input {} does not fit the weight {}, the bias {} and the labels {}", x.shape(),
+          weight.shape(), bias.shape(), labels.shape());
+  constexpr int64_t few_classes = 1024;
+  if (weight.size(0) <= few_classes || labels.numel() == 0)
+    return cross_entropy(linear(x, weight, bias), labels, {.ignored_label = ignored_label});
+  Tensor classes = own_row_numbers("linear_cross_entropy", labels, weight);
+  Variable rows = as_rows(x);
+  if (ignored_label) {
+    const Tensor counted =
+        masked_select(arange(classes.numel(), x.device()), not_equal(classes, *ignored_label)).value();
+    rows = take_distinct_rows(rows, counted);
+    classes = take_distinct_rows(classes, counted).value();
+  }
+  return classes.numel() == 0 ? cross_entropy(linear(rows, weight, bias), classes)
+                              : loss_of_rows({rows, weight, bias}, classes);
+}
+
+}  // namespace paddle_dp
