@@ -5,7 +5,8 @@ if(NOT DOXYGEN_FOUND)
   return()
 endif()
 
-file(GLOB public_folders runtime/include collectives/include imperative/include executor/include models/ctr/include)
+file(GLOB public_folders runtime/include collectives/include imperative/include executor/include models/ctr/include
+  models/text/include)
 set(DOXYGEN_PROJECT_NAME paddle-dp)
 set(DOXYGEN_OUTPUT_DIRECTORY reference)
 set(DOXYGEN_STRIP_FROM_PATH ${public_folders})

@@ -1,6 +1,6 @@
-"""Fails if a source includes a header of a layer that it must not know, or a public header or an example includes a
-private one. Also fails if `imperative` knows of ranks, or the executor reaches into its private state. It first checks
-that it would notice."""
+"""Fails if a source includes a header of a layer that it must not know, or a public header, an example or a train
+program includes a private one. Also fails if `imperative` knows of ranks, or the executor reaches into its private
+state. It first checks that it would notice."""
 
 import re
 import sys
@@ -25,8 +25,11 @@ ALLOWED = {
         "imperative/autograd/part_context.h",
     ],
     "executor/state": ["runtime", "collectives"],
-    "models/datasets": LIBRARY,
-    "models/examples": [f"{layer}/include" for layer in LIBRARY],
+    "models/datasets": [*LIBRARY, "models/include/paddle_dp/programs/datasets"],
+    "models/examples": [f"{layer}/include" for layer in [*LIBRARY, "models/text"]],
+    "models/train": [f"{layer}/include" for layer in [*LIBRARY, "models", "models/text"]],
+    "models/text/tokenizer": ["runtime", "models/text/include", "models/text/json.h"],
+    "models/text/networks": ["runtime", "imperative/include", "models/text/include", "models/text/json.h"],
     "models/examples/xpu_kernels": ["runtime"],
     "models": LIBRARY,
     "tools": [*LIBRARY, "models"],
@@ -34,7 +37,7 @@ ALLOWED = {
 TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
 PUBLIC = {
     str(path.relative_to(ROOT / layer / "include")): path.relative_to(ROOT)
-    for layer in [*LIBRARY, "models/ctr"]
+    for layer in [*LIBRARY, "models", "models/ctr", "models/text"]
     for path in ROOT.glob(f"{layer}/include/paddle_dp/**/*.h")
 }
 
@@ -61,6 +64,7 @@ for name, forbidden in [
     ("runtime/include/paddle_dp/a.h", "fmt/core.h"),
     ("imperative/include/paddle_dp/ops/a.h", "runtime/base/check.h"),
     ("models/examples/loop/a.cc", "runtime/base/check.h"),
+    ("models/train/a.cc", "models/job/report.h"),
 ]:
     assert not may_include(Path(name), forbidden), f"{name} could include {forbidden}"
 

@@ -1,8 +1,8 @@
 #include "collectives/rendezvous/transport.h"
 
-#include <absl/synchronization/mutex.h>
 #include <sys/resource.h>
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/grpcpp.h>
 
 #include "runtime/base/check.h"

@@ -1,6 +1,6 @@
 #include <paddle_dp/click_model.h>
+#include <paddle_dp/programs/ctr/sample_reader.h>
 
-#include "models/ctr/sample_reader.h"
 #include "models/ctr/scorer.h"
 #include "runtime/base/check.h"
 

@@ -5,7 +5,8 @@
 #include <regex>
 #include <set>
 
-#include "models/ctr/text.h"
+#include <paddle_dp/programs/datasets/lines.h>
+
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

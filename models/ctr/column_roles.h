@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ctr/schema.h"
+#include <paddle_dp/programs/ctr/schema.h>
 
 namespace paddle_dp::models {
 

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <paddle_dp/programs/ctr/sample_reader.h>
+
 #include "models/ctr/csv_layout.h"
-#include "models/ctr/csv_rows.h"
-#include "models/ctr/sample_reader.h"
+#include "models/lines/csv_rows.h"
 
 namespace paddle_dp::models {
 

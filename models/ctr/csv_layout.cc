@@ -6,10 +6,10 @@
 #include <set>
 
 #include <paddle_dp/error.h>
+#include <paddle_dp/programs/ctr/values.h>
 
-#include "models/ctr/csv_rows.h"
 #include "models/ctr/labels.h"
-#include "models/ctr/values.h"
+#include "models/lines/csv_rows.h"
 
 namespace paddle_dp::models {
 namespace {

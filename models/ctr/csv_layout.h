@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ctr/text.h"
+#include <paddle_dp/programs/datasets/lines.h>
 
 namespace paddle_dp::models {
 

@@ -1,9 +1,9 @@
-#include "models/ctr/encoding.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
+
+#include <paddle_dp/programs/ctr/encoding.h>
 
 #include "models/ctr/portion.h"
 

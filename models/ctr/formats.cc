@@ -1,6 +1,6 @@
 #include "models/ctr/formats.h"
 
-#include "models/ctr/values.h"
+#include <paddle_dp/programs/ctr/values.h>
 
 namespace paddle_dp::models {
 

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <paddle_dp/communicator.h>
-
-#include "models/ctr/sample_reader.h"
+#include <paddle_dp/programs/ctr/sample_reader.h>
 
 // For each format of click log: how its schema is found, and its reader. Failures are thrown as `FileError`.
 namespace paddle_dp::models {

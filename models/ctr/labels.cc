@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "models/ctr/text.h"
-#include "models/ctr/values.h"
+#include <paddle_dp/programs/ctr/values.h>
+#include <paddle_dp/programs/datasets/lines.h>
 
 namespace paddle_dp::models {
 namespace {

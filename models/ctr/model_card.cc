@@ -1,6 +1,5 @@
-#include "models/ctr/model_card.h"
-
 #include <nlohmann/json.hpp>
+#include <paddle_dp/programs/ctr/model_card.h>
 
 #include "runtime/base/check.h"
 

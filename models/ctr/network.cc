@@ -1,6 +1,5 @@
-#include "models/ctr/network.h"
-
 #include <paddle_dp/ops.h>
+#include <paddle_dp/programs/ctr/network.h>
 
 namespace paddle_dp::models {
 namespace {

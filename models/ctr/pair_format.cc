@@ -25,8 +25,8 @@ class PairReader : public SampleReader {
     for_each_pair([&](size_t /*pair*/, std::string_view name, std::string_view /*value*/) {
       const std::string key = folded(name);
       most[key] = std::max(most[key], ++here[key]);
-      if (std::ssize(most) > Schema::most_columns)
-        reject(fmt::format("there are more names than the limit of {}", Schema::most_columns));
+      if (std::ssize(most) > most_columns)
+        reject(fmt::format("there are more names than the limit of {}", most_columns));
     });
   }
 

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <paddle_dp/communicator.h>
-
-#include "models/ctr/text.h"
+#include <paddle_dp/programs/datasets/lines.h>
 
 namespace paddle_dp::models {
 

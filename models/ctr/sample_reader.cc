@@ -1,16 +1,15 @@
-#include "models/ctr/sample_reader.h"
-
 #include <charconv>
 #include <cmath>
 #include <limits>
 
 #include <fmt/chrono.h>
 #include <paddle_dp/click_metrics.h>
+#include <paddle_dp/programs/ctr/sample_reader.h>
+#include <paddle_dp/programs/ctr/values.h>
 #include <xxhash.h>
 
 #include "models/ctr/formats.h"
 #include "models/ctr/labels.h"
-#include "models/ctr/values.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

@@ -1,13 +1,12 @@
-#include "models/ctr/schema.h"
-
 #include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
+#include <paddle_dp/programs/ctr/schema.h>
+#include <paddle_dp/programs/ctr/values.h>
+#include <paddle_dp/programs/datasets/lines.h>
 #include <xxhash.h>
 
-#include "models/ctr/text.h"
-#include "models/ctr/values.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

@@ -2,8 +2,9 @@
 
 #include <cmath>
 
+#include <paddle_dp/programs/ctr/network.h>
+
 #include "executor/table/served_rows.h"
-#include "models/ctr/network.h"
 
 namespace paddle_dp::models {
 

@@ -5,10 +5,10 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/stubs/common.h>
 #include <google/protobuf/text_format.h>
+#include <paddle_dp/programs/ctr/values.h>
 
 #include "models/ctr/data_feed.pb.h"
 #include "models/ctr/formats.h"
-#include "models/ctr/values.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -109,8 +109,8 @@ Schema slot_schema(const TextSource& description, const std::vector<std::string>
                    const std::vector<TextSource>& files, const ColumnChoices& choices) {
   const DataFeed feed = parse_description(description);
   const auto& slots = feed.multi_slot_desc().slots();
-  require<FileError>(slots.size() <= Schema::most_columns, "{}: has {} slots, and the limit is {}", description.name,
-                     slots.size(), Schema::most_columns);
+  require<FileError>(slots.size() <= most_columns, "{}: has {} slots, and the limit is {}", description.name,
+                     slots.size(), most_columns);
   Schema schema{.format = LogFormat::slots, .drops_zeros = feed.has_name() && feed.name() != "MultiSlotDataFeed"};
   for (const DataFeed::Slot& slot : slots) schema.columns.push_back(column_of(slot, description.name));
   schema.apply(choices, description.name);

@@ -1,5 +1,3 @@
-#include "models/ctr/values.h"
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -7,7 +5,8 @@
 #include <ctime>
 #include <limits>
 
-#include "models/ctr/text.h"
+#include <paddle_dp/programs/ctr/values.h>
+#include <paddle_dp/programs/datasets/lines.h>
 
 namespace paddle_dp::models {
 namespace {

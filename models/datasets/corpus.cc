@@ -1,5 +1,3 @@
-#include "models/datasets/corpus.h"
-
 #include <climits>
 #include <clocale>
 #include <cwchar>
@@ -7,8 +5,10 @@
 #include <numeric>
 #include <unordered_map>
 
+#include <paddle_dp/programs/datasets/corpus.h>
+#include <paddle_dp/programs/datasets/text_decoder.h>
+
 #include "models/datasets/input_file.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

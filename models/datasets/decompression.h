@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "models/datasets/byte_source.h"
+#include <paddle_dp/programs/datasets/byte_source.h>
 
 namespace paddle_dp::models {
 

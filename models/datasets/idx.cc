@@ -1,9 +1,8 @@
 // The format: two zero bytes, a type, the number of axes, each axis' size as a big-endian uint32, then the elements.
-#include "models/datasets/idx.h"
-
 #include <endian.h>
 
 #include <paddle_dp/ops.h>
+#include <paddle_dp/programs/datasets/idx.h>
 
 #include "models/datasets/input_file.h"
 #include "runtime/base/check.h"

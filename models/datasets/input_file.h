@@ -3,10 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 
+#include <paddle_dp/programs/datasets/byte_source.h>
+#include <paddle_dp/programs/datasets/file_stamp.h>
 #include <paddle_dp/tensor.h>
-
-#include "models/datasets/byte_source.h"
-#include "models/datasets/file_stamp.h"
 
 namespace paddle_dp::models {
 

@@ -1,7 +1,7 @@
-#include "models/datasets/skip_gram_pairs.h"
-
 #include <cmath>
 #include <numeric>
+
+#include <paddle_dp/programs/datasets/skip_gram_pairs.h>
 
 #include "runtime/base/check.h"
 

@@ -1,9 +1,9 @@
-#include "models/datasets/text_decoder.h"
-
 #include <iconv.h>
 
 #include <cstring>
 #include <memory>
+
+#include <paddle_dp/programs/datasets/text_decoder.h>
 
 #include "runtime/base/check.h"
 

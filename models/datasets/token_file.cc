@@ -1,12 +1,12 @@
-#include "models/datasets/token_file.h"
-
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstring>
 
+#include <paddle_dp/programs/datasets/text_decoder.h>
+#include <paddle_dp/programs/datasets/token_file.h>
+
 #include "models/datasets/input_file.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/core/sampled_digest.h"
@@ -41,11 +41,34 @@ TokenFile::TokenFile(const std::string& path, Format format, const std::string& 
   if (is_text && first_bytes(std::ssize(byte_order_mark)) == byte_order_mark) skipped_ = std::ssize(byte_order_mark);
   bytes_ -= skipped_;
   require<FileError>(bytes_ > 0, "{}: is empty", path);
-  if (format == Format::uint16) check_ids();
+  if (format == Format::ids) first_bytes(7) == "PDP-TOK" ? read_header() : check_bare_ids();
+}
+
+TokenFile::TokenFile(const std::string& path, Tensor contents)
+    : stamp_(path), contents_(std::move(contents)), bytes_(contents_.numel()) {
+  read_header();
+}
+
+void TokenFile::read_header() {
+  TokenFileHeader header;
+  int64_t count = 0;
+  constexpr int64_t framing = sizeof header + sizeof count;
+  require<FileError>(bytes_ >= framing, "{}: is cut off", path());
+  read_bytes(0, {reinterpret_cast<char*>(&header), sizeof header});
+  read_bytes(bytes_ - static_cast<int64_t>(sizeof count), {reinterpret_cast<char*>(&count), sizeof count});
+  require<FileError>(header.magic == TokenFileHeader::current_magic, "{}: is a token file of a newer release", path());
+  require<FileError>(header.token_bytes == 2 || header.token_bytes == 4, "{}: has a damaged header", path());
+  header_ = header;
+  token_bytes_ = header.token_bytes;
+  skipped_ = sizeof header;
+  bytes_ -= framing;
+  require<FileError>(bytes_ % token_bytes_ == 0 && count == size(),
+                     "{}: is cut off, or joined to another file; make it again with paddle-dp-tokenize", path());
+  require<FileError>(count > 0, "{}: has no tokens", path());
 }
 
 // Any even number of bytes can be read as ids, so the usual mistakes have to be told by their look.
-void TokenFile::check_ids() const {
+void TokenFile::check_bare_ids() const {
   const std::string start = first_bytes(1 << 16);
   constexpr size_t enough_to_judge = 256;
   if (start.size() >= enough_to_judge) {
@@ -63,7 +86,8 @@ void TokenFile::check_ids() const {
       zeros += halves[1] == 0;
     }
     require<FileError>(!upper_halves_are_small || zeros < start.size() / 8 || large_lower_halves == 0,
-                       "{}: holds ids of 32 or 64 bits; write them as uint16", path());
+                       "{}: holds ids of 32 or 64 bits; write them as uint16, or make the file with paddle-dp-tokenize",
+                       path());
   }
   require<FileError>(bytes_ % 2 == 0, "{}: has {} bytes, an odd number, so it does not hold uint16 ids", path(),
                      bytes_);
@@ -94,12 +118,14 @@ void TokenFile::read_bytes(int64_t offset, std::span<char> buffer) const {
 }
 
 void TokenFile::read(std::span<const int64_t> starts, int64_t length, int64_t* tokens) const {
-  std::vector<uint16_t> run(length);
-  auto* const bytes = reinterpret_cast<uint8_t*>(run.data());
+  std::vector<uint8_t> run(length * token_bytes_);
   for (const int64_t start : starts) {
     require(start >= 0 && start + length <= size(), "{}: has no tokens {} to {}", path(), start, start + length - 1);
-    read_bytes(start * token_bytes_, {reinterpret_cast<char*>(bytes), static_cast<size_t>(length * token_bytes_)});
-    tokens = token_bytes_ == 1 ? std::copy_n(bytes, length, tokens) : std::copy_n(run.data(), length, tokens);
+    read_bytes(start * token_bytes_, {reinterpret_cast<char*>(run.data()), run.size()});
+    for (const uint8_t* bytes = run.data(); bytes != run.data() + run.size(); bytes += token_bytes_, ++tokens) {
+      *tokens = 0;
+      for (int64_t i = 0; i < token_bytes_; ++i) *tokens |= int64_t{bytes[i]} << (8 * i);
+    }
   }
   if (file_) stamp_.require_unchanged();
 }

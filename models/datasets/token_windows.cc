@@ -1,4 +1,4 @@
-#include "models/datasets/token_windows.h"
+#include <paddle_dp/programs/datasets/token_windows.h>
 
 #include "runtime/base/check.h"
 

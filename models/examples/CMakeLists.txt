@@ -1,5 +1,5 @@
 # Each of these is a project of its own, and is installed as source beside the manual.
-set(projects collectives loop methods own_gradients scorer solver trainer)
+set(projects collectives loop methods own_gradients scorer solver text trainer)
 paddle_dp_install(DIRECTORY ${projects} DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/paddle-dp/models/examples)
 if(NOT TARGET MPI::MPI_C)
   list(REMOVE_ITEM projects solver)

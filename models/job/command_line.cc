@@ -1,9 +1,8 @@
-#include "models/job/command_line.h"
-
 #include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
+#include <paddle_dp/programs/command_line.h>
 
 #include "runtime/base/flag_parsing.h"
 

@@ -1,6 +1,6 @@
-#include "models/job/fingerprint.h"
-
 #include <numeric>
+
+#include <paddle_dp/programs/fingerprint.h>
 
 #include "runtime/base/check.h"
 #include "runtime/core/sampled_digest.h"

@@ -1,8 +1,7 @@
-#include "models/job/flags.h"
-
 #include <fmt/format.h>
 #include <paddle_dp/data_parallel.h>
 #include <paddle_dp/optim.h>
+#include <paddle_dp/programs/flags.h>
 
 namespace paddle_dp::models {
 
@@ -28,7 +27,7 @@ void Flags::add_to(CommandLine& command_line) {
       .by_default(fmt::to_string(AdagradOptions{}.epsilon));
   command_line.add("--clip-norm", clip_norm, "Limit the gradients' global norm; 0 is no limit");
   command_line.add("--schedule", schedule, "How the learning rate falls to 0", {"constant", "linear", "cosine"});
-  command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0);
+  command_line.add("--warmup", warmup, "Steps over which the learning rate first rises", 0).by_default(0);
 
   command_line.add("--device", device, "auto takes a card if there is one", {"auto", "cpu", "gpu", "xpu"});
   command_line.add("--threads", threads, "CPU threads of each rank").by_default("the ranks divide the cores");

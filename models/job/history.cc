@@ -1,6 +1,6 @@
-#include "models/job/history.h"
-
 #include <algorithm>
+
+#include <paddle_dp/programs/history.h>
 
 namespace paddle_dp::models {
 

@@ -1,16 +1,15 @@
-#include "models/job/job.h"
-
 #include <cmath>
 #include <csignal>
 #include <iostream>
 #include <thread>
 
 #include <paddle_dp/model_file.h>
+#include <paddle_dp/programs/fingerprint.h>
+#include <paddle_dp/programs/job.h>
 
 #include "executor/state/agreement.h"
 #include "executor/table/keyed_rows.h"
 #include "models/job/final_loss.h"
-#include "models/job/fingerprint.h"
 #include "models/job/report.h"
 #include "models/job/training_options.h"
 #include "runtime/base/cgroup.h"
@@ -18,6 +17,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/settings.h"
 #include "runtime/core/format.h"
+#include "runtime/core/safetensors_folder.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -122,6 +122,7 @@ void Job::plan_outputs(const std::map<std::string, std::string>& files) {
     outputs_.add_file(flag, flag == "--save" ? weights_file(path) : std::filesystem::path(path));
   const std::filesystem::path init = weights_file(flags_.init);
   outputs_.spare("--init", std::array{init, init.parent_path() / "config.json"}, "--save");
+  if (std::filesystem::is_directory(flags_.init)) outputs_.spare("--init", files_of_weights(flags_.init), "--save");
   outputs_.spare("--key-file", std::array{std::filesystem::path(flags_.key_file)});
   for (const auto& [flag, path] : files)
     require_same_kind_as_before(flag, flag == "--save" ? weights_file(path) : std::filesystem::path(path), key());
@@ -134,7 +135,7 @@ bool Job::first_rank_writes(const std::string& path) const {
 }
 
 void Job::spares(const std::string& flag, const Paths& files) const {
-  all_or_none(world_, [&] { outputs_.spare(flag, files); });
+  all_or_none(world_, [&] { outputs_.spare(flag, files, flag == "--init" ? "--save" : ""); });
 }
 
 void Job::reads(const std::string& flag, const Paths& files) const {
@@ -153,6 +154,8 @@ void Job::fix(const std::string& name, const std::string& value) {
   checkpoints_.settings[name] = value;
 }
 
+void Job::fix(const std::string& name, double value) { fix(name, fmt::to_string(value)); }
+
 void Job::say(std::string_view line) const {
   if (world_.rank() == 0) std::cout << line << std::endl;
 }
@@ -167,6 +170,7 @@ void Job::follow(const Recipe& recipe) {
   if (!flags_.adagrad_epsilon && recipe.adagrad_epsilon_of_batch)
     flags_.adagrad_epsilon = *recipe.adagrad_epsilon_of_batch / static_cast<double>(*flags_.batch);
   if (flags_.schedule.empty()) flags_.schedule = recipe.schedule;
+  warms_up_ = recipe.warms_up;
 }
 
 void Job::prepare(const nn::Module& model, Metadata metadata, const std::function<void(NamedTensors&)>& adapt) {
@@ -187,16 +191,21 @@ void Job::prepare(const nn::Module& model, Metadata metadata, const std::functio
   checkpoints_.metadata.insert(metadata_.begin(), metadata_.end());
   checkpoints_.metadata[StartingPoint::origin_key] = start_.origin;
   all_or_none(world_, [&] {
-    if (world_.rank() != 0 || flags_.save.empty()) return;
-    outputs_.add_file("--save", config_file());
-    require_replaceable_by_model(weights_file(flags_.save), config_file());
+    if (world_.rank() == 0 && !flags_.save.empty()) require_replaceable_by_model(weights_file(flags_.save));
   });
 }
 
-// Beside weights that are saved into a folder, as Hugging Face's libraries expect it.
-std::filesystem::path Job::config_file() const {
-  const std::filesystem::path folder = flags_.save;
-  return is_directory(folder) && metadata_.contains("config") ? folder / "config.json" : "";
+void Job::saves_beside_weights(const std::vector<std::string>& names) {
+  all_or_none(world_, [&] {
+    const std::filesystem::path folder = flags_.save;
+    if (world_.rank() != 0 || !is_directory(folder)) return;
+    for (const std::string& name : names) {
+      outputs_.add_file("--save", folder / name);
+      require(!exists(folder / name) || !files_of_weights(folder).empty(),
+              "--save would replace {}, which has no model.safetensors beside it; name another folder",
+              (folder / name).string());
+    }
+  });
 }
 
 Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch) {
@@ -205,7 +214,7 @@ Optimizer Job::optimizer(const nn::Module& model, std::optional<int64_t> steps_p
                                 {"--no-shuffle", flags_.no_shuffle ? "on" : "off"}});
   if (steps_per_epoch) checkpoints_.settings["the number of steps in an epoch"] = std::to_string(*steps_per_epoch);
   steps_per_epoch_ = steps_per_epoch;
-  return optimizer_.emplace(optimizer_for(flags_, model.parameters(), steps_per_epoch));
+  return optimizer_.emplace(optimizer_for(flags_, model.parameters(), steps_per_epoch, warms_up_));
 }
 
 DataLoaderOptions Job::training_batches() const { return batches_for(flags_, world_.device()); }
@@ -280,7 +289,7 @@ void Job::finish_watching() {
 }
 
 void Job::save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
-               const NamedTensors& exported, const std::function<void()>& before_writing) {
+               const std::function<void()>& write, const std::function<void()>& before_writing) {
   if (progress_) progress_->finish();
   if (parallel.steps_taken() > 0) check_final_weights(world_, model, parallel, task, training);
   all_or_none(world_, [&] {
@@ -296,10 +305,8 @@ void Job::save(const nn::Module& model, const DataParallel& parallel, const Task
   });
   if (before_writing) before_writing();
   if (!first_rank_writes(flags_.save)) return;
-  if (exported.empty()) save_model(world_, model, weights_file(flags_.save), saved_metadata(), key());
-  if (world_.rank() != 0) return;
-  if (!exported.empty()) save_safetensors(weights_file(flags_.save), {exported, saved_metadata()}, key());
-  if (!config_file().empty()) replace_file(config_file(), metadata_.at("config"));
+  if (!write) save_model(world_, model, weights_file(flags_.save), saved_metadata(), key());
+  if (write && world_.rank() == 0) write();
 }
 
 Job::Metadata Job::saved_metadata() const {
@@ -309,14 +316,15 @@ Job::Metadata Job::saved_metadata() const {
 }
 
 void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
-                 const std::string& scored_on) {
+                 const std::string& scored_on, const std::function<void()>& after_scores) {
   if (curves_) curves_->add(parallel.steps_taken(), scored_on, scores);
-  const std::string report = make_report(world_, model, parallel, history_, scores, scored_on, report_fields_);
   if (!history_.losses().empty())
     say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
                     history_.median_step_ms()));
   if (scores.contains("evaluated"))
     say(fmt::format("{} {} on {:.0f} samples", scored_on, describe(scores), scores.at("evaluated")));
+  if (after_scores) after_scores();
+  const std::string report = make_report(world_, model, parallel, history_, scores, scored_on, report_fields_);
   if (world_.rank() == 0 && !flags_.report.empty()) replace_file(flags_.report, report);
   finish_watching();  // Last, as nothing else should be lost if it fails.
 }

@@ -1,6 +1,6 @@
-#include "models/job/outputs.h"
-
 #include <fstream>
+
+#include <paddle_dp/programs/outputs.h>
 
 #include "executor/table/export_file.h"
 #include "runtime/base/check.h"
@@ -79,9 +79,7 @@ void Outputs::spare(const std::string& flag, std::span<const fs::path> files, co
   }
 }
 
-void require_replaceable_by_model(const fs::path& weights, const fs::path& config) {
-  require(config.empty() || !exists(config) || exists(weights),
-          "--save would replace {}, which has no model.safetensors beside it; name another folder", config.string());
+void require_replaceable_by_model(const fs::path& weights) {
   require(!has_contents(weights) || is_weights_file(weights),
           "--save would replace {}, which is not a file of weights; name another file, or delete that one",
           weights.string());

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "models/job/history.h"
+#include <paddle_dp/programs/history.h>
 
 namespace paddle_dp::models {
 

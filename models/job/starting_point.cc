@@ -1,9 +1,10 @@
-#include "models/job/starting_point.h"
+#include <paddle_dp/programs/fingerprint.h>
+#include <paddle_dp/programs/starting_point.h>
 
 #include "executor/state/agreement.h"
 #include "executor/table/export_file.h"
-#include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
+#include "runtime/core/safetensors_folder.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -31,7 +32,7 @@ void require_no_newer_checkpoint(const fs::path& path) {
     const fs::path manifest = entry / "manifest.pb";
     std::error_code missing;
     require(entry.has_extension() || !exists(manifest, missing) ||
-                last_write_time(manifest) <= last_write_time(weights_file(path)),
+                last_write_time(manifest) <= last_write_time(files_of_weights(path).at(0)),
             "--init {}: has both model.safetensors and the newer checkpoint {}; name one of the two", path.string(),
             entry.filename().string());
   }
@@ -39,14 +40,18 @@ void require_no_newer_checkpoint(const fs::path& path) {
 
 StartingPoint from_init(const Communicator& world, const std::string& path, const std::optional<EncryptionKey>& key) {
   if (path.empty()) return {};
-  const bool is_file = exists(weights_file(path)) && !exists(fs::path(path) / "manifest.pb");
+  bool is_file = false;
   all_or_none(world, [&] {
+    is_file = fs::is_directory(path) ? !exists(fs::path(path) / "manifest.pb") && !files_of_weights(path).empty()
+                                     : fs::exists(path);
     if (is_file) require_no_newer_checkpoint(path);
   });
   const bool is_file_somewhere = std::ranges::max(number_of_each_rank(world, is_file ? 1 : 0)) > 0;
   StartingPoint start = from_checkpoint(world, is_file_somewhere ? "" : path, key);
   start.source = path;
   all_or_none(world, [&] {
+    if (!start.weights && fs::is_directory(path) && !exists(weights_file(path)))
+      start.weights = load_safetensors_folder(path, key);
     if (start.weights) return;
     const ExportFile file(weights_file(path), key);
     require(!file.is_delta(), "{}: is a delta; give its base as --init, and the deltas since as --delta", path);
@@ -62,7 +67,8 @@ StartingPoint from_init(const Communicator& world, const std::string& path, cons
 // `--init m --save m` may be run again with more steps, though `m` has changed by then.
 bool saves_over_init(const Flags& flags) {
   std::error_code missing;
-  return !flags.save.empty() && fs::equivalent(weights_file(flags.init), weights_file(flags.save), missing);
+  return !flags.save.empty() && (fs::equivalent(flags.init, flags.save, missing) ||
+                                 fs::equivalent(weights_file(flags.init), weights_file(flags.save), missing));
 }
 
 }  // namespace

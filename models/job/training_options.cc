@@ -50,7 +50,7 @@ Compression compression_of(const Flags& flags) {
 }  // namespace
 
 Optimizer optimizer_for(const Flags& flags, const std::vector<Variable>& parameters,
-                        std::optional<int64_t> steps_per_epoch) {
+                        std::optional<int64_t> steps_per_epoch, bool warms_up) {
   Optimizer optimizer = optimizer_named(flags, parameters);
   optimizer.set_clipping({.global_norm = *flags.clip_norm});
   int64_t steps = flags.steps.value_or(INT64_MAX);
@@ -60,7 +60,10 @@ Optimizer optimizer_for(const Flags& flags, const std::vector<Variable>& paramet
   require(constant || steps < INT64_MAX, "--schedule {} needs --steps, because an epoch's length is not known",
           flags.schedule);
   const auto schedule = flags.schedule == "cosine" ? cosine_schedule : linear_schedule;
-  optimizer.set_schedule(schedule(std::max(steps, flags.warmup), flags.warmup, constant ? 1 : 0));
+  constexpr int64_t longest_default_warmup = 100;
+  const int64_t warmup =
+      flags.warmup.value_or(warms_up && !constant ? std::min(steps / 10, longest_default_warmup) : 0);
+  optimizer.set_schedule(schedule(std::max(steps, warmup), warmup, constant ? 1 : 0));
   return optimizer;
 }
 

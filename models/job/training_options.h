@@ -1,15 +1,14 @@
 #pragma once
 
 #include <paddle_dp/data_parallel.h>
-
-#include "models/job/flags.h"
+#include <paddle_dp/programs/flags.h>
 
 // The library's options that the flags ask for. The recipe must have filled in the flags that were left open.
 namespace paddle_dp::models {
 
 /// With its clipping and schedule. `steps_per_epoch` lets the schedule span a length given in epochs.
 Optimizer optimizer_for(const Flags& flags, const std::vector<Variable>& parameters,
-                        std::optional<int64_t> steps_per_epoch);
+                        std::optional<int64_t> steps_per_epoch, bool warms_up);
 DataLoaderOptions batches_for(const Flags& flags, Device device);
 std::optional<DType> autocast_for(const Flags& flags);
 /// This one needs no recipe.

@@ -1,8 +1,8 @@
 // Click-through prediction. models/ctr/network.cc has the networks.
-#include "models/ctr/job/best_length.h"
-#include "models/ctr/job/click_scores.h"
-#include "models/ctr/job/predictions.h"
-#include "models/ctr/job/trained_network.h"
+#include <paddle_dp/programs/ctr/best_length.h>
+#include <paddle_dp/programs/ctr/click_scores.h>
+#include <paddle_dp/programs/ctr/predictions.h>
+#include <paddle_dp/programs/ctr/trained_network.h>
 
 namespace dp = paddle_dp;
 namespace models = paddle_dp::models;

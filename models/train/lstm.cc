@@ -1,7 +1,6 @@
 // Trains a recurrent language model.
+#include <paddle_dp/programs/text/next_token.h>
 #include <paddle_dp/sequence.h>
-
-#include "models/job/language_model.h"
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -34,12 +33,18 @@ nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Gene
 
 void train(dp::models::Job& job, const Options& options) {
   job.follow(recipe());
-  const dp::models::TokenFile file = options.text.open(job);
-  const int64_t vocabulary = options.text.vocabulary_for(file);
+  const dp::models::TextData data{job, options.text};
+  const int64_t vocabulary = data.vocabulary();
   const nn::Sequential net = make_network(options, vocabulary, job.rng());
   job.fix("--model", options.model);
   job.prepare(net, {{"architecture", options.model}});
-  train_language_model(job, options.text, file, {net, vocabulary, options.context});
+  const dp::Task task{.forward = [&](const dp::Batch& batch) { return net(batch["tokens"]); },
+                      .loss = [](const dp::Variable& logits,
+                                 const dp::Batch& batch) { return nn::cross_entropy(logits, batch["labels"]); }};
+  const dp::NextLogits next_logits = [&](const dp::Tensor& ids, dp::KeyValueCache& /*unused*/) {
+    return dp::squeeze(dp::slice(net(ids.to(job.world().device())), 1, -1, 1), 1);
+  };
+  train_on_text(job, data, options.text.sample, {net, task, next_logits, vocabulary, options.context, options.context});
 }
 
 }  // namespace

@@ -1,11 +1,9 @@
 // Trains a classifier of 28 by 28 images. This program writes the training loop by hand; the others use `Trainer`.
 #include <paddle_dp/data_parallel.h>
 #include <paddle_dp/nn.h>
-
-#include "models/datasets/idx.h"
-#include "models/job/job.h"
-#include "models/vision/predictions.h"
-#include "runtime/base/check.h"
+#include <paddle_dp/programs/datasets/idx.h>
+#include <paddle_dp/programs/job.h>
+#include <paddle_dp/programs/vision/predictions.h>
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -86,8 +84,8 @@ void run(dp::models::Job& job, Options options) {
   options.predictions.prepare(job);
   const bool only_predicts =
       options.predictions.is_wanted() && !job.flags().init.empty() && !job.start().is_restored && options.data.empty();
-  dp::require(!only_predicts || (job.flags().save.empty() && job.flags().checkpoint_dir.empty()),
-              "with --init and --predict, nothing is trained or saved unless you also give --data");
+  if (only_predicts && !(job.flags().save.empty() && job.flags().checkpoint_dir.empty()))
+    throw dp::InvalidArgument("with --init and --predict, nothing is trained or saved unless you also give --data");
   const nn::Sequential net = options.model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
   job.fix("--model", options.model);
   job.prepare(net, {{"architecture", options.model}});
@@ -107,7 +105,7 @@ int main(int argc, char** argv) {
   options.predictions.add_to(flags);
   recipe("mlp").show_in(flags);
   flags.flag("--epochs")
-      .by_default(fmt::format("{} for mlp and {} for cnn, or no limit with --steps", *recipe("mlp").epochs,
-                              *recipe("cnn").epochs));
+      .by_default(std::to_string(*recipe("mlp").epochs) + " for mlp and " + std::to_string(*recipe("cnn").epochs) +
+                  " for cnn, or no limit with --steps");
   return dp::models::Job::run(flags, argc, argv, [&](dp::models::Job& job) { run(job, options); });
 }

@@ -1,8 +1,7 @@
 // Trains a residual network, or fine-tunes a published one, on IDX files or on folders of images.
-#include "models/vision/resnet.h"
-
-#include "models/vision/image_job.h"
-#include "models/vision/image_scores.h"
+#include <paddle_dp/programs/vision/image_job.h>
+#include <paddle_dp/programs/vision/image_scores.h>
+#include <paddle_dp/programs/vision/resnet.h>
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;

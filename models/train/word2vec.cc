@@ -1,13 +1,10 @@
 // Skip-gram with negative sampling. Both tables have sparse gradients, so a step costs only the rows that it touches.
-#include <fmt/format.h>
 #include <paddle_dp/nn.h>
-
-#include "models/datasets/skip_gram_pairs.h"
-#include "models/datasets/text_decoder.h"
-#include "models/job/fingerprint.h"
-#include "models/job/job.h"
-#include "models/networks/word_vectors.h"
-#include "runtime/base/check.h"
+#include <paddle_dp/programs/datasets/skip_gram_pairs.h>
+#include <paddle_dp/programs/datasets/text_decoder.h>
+#include <paddle_dp/programs/datasets/word_vectors.h>
+#include <paddle_dp/programs/fingerprint.h>
+#include <paddle_dp/programs/job.h>
 
 namespace dp = paddle_dp;
 namespace nn = paddle_dp::nn;
@@ -59,11 +56,12 @@ void show_neighbours(const dp::models::Job& job, const std::vector<std::string>&
 // for.
 dp::models::Job::Metadata describe(const dp::models::Job& job, const std::vector<std::string>& words) {
   const std::string vocabulary = dp::models::fingerprint_of_words(words);
-  if (const auto& weights = job.initial_weights(); weights && weights->metadata.contains("vocabulary")) {
-    dp::require(weights->metadata.at("vocabulary") == vocabulary,
-                "{}: has the vectors of another vocabulary than this --data and --min-count give, so its rows would "
-                "stand for other words; train a new model",
-                job.start().source);
+  const auto& weights = job.initial_weights();
+  if (weights && weights->metadata.contains("vocabulary") && weights->metadata.at("vocabulary") != vocabulary) {
+    throw dp::InvalidArgument(
+        job.start().source +
+        ": has the vectors of another vocabulary than this --data and --min-count give, so its rows would "
+        "stand for other words; train a new model");
   }
   return {{"architecture", "word2vec"}, {"vocabulary", vocabulary}};
 }
@@ -77,7 +75,7 @@ void train(dp::models::Job& job, Options options) {
   job.fix(dp::models::Job::training_data, dp::models::fingerprint_of(dp::Tensor::wrap<int32_t>(corpus.tokens)));
   job.fix("--window", std::to_string(options.pairs.window));
   job.fix("--negatives", std::to_string(options.pairs.negatives));
-  job.fix("--subsampling", fmt::to_string(options.pairs.subsampling));
+  job.fix("--subsampling", options.pairs.subsampling);
 
   dp::DataLoaderOptions batches = job.training_batches();
   options.pairs.shuffle = std::exchange(batches.shuffle, false);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/vision/image_set.h"
+#include <paddle_dp/programs/vision/image_set.h>
 
 namespace paddle_dp::models {
 

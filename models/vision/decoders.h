@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "models/vision/image.h"
+#include <paddle_dp/programs/vision/image.h>
 
 // The formats behind `ImageFile`. Each function takes a whole file. A failure is thrown as `InvalidArgument`, with a
 // message that reads on from the file's name.

@@ -1,7 +1,6 @@
-#include "models/vision/image.h"
-
 #include <sys/stat.h>
 
+#include <paddle_dp/programs/vision/image.h>
 #include <xxhash.h>
 
 #include "models/vision/decoders.h"

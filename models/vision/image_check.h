@@ -1,7 +1,7 @@
 #pragma once
 
-#include "models/job/job.h"
-#include "models/vision/image_set.h"
+#include <paddle_dp/programs/job.h>
+#include <paddle_dp/programs/vision/image_set.h>
 
 namespace paddle_dp::models {
 

@@ -1,12 +1,11 @@
-#include "models/vision/image_job.h"
-
 #include <nlohmann/json.hpp>
+#include <paddle_dp/programs/fingerprint.h>
+#include <paddle_dp/programs/vision/image_job.h>
+#include <paddle_dp/programs/vision/resnet.h>
 
-#include "models/job/fingerprint.h"
 #include "models/vision/image_check.h"
 #include "models/vision/image_recipe.h"
 #include "models/vision/labelled_images.h"
-#include "models/vision/resnet.h"
 #include "models/vision/timm_config.h"
 #include "runtime/base/check.h"
 

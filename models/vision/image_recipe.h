@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/job/job.h"
+#include <paddle_dp/programs/job.h>
 
 // The defaults of train-resnet. They follow the data and the first weights, and never the number of ranks.
 namespace paddle_dp::models {

@@ -1,11 +1,10 @@
-#include "models/vision/image_scores.h"
-
 #include <cmath>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/ops.h>
+#include <paddle_dp/programs/vision/image_scores.h>
 
 namespace paddle_dp::models {
 namespace {

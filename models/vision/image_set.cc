@@ -1,8 +1,8 @@
-#include "models/vision/image_set.h"
-
 #include <atomic>
 #include <future>
 #include <set>
+
+#include <paddle_dp/programs/vision/image_set.h>
 
 #include "models/datasets/data_folder.h"
 #include "runtime/base/check.h"

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <paddle_dp/ops.h>
-
-#include "models/vision/image_job.h"
+#include <paddle_dp/programs/vision/image_job.h>
 
 namespace paddle_dp::models {
 

@@ -1,10 +1,8 @@
-#include "models/vision/predictions.h"
-
-#include <cmath>
-
 #include <fmt/format.h>
+#include <paddle_dp/programs/vision/predictions.h>
 
 #include "models/datasets/input_file.h"
+#include "models/job/class_lines.h"
 #include "models/vision/class_folders.h"
 #include "models/vision/file_types.h"
 #include "models/vision/image_check.h"
@@ -13,13 +11,6 @@
 
 namespace paddle_dp::models {
 namespace {
-
-std::string csv_cell(const std::string& text) {
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string cell = "\"";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell + '"';
-}
 
 // An IDX file starts with two zeros, and so do HEIC and AVIF images.
 bool is_idx_file(const std::string& path) {
@@ -70,29 +61,9 @@ void ImagePredictions::prepare(const Job& job) {
 void ImagePredictions::write(const Job& job, const nn::Module& model, const Task& task, const ImageFormat& format,
                              const std::vector<std::string>& classes) const {
   if (!is_wanted()) return;
-  std::optional<ReplacingFile> file;
-  if (job.world().rank() == 0) file.emplace(output_);
   const DataLoader loader(job.world(), ImageDataset(images_, format), job.evaluation_batches());
-  predict(job.world(), model, task, loader.epoch(0), [&](const Tensor& ids, const Tensor& outputs) {
-    if (!file) return;
-    std::string lines;
-    for (int64_t row = 0; row < ids.numel(); ++row) {
-      const int64_t id = ids.values<int64_t>()[row];
-      const std::vector<float> logits = outputs.slice(0, row, 1).to_vector<float>();
-      const std::string image = images_.files ? images_.files->paths[id] : std::to_string(id);
-      require(std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }),
-              "the model's output for image {} is not finite; its weights have blown up, or overflow under --amp",
-              image);
-      const auto best = std::ranges::max_element(logits);
-      double total = 0;
-      for (const float logit : logits) total += std::exp(logit - *best);
-      lines += fmt::format("{},{:.6g},{}", csv_cell(classes.at(best - logits.begin())), 1 / total, csv_cell(image));
-      lines += logits_ ? fmt::format(",{}\n", fmt::join(logits, ",")) : "\n";
-    }
-    file->write(lines);
-  });
-  if (file) file->commit();
-  job.say("predictions are in " + output_);
+  write_class_lines(job, model, task, loader.epoch(0), {output_, classes, logits_, "image"},
+                    [&](int64_t id) { return images_.files ? images_.files->paths[id] : std::to_string(id); });
 }
 
 }  // namespace paddle_dp::models

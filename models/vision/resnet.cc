@@ -1,4 +1,4 @@
-#include "models/vision/resnet.h"
+#include <paddle_dp/programs/vision/resnet.h>
 
 #include "runtime/base/check.h"
 

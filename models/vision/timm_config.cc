@@ -3,8 +3,8 @@
 #include <fstream>
 
 #include <nlohmann/json.hpp>
+#include <paddle_dp/programs/vision/transform.h>
 
-#include "models/vision/transform.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

@@ -1,6 +1,6 @@
-#include "models/vision/transform.h"
-
 #include <cmath>
+
+#include <paddle_dp/programs/vision/transform.h>
 
 namespace paddle_dp::models {
 namespace {

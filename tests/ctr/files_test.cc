@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/ctr/click_files.h>
+#include <paddle_dp/programs/ctr/click_log.h>
 
-#include "models/ctr/job/click_files.h"
-#include "models/ctr/job/click_log.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/errors.h"
 #include "tests/support/scratch_dir.h"

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/ctr/model_card.h>
 #include <paddle_dp/random.h>
 
-#include "models/ctr/model_card.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"
 

@@ -1,8 +1,8 @@
 #include <numeric>
 
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/ctr/click_stream.h>
 
-#include "models/ctr/job/click_stream.h"
 #include "models/ctr/job/holdout.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"

@@ -6,7 +6,7 @@ target_compile_definitions(examples_test PRIVATE PADDLE_DP_EXAMPLES_DIR="${PROJE
 add_dependencies(examples_test paddle-launch
   example-collectives example-loop example-one-process example-own-gradients example-scorer example-trainer
   example-make-data example-contrastive example-gan example-own-optimizer example-pinn example-two-optimizers
-  example-unet)
+  example-unet example-seq2seq)
 target_link_libraries(examples_test PRIVATE PaddleDP::runtime)
 if(TARGET example-solver)
   add_dependencies(examples_test example-solver)

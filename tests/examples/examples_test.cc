@@ -112,6 +112,11 @@ TEST_F(TrainingExample, TheUNetTellsDiscsFromSquares) {
   EXPECT_GT(numbers(output_on(2, "unet"), "training pixels (\\S+)").at(0), 0.98);
 }
 
+TEST_F(TrainingExample, TheTransformerLearnsToSortAndAnswersByBeamSearch) {
+  EXPECT_LT(numbers(output_on(1, "seq2seq", {"1"}), "sorted (\\d+) of 100").at(0), 5);
+  EXPECT_GT(numbers(output_on(2, "seq2seq"), "sorted (\\d+) of 100").at(0), 95);
+}
+
 TEST_F(Example, TheTrainerGoesOnFromItsCheckpointOnOtherRanks) {
   EXPECT_THAT(numbers(output_on(2, "trainer", {"1"}), "epoch (\\d+): acc"), testing::ElementsAre(1));
   const std::string resumed = output_on(3, "trainer");

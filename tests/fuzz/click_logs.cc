@@ -1,5 +1,6 @@
+#include <paddle_dp/programs/ctr/model_card.h>
+
 #include "models/ctr/formats.h"
-#include "models/ctr/model_card.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace paddle_dp::test {

@@ -11,6 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   static const paddle_dp::test::FuzzTarget target = [] {
     auto targets = paddle_dp::test::click_log_targets();
     targets.merge(paddle_dp::test::file_targets());
+    targets["tokenizer"] = paddle_dp::test::fuzz_tokenizer;
     return targets.at(program_invocation_short_name);
   }();
   try {

@@ -1,12 +1,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <paddle_dp/programs/datasets/corpus.h>
+#include <paddle_dp/programs/datasets/idx.h>
+#include <paddle_dp/programs/datasets/token_file.h>
+#include <paddle_dp/programs/vision/transform.h>
 #include <paddle_dp/safetensors.h>
 
-#include "models/datasets/corpus.h"
-#include "models/datasets/idx.h"
-#include "models/datasets/token_file.h"
-#include "models/vision/transform.h"
 #include "runtime/base/file_descriptor.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -25,7 +25,7 @@ FuzzTarget through_a_file(Read read) {
 void read_tokens(const std::string& path) {
   using models::TokenFile;
   const uintmax_t choice = std::filesystem::file_size(path) % 3;
-  TokenFile(path, choice == 0 ? TokenFile::Format::uint16 : TokenFile::Format::bytes, choice == 1 ? "UTF-16" : "")
+  TokenFile(path, choice == 0 ? TokenFile::Format::ids : TokenFile::Format::bytes, choice == 1 ? "UTF-16" : "")
       .position_of_largest();
 }
 

@@ -11,5 +11,6 @@ using FuzzTarget = std::function<void(const std::string& input)>;
 
 std::map<std::string, FuzzTarget> click_log_targets();
 std::map<std::string, FuzzTarget> file_targets();
+void fuzz_tokenizer(const std::string& input);
 
 }  // namespace paddle_dp::test

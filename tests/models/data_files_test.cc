@@ -4,11 +4,11 @@
 #include <fstream>
 
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/datasets/corpus.h>
+#include <paddle_dp/programs/datasets/idx.h>
+#include <paddle_dp/programs/datasets/token_file.h>
 
-#include "models/datasets/corpus.h"
-#include "models/datasets/idx.h"
 #include "models/datasets/input_file.h"
-#include "models/datasets/token_file.h"
 #include "tests/models/sample_files.h"
 #include "tests/support/errors.h"
 
@@ -65,7 +65,7 @@ TEST_F(DataFile, EveryReaderTakesEveryCompression) {
     EXPECT_EQ(read_text(packed(text, compression) + packed("end", compression)), text + "end");
     EXPECT_EQ(read_text(packed(packed(text, compression), "gzip")), text);
     EXPECT_EQ(models::read_corpus(dir.write("x", packed(text, compression)), 1).tokens, plain.tokens);
-    EXPECT_EQ(TokenFile(dir.write("x", packed("\1\2\3\4", compression)), TokenFile::Format::uint16)[1], 0x403);
+    EXPECT_EQ(TokenFile(dir.write("x", packed("\1\2\3\4", compression)), TokenFile::Format::ids)[1], 0x403);
     EXPECT_THAT(models::read_idx(dir.write("x", packed(idx_header({2}) + "\1\2", compression))).to_vector<int64_t>(),
                 testing::ElementsAre(1, 2));
   }
@@ -138,7 +138,7 @@ TEST_F(DataFile, OneStrayByteInAMillionPassesUnlessUtf8WasNamed) {
 
 TEST_F(DataFile, TextAndWiderIdsAreNotTakenForTokens) {
   const auto refusal = [&](const std::string& bytes) {
-    return error_of([&] { TokenFile(dir.write("x", bytes), TokenFile::Format::uint16); });
+    return error_of([&] { TokenFile(dir.write("x", bytes), TokenFile::Format::ids); });
   };
   std::string wide;
   for (int id = 0; id < 100; ++id) wide += {static_cast<char>(id), 1, 0, 0};

@@ -31,14 +31,15 @@ TEST(Help, EveryFlagShowsItsDefaultUnlessLeavingItOutMeansNothing) {
       // Files that are read or written only if they are named.
       "--init", "--save", "--report", "--trace", "--tensorboard", "--checkpoint-dir", "--continue-from", "--key-file",
       "--predict", "--output", "--vectors", "--tokens", "--feed", "--json", "--delta", "--save-delta", "--pipe-command",
-      "--folder", "--rows",
+      "--folder", "--rows", "--lines",
       // Columns that train-ctr treats apart only if they are named.
       "--prefixes", "--multi", "--group", "--id-column", "--categorical", "--ignore", "--mask", "--cmatch-rank",
       "--multi-task", "--cmatch-rank-column",
       // The launcher's other ways to start a job.
       "--ips", "--hostfile", "--mpirun_args", "--submit", "--sbatch_args", "--requeue_before", "--setup"};
-  for (const char* program : {"train-mnist", "train-resnet", "train-word2vec", "train-gpt", "train-lstm", "train-ctr",
-                              "paddle-launch", "paddle-dp-check", "paddle-dp-bench"}) {
+  for (const char* program :
+       {"train-mnist", "train-resnet", "train-word2vec", "train-gpt", "train-lstm", "train-ctr", "train-bert",
+        "paddle-dp-tokenize", "paddle-launch", "paddle-dp-check", "paddle-dp-bench"}) {
     const auto defaults = defaults_of(program);
     EXPECT_FALSE(defaults.empty()) << program;
     for (const auto& [flag, value] : defaults)

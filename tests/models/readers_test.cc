@@ -1,9 +1,8 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/datasets/idx.h>
+#include <paddle_dp/programs/datasets/skip_gram_pairs.h>
+#include <paddle_dp/programs/datasets/token_windows.h>
 
-#include "models/datasets/idx.h"
-#include "models/datasets/skip_gram_pairs.h"
-#include "models/datasets/token_windows.h"
-#include "models/networks/gpt_files.h"
 #include "tests/models/sample_files.h"
 #include "tests/support/errors.h"
 #include "tests/support/tensors.h"
@@ -71,7 +70,7 @@ TEST(TokenWindows, LabelsFollowTheTokensAndTheLastTenthIsHeldOut) {
   const ScratchDir dir;
   std::string ids;
   for (int id = 300; id < 340; ++id) ids += {static_cast<char>(id), static_cast<char>(id >> 8)};
-  const models::TokenFile file(dir.write("ids", ids), models::TokenFile::Format::uint16);
+  const models::TokenFile file(dir.write("ids", ids), models::TokenFile::Format::ids);
   const auto windows = models::TokenWindows::split(file, 3, false, 100);
   const std::array<int64_t, 1> last{windows.training.size() - 1};
   EXPECT_THAT(windows.training.load({last}).at("labels").to_vector<int64_t>(), ElementsAre(331, 332, 333));
@@ -79,36 +78,6 @@ TEST(TokenWindows, LabelsFollowTheTokensAndTheLastTenthIsHeldOut) {
               ElementsAre(336, 337, 338));
   EXPECT_THAT(error_of([&] { models::TokenWindows::split(file, 4, true, 100); }),
               HasSubstr("has 40 tokens, too few for a context of 4"));
-}
-
-TEST(GptFiles, AGpt2IsStoredUnderItsPublishedNamesAndComesBack) {
-  const models::GptShape shape{
-      .vocabulary = 9, .positions = 4, .depth = 1, .width = 4, .heads = 2, .hidden_width = 6, .gpt2 = true};
-  const models::Gpt net(shape, {}, Generator{1});
-  NamedTensors stored = export_gpt_weights(shape, net.state());
-  EXPECT_EQ(stored.at("transformer.h.0.mlp.c_fc.weight").shape(), Shape({4, 6}));
-  const ScratchDir dir;
-  dir.write("config.json", gpt_config(shape));
-  EXPECT_EQ(gpt_config(models::stored_gpt_config(dir.path(), {}).value().shape), gpt_config(shape));
-  import_gpt_weights(shape, stored);
-  EXPECT_TRUE(is_close(stored, net.state(), 0));
-  dir.write("config.json", R"({"model_type": "llama"})");
-  EXPECT_THAT(error_of([&] { models::stored_gpt_config(dir.path(), {}); }),
-              HasSubstr("config.json: describes a model of the type 'llama'"));
-}
-
-TEST(GptConfig, NamesTheKeyOfABadSize) {
-  const ScratchDir dir;
-  const auto shape_with = [&](const std::string& width) {
-    dir.write("config.json",
-              R"({"model_type": "gpt2", "vocab_size": 9, "n_positions": 8, "n_layer": 1, "n_head": 2)" + width + "}");
-    return models::stored_gpt_config(dir.path(), {}).value().shape;
-  };
-  const auto refusal = [&](const std::string& width) { return error_of([&] { shape_with(width); }); };
-  EXPECT_EQ(shape_with(R"(, "n_embd": 16.0)").width, 16);
-  EXPECT_THAT(refusal(""), HasSubstr("config.json: has no n_embd"));
-  EXPECT_THAT(refusal(R"(, "n_embd": "16")"), HasSubstr(R"(has n_embd = "16", which is not a number)"));
-  EXPECT_THAT(refusal(R"(, "n_embd": 16.5)"), HasSubstr("has n_embd = 16.5, which is not a whole number"));
 }
 
 }  // namespace

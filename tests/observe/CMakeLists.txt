@@ -1,5 +1,5 @@
 paddle_dp_program(observed_rank programs/observed_rank.cc)
-target_link_libraries(observed_rank PRIVATE paddle_dp_models)
+target_link_libraries(observed_rank PRIVATE PaddleDP::programs)
 paddle_dp_program(observed_loop programs/observed_loop.cc)
 target_link_libraries(observed_loop PRIVATE PaddleDP::executor)
 

@@ -5,4 +5,10 @@ target_link_libraries(run_ops PRIVATE PaddleDP::imperative nlohmann_json::nlohma
 # The same for the optimizers, and check_methods.py.
 paddle_dp_program(run_rules run_rules.cc)
 target_link_libraries(run_rules PRIVATE PaddleDP::imperative)
-paddle_dp_not_sanitized(run_ops run_rules)
+
+# The same for the tokenizer and the text models.
+paddle_dp_program(run_tokenizer run_tokenizer.cc)
+target_link_libraries(run_tokenizer PRIVATE PaddleDP::text nlohmann_json::nlohmann_json)
+paddle_dp_program(run_text_model run_text_model.cc)
+target_link_libraries(run_text_model PRIVATE PaddleDP::text)
+paddle_dp_not_sanitized(run_ops run_rules run_tokenizer run_text_model)

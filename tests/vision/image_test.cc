@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/vision/resnet.h>
 
 #include "models/vision/class_folders.h"
-#include "models/vision/resnet.h"
 #include "tests/support/errors.h"
 #include "tests/support/scratch_dir.h"
 #include "tests/vision/encoders.h"

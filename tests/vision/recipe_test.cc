@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/vision/image_set.h>
+#include <paddle_dp/programs/vision/resnet.h>
 
 #include "models/vision/image_recipe.h"
-#include "models/vision/image_set.h"
-#include "models/vision/resnet.h"
 #include "tests/vision/train_resnet.h"
 
 namespace paddle_dp::test {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/programs/vision/image_scores.h>
 
-#include "models/vision/image_scores.h"
 #include "tests/vision/train_resnet.h"
 
 namespace paddle_dp::test {

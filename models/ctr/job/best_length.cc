@@ -1,9 +1,8 @@
-#include "models/ctr/job/best_length.h"
-
 #include <bit>
 #include <cfloat>
 
 #include <fmt/core.h>
+#include <paddle_dp/programs/ctr/best_length.h>
 
 namespace paddle_dp::models {
 namespace {

@@ -1,10 +1,11 @@
 #include "models/ctr/job/card_choice.h"
 
+#include <paddle_dp/programs/ctr/values.h>
+#include <paddle_dp/programs/datasets/text_decoder.h>
+
 #include "executor/state/agreement.h"
 #include "models/ctr/formats.h"
 #include "models/ctr/labels.h"
-#include "models/ctr/values.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "models/ctr/job/log_input.h"
-#include "models/ctr/model_card.h"
-#include "models/job/job.h"
+#include <paddle_dp/programs/ctr/log_input.h>
+#include <paddle_dp/programs/ctr/model_card.h>
+#include <paddle_dp/programs/job.h>
 
 namespace paddle_dp::models {
 

@@ -1,7 +1,7 @@
-#include "models/ctr/job/click_data.h"
-
 #include <chrono>
 #include <set>
+
+#include <paddle_dp/programs/ctr/click_data.h>
 
 #include "executor/state/agreement.h"
 #include "executor/table/export_file.h"

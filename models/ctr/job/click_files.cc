@@ -1,12 +1,12 @@
-#include "models/ctr/job/click_files.h"
-
 #include <algorithm>
 #include <set>
+
+#include <paddle_dp/programs/ctr/click_files.h>
+#include <paddle_dp/programs/datasets/text_decoder.h>
 
 #include "models/ctr/job/pipes.h"
 #include "models/datasets/data_folder.h"
 #include "models/datasets/input_file.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

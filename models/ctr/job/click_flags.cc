@@ -1,9 +1,8 @@
-#include "models/ctr/job/click_flags.h"
-
 #include <fmt/format.h>
+#include <paddle_dp/programs/ctr/click_flags.h>
+#include <paddle_dp/programs/ctr/model_card.h>
+#include <paddle_dp/programs/datasets/text_decoder.h>
 
-#include "models/ctr/model_card.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

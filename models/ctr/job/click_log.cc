@@ -1,9 +1,8 @@
-#include "models/ctr/job/click_log.h"
-
 #include <array>
 #include <numeric>
 
 #include <paddle_dp/collectives.h>
+#include <paddle_dp/programs/ctr/click_log.h>
 
 #include "executor/state/agreement.h"
 #include "models/ctr/portion.h"

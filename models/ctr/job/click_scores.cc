@@ -1,8 +1,7 @@
-#include "models/ctr/job/click_scores.h"
-
 #include <cmath>
 
 #include <paddle_dp/nn.h>
+#include <paddle_dp/programs/ctr/click_scores.h>
 
 #include "models/ctr/job/card_choice.h"
 #include "runtime/base/check.h"

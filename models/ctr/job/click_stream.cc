@@ -1,9 +1,8 @@
-#include "models/ctr/job/click_stream.h"
-
 #include <cmath>
 #include <deque>
 
 #include <paddle_dp/collectives.h>
+#include <paddle_dp/programs/ctr/click_stream.h>
 
 #include "models/ctr/job/sample_bytes.h"
 #include "models/ctr/job/sample_order.h"

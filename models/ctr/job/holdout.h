@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ctr/job/click_log.h"
+#include <paddle_dp/programs/ctr/click_log.h>
 
 namespace paddle_dp::models {
 

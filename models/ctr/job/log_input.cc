@@ -1,16 +1,15 @@
-#include "models/ctr/job/log_input.h"
-
 #include <sys/stat.h>
 
 #include <fstream>
 #include <set>
 
+#include <paddle_dp/programs/ctr/log_input.h>
+#include <paddle_dp/programs/fingerprint.h>
 #include <xxhash.h>
 
 #include "executor/state/agreement.h"
 #include "executor/step/exchange.h"
 #include "models/ctr/job/pipes.h"
-#include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
 #include "runtime/core/sampled_digest.h"
 

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <paddle_dp/programs/datasets/lines.h>
 
 #include "executor/state/agreement.h"
-#include "models/ctr/text.h"
 
 namespace paddle_dp::models {
 namespace {

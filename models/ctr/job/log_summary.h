@@ -1,8 +1,9 @@
 #pragma once
 
+#include <paddle_dp/programs/ctr/model_card.h>
+#include <paddle_dp/programs/job.h>
+
 #include "models/ctr/job/statistics.h"
-#include "models/ctr/model_card.h"
-#include "models/job/job.h"
 
 namespace paddle_dp::models {
 

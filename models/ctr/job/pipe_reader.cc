@@ -1,4 +1,4 @@
-#include "models/ctr/job/pipe_reader.h"
+#include <paddle_dp/programs/ctr/pipe_reader.h>
 
 #include "models/ctr/job/sample_bytes.h"
 #include "runtime/base/check.h"

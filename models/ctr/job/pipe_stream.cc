@@ -1,7 +1,6 @@
-#include "models/ctr/job/pipe_stream.h"
-
 #include <numeric>
 
+#include <paddle_dp/programs/ctr/pipe_stream.h>
 #include <paddle_dp/trace.h>
 #include <xxhash.h>
 

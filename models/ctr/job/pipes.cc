@@ -7,8 +7,9 @@
 
 #include <csignal>
 
+#include <paddle_dp/programs/datasets/text_decoder.h>
+
 #include "models/datasets/input_file.h"
-#include "models/datasets/text_decoder.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 

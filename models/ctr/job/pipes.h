@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <stop_token>
 
-#include "models/ctr/text.h"
+#include <paddle_dp/programs/datasets/lines.h>
 
 // Text that can be read only once. Failures are thrown as `FileError`.
 namespace paddle_dp::models {

@@ -1,8 +1,7 @@
 #pragma once
 
+#include <paddle_dp/programs/datasets/lines.h>
 #include <paddle_dp/random.h>
-
-#include "models/ctr/text.h"
 
 namespace paddle_dp::models {
 

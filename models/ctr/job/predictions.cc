@@ -1,16 +1,15 @@
-#include "models/ctr/job/predictions.h"
-
-#include <absl/strings/str_replace.h>
 #include <unistd.h>
 
+#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
+#include <paddle_dp/programs/ctr/predictions.h>
+#include <paddle_dp/programs/ctr/sample_reader.h>
+#include <paddle_dp/programs/starting_point.h>
 
 #include "executor/state/agreement.h"
 #include "models/ctr/job/card_choice.h"
 #include "models/ctr/job/pipes.h"
-#include "models/ctr/sample_reader.h"
 #include "models/ctr/scorer.h"
-#include "models/job/starting_point.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 

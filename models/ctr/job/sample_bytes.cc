@@ -15,7 +15,7 @@ struct SampleHeader {
 };
 static_assert(std::has_unique_object_representations_v<SampleHeader>, "padding would change a sample's checksum");
 using StoredField = uint16_t;
-static_assert(Schema::most_columns <= UINT16_MAX);
+static_assert(most_columns <= UINT16_MAX);
 
 template <class T>
 void put_value(const T& value, char*& bytes) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/ctr/schema.h"
+#include <paddle_dp/programs/ctr/schema.h>
 
 // A parsed sample as bytes, for scratch files and for other ranks of the same job.
 namespace paddle_dp::models {

@@ -2,7 +2,8 @@
 
 #include <mutex>
 
-#include "models/ctr/job/click_log.h"
+#include <paddle_dp/programs/ctr/click_log.h>
+
 #include "models/ctr/job/deal.h"
 #include "models/ctr/job/sample_piles.h"
 

@@ -4,8 +4,9 @@
 
 #include <filesystem>
 
+#include <paddle_dp/programs/datasets/byte_source.h>
+
 #include "models/ctr/job/sample_bytes.h"
-#include "models/datasets/byte_source.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 

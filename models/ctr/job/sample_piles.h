@@ -3,7 +3,8 @@
 #include <map>
 #include <span>
 
-#include "models/ctr/schema.h"
+#include <paddle_dp/programs/ctr/schema.h>
+
 #include "runtime/base/file_descriptor.h"
 
 namespace paddle_dp::models {

@@ -1,12 +1,11 @@
-#include "models/ctr/job/trained_network.h"
-
 #include <fmt/format.h>
 #include <paddle_dp/model_file.h>
+#include <paddle_dp/programs/ctr/trained_network.h>
+#include <paddle_dp/programs/fingerprint.h>
 
 #include "executor/state/agreement.h"
 #include "executor/table/keyed_rows.h"
 #include "models/ctr/scorer.h"
-#include "models/job/fingerprint.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {

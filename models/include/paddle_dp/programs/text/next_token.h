@@ -1,0 +1,24 @@
+#pragma once
+
+#include <paddle_dp/generation.h>
+#include <paddle_dp/programs/text/text_data.h>
+
+// What the programs that predict the next token share.
+namespace paddle_dp::models {
+
+struct NextTokenModel {
+  nn::Module network;
+  /// For the batches of a `TextData`.
+  Task task;
+  NextLogits next_logits;
+  int64_t vocabulary;
+  /// The most tokens that it sees at once in training, and in generation.
+  int64_t context, generation_context;
+  /// As for `Job::save`.
+  std::function<void()> write{};
+};
+
+/// Collective: trains and evaluates a model that `Job::prepare` has seen, and prints a sample if asked to.
+void train_on_text(Job& job, const TextData& data, const SampleFlags& flags, const NextTokenModel& model);
+
+}  // namespace paddle_dp::models

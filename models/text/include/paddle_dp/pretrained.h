@@ -1,0 +1,84 @@
+#pragma once
+
+#include <paddle_dp/module.h>
+#include <paddle_dp/safetensors.h>
+#include <paddle_dp/tokenizer.h>
+
+/// @file
+/// Models as Hugging Face publishes them: a folder with config.json, safetensors and a tokenizer.
+
+namespace paddle_dp {
+
+struct ModelOptions {
+  /// In place of the model's own rates. A `LanguageModel` has none by default.
+  std::optional<double> dropout{};
+  /// Keeps only each block's input for backward, and runs the block again there.
+  bool recompute = false;
+};
+
+/// A module that `transformers` has too.
+class PublishedModel : public nn::Module {
+ public:
+  PublishedModel(const PublishedModel&) = default;
+  PublishedModel& operator=(const PublishedModel&) = default;
+  virtual ~PublishedModel() = default;
+
+  /// The text of its config.json.
+  const std::string& config() const { return config_; }
+  /// Its tensors, under the names and in the shapes that `transformers` reads.
+  virtual NamedTensors published_weights() const { return state(); }
+  /// Turns published tensors into those that `load_state` takes.
+  virtual void adapt_weights(NamedTensors& tensors) const = 0;
+
+ protected:
+  explicit PublishedModel(std::string config) : config_(std::move(config)) {}
+
+ private:
+  std::string config_;
+};
+
+struct SaveOptions {
+  /// Of the weights.
+  DType dtype = float32;
+  int64_t shard_bytes = 5'000'000'000;
+  /// Encrypts the weights.
+  std::optional<EncryptionKey> key{};
+};
+
+/// The contents of a model's folder, in memory. Failures are thrown as `FileError`.
+struct Pretrained {
+  using Metadata = decltype(Safetensors::metadata);
+
+  /// `path` is a folder, or one file of weights whose `metadata` holds the rest.
+  static Pretrained load(const std::filesystem::path& path, const std::optional<EncryptionKey>& key = {});
+  /// For weights that have been read from `path` already. Empty if no config goes with them.
+  static std::optional<Pretrained> with_weights(const std::filesystem::path& path, const Safetensors& weights);
+
+  /// A copy that has the model's config and its current weights.
+  Pretrained updated(const PublishedModel& model) const;
+  /// Writes a folder if `path` is one or ends in a slash, and otherwise one file.
+  void save(const std::filesystem::path& path, const SaveOptions& options = {}) const;
+  /// The config, the files and the notes, to go with the weights into one file or a checkpoint.
+  Metadata metadata() const;
+
+  bool has_tokenizer() const { return files.contains("tokenizer.json"); }
+  /// Throws if there is none, or if it does not fit the model's vocabulary.
+  Tokenizer tokenizer() const;
+  /// The spelling of a token such as "mask_token" or "eos_token", if the tokenizer's settings name one.
+  std::optional<std::string> special_token(const std::string& role) const;
+  /// The tokens at which generation ends.
+  std::vector<int64_t> end_tokens() const;
+  /// The config's `model_type`.
+  std::string type() const;
+
+  /// For messages.
+  std::string source;
+  std::string config;
+  NamedTensors weights;
+  /// The tokenizer's files and generation_config.json, by name.
+  std::map<std::string, std::string> files;
+  /// Anything else that is kept in the weights' metadata.
+  Metadata notes;
+};
+
+}  // namespace paddle_dp

@@ -1,0 +1,47 @@
+#include <paddle_dp/gpt.h>
+
+namespace paddle_dp {
+namespace {
+
+// Most of a small table's rows are used in every step, and all of one that is the head too, so its gradient is dense.
+constexpr nn::EmbeddingOptions gpt_table{.sparse = false, .deviation = 0.02};
+
+}  // namespace
+
+Gpt::Gpt(const std::string& config, const ModelOptions& options, Generator rng)
+    : LanguageModel(config),
+      shape_(GptShape::from_config(config)),
+      recomputes_(options.recompute),
+      tokens_(add_module("tokens", nn::Embedding{shape_.vocabulary, shape_.width, rng, gpt_table})),
+      positions_(add_module("positions", nn::Embedding{shape_.positions, shape_.width, rng, gpt_table})),
+      dropout_(add_module("dropout", nn::Dropout{options.dropout.value_or(0), rng})) {
+  const nn::TransformerBlockOptions of_blocks{.hidden_width = shape_.hidden_width,
+                                              .activation = shape_.gpt2 ? gelu_tanh : gelu,
+                                              .epsilon = shape_.epsilon,
+                                              .dropout = options.dropout.value_or(0)};
+  for (int64_t i = 0; i < shape_.depth; ++i) {
+    blocks_.push_back(
+        add_module("blocks." + std::to_string(i), nn::TransformerBlock{shape_.width, shape_.heads, rng, of_blocks}));
+  }
+  norm_ = add_module("norm", nn::LayerNorm{shape_.width, shape_.epsilon});
+  if (shape_.gpt2) {
+    set_head(tokens_.weight);
+  } else {
+    const nn::Linear head = add_module("head", nn::Linear{shape_.width, shape_.vocabulary, rng});
+    set_head(head.weight, head.bias);
+  }
+}
+
+Variable Gpt::hidden_states(const TokenSequences& tokens, KeyValueCache* cache) const {
+  Variable x = dropout_(tokens_(tokens.ids) + positions_(positions_of(tokens, cache)), tokens.layout());
+  if (tokens.offsets) x = unsqueeze(x, 0);
+  for (size_t i = 0; i < blocks_.size(); ++i) {
+    const AttentionOptions options{
+        .causal = true, .offsets = tokens.offsets, .past = cache != nullptr ? &(*cache)[i] : nullptr};
+    const auto run = [block = blocks_[i], x, options] { return block(x, options); };
+    x = recomputes_ && cache == nullptr ? recompute(run) : run();
+  }
+  return (*norm_)(tokens.offsets ? squeeze(x, 0) : x);
+}
+
+}  // namespace paddle_dp
