@@ -112,7 +112,8 @@ Variable plain_attention(const AttentionRules& rules, const std::vector<Variable
       const Tensor seen =
           tril(Tensor::ones({sequence.queries, sequence.keys}, uint8, device), rules.last_key_of_first_query(sequence))
               .value();
-      scores = where(seen, scores, -INFINITY);
+      scores = where(rules.window ? triu(seen, rules.last_key_of_first_query(sequence) - *rules.window + 1) : seen,
+                     scores, -INFINITY);
     }
     Variable probabilities = softmax(scores);
     if (rules.dropout)
@@ -164,6 +165,9 @@ Variable attention(const Variable& query, const Variable& key, const Variable& v
   if (options.past != nullptr) return attention_with_past(query, key, value, options);
   AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached};
   if (rules.sequences.empty()) rules.sequences.push_back({});
+  require(!options.window || (options.causal && *options.window > 0),
+          "attention: a window must be positive, and needs causal");
+  rules.window = options.window;
   rules.scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size(-1), 1))));
   require(rules.scale > 0, "attention: the scale must be positive, not {}", rules.scale);
   // On the CPU, a tile's scores stay in the threads' caches from one pass to the next. A card needs few, large

@@ -53,9 +53,21 @@ std::vector<Tile> tiles_of(const AttentionRules& rules, const AttentionInputs& i
         for (int64_t row = 0; row < sequence.queries; row += rows) {
           const int64_t queries = std::min(rows, sequence.queries - row);
           const CausalRows causal{rules.causal ? queries : 0, rules.last_key_of_first_query(sequence) + row};
-          tiles.push_back({sample, std::min(samples, batch - sample), head, std::min(heads, key_heads - head), group,
-                           sequence.first_query + row, queries, sequence.first_key,
-                           causal.visible(queries - 1, sequence.keys), causal, queries == sequence.queries});
+          const int64_t keys = causal.visible(queries - 1, sequence.keys);
+          // Keys before every query's window are left out, unless dropout numbers them from the first.
+          const int64_t passed =
+              rules.window && !rules.dropout ? std::clamp<int64_t>(causal.first - *rules.window + 1, 0, keys - 1) : 0;
+          tiles.push_back({sample,
+                           std::min(samples, batch - sample),
+                           head,
+                           std::min(heads, key_heads - head),
+                           group,
+                           sequence.first_query + row,
+                           queries,
+                           sequence.first_key + passed,
+                           keys - passed,
+                           {causal.period, causal.first - passed},
+                           queries == sequence.queries});
         }
       }
     }
@@ -71,6 +83,13 @@ Tensor probabilities_of(const AttentionRules& rules, const Tile& tile, const Ten
     const Tensor by_head = tile.by_head(scores);
     const Tensor terms = tile.query_part(rules.mask).slice(3, tile.first_key, tile.keys);
     launch(Map<fn::MaskScore>{{rules.scale}, {by_head, terms}, by_head});
+  }
+  if (rules.window && tile.causal.first + tile.queries > *rules.window) {
+    const Tensor is_seen =
+        triu(Tensor::ones({tile.queries, tile.keys}, uint8, scores.device()), tile.causal.first - *rules.window + 1);
+    const Tensor terms = where(is_seen, scalar_like(scores, 0), -INFINITY).value();
+    const Tensor by_head = tile.by_head(scores);
+    launch(Map<fn::MaskScore>{{1}, {by_head, terms.broadcast_to(by_head.shape())}, by_head});
   }
   const Tensor rows = scores.reshape({-1, tile.keys});
   launch(Softmax{rows, rows, rules.mask ? 1 : rules.scale, tile.causal});

@@ -16,6 +16,7 @@ struct AttendedSequence {
 struct AttentionRules {
   std::vector<AttendedSequence> sequences;
   bool causal = false, cached = false;
+  std::optional<int64_t> window;
   double scale = 1;
   int64_t most_scores_in_a_tile = 0;
   /// Optional, and broadcast to [batch, heads, queries, keys]: it is added to the scaled scores.

@@ -2,6 +2,7 @@
 #include <array>
 #include <cctype>
 #include <cstring>
+#include <fstream>
 
 #include <paddle_dp/programs/datasets/text_decoder.h>
 #include <paddle_dp/programs/datasets/token_file.h>
@@ -22,6 +23,12 @@ void check_start(const ByteSource& text) {
 }
 
 }  // namespace
+
+bool TokenFileHeader::starts(const std::filesystem::path& path) {
+  std::array<char, 8> start{};
+  if (is_regular_file(path)) std::ifstream(path).read(start.data(), start.size());
+  return start == current_magic;
+}
 
 TokenFile::TokenFile(const std::string& path, Format format, const std::string& encoding)
     : stamp_(path), token_bytes_(format == Format::bytes ? 1 : 2) {

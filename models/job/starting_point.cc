@@ -53,6 +53,10 @@ StartingPoint from_init(const Communicator& world, const std::string& path, cons
     if (!start.weights && fs::is_directory(path) && !exists(weights_file(path)))
       start.weights = load_safetensors_folder(path, key);
     if (start.weights) return;
+    require<FileError>(fs::exists(path) || fs::path(path).is_absolute() || path.ends_with(".safetensors"),
+                       "{0}: cannot be opened: No such file or directory. If that is the name of a model at Hugging "
+                       "Face, fetch it first: hf download {0} --local-dir FOLDER",
+                       path);
     const ExportFile file(weights_file(path), key);
     require(!file.is_delta(), "{}: is a delta; give its base as --init, and the deltas since as --delta", path);
     start.weights = file.read_dense();

@@ -10,7 +10,7 @@ target_link_libraries(paddle_dp_text
 
 paddle_dp_library(text_programs job/*.cc)
 target_link_libraries(paddle_dp_text_programs
-  PUBLIC PaddleDP::programs PaddleDP::text PRIVATE nlohmann_json::nlohmann_json absl::strings Threads::Threads)
+  PUBLIC PaddleDP::programs PaddleDP::text PRIVATE nlohmann_json::nlohmann_json absl::strings PkgConfig::icu Threads::Threads)
 paddle_dp_train_program(gpt text_programs)
 paddle_dp_train_program(lstm text_programs)
 

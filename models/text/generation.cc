@@ -47,6 +47,21 @@ class Continuations {
     for (size_t i = 0; i < tokens.size(); ++i) sequences_[i].push_back(tokens[i]);
   }
 
+  // A copy of logits or log-probabilities, with those of each sequence's own tokens lowered.
+  Tensor with_penalty(const Tensor& scores, double penalty) const {
+    if (penalty == 1) return scores;
+    Tensor result = scores.clone();
+    for (int64_t i = 0; i < std::ssize(sequences_); ++i) {
+      const std::span<const float> before = scores[i].values<float>();
+      const std::span<float> after = result[i].values<float>();
+      for (const int64_t token : sequences_[i]) {
+        if (token < scores.size(1))
+          after[token] = static_cast<float>(before[token] * (before[token] < 0 ? penalty : 1 / penalty));
+      }
+    }
+    return result;
+  }
+
   TokenList generated(int64_t i) const { return {sequences_[i].begin() + prompt_length_, sequences_[i].end()}; }
 
  private:
@@ -93,7 +108,8 @@ bool ends_text(int64_t token, const GenerationOptions& options) {
 TokenList generate_one_by_one(Continuations& text, const GenerationOptions& options) {
   Generator rng = options.rng;
   for (int64_t i = 0; i < options.max_tokens; ++i) {
-    const int64_t token = choose_token(text.next_logits().values<float>(), options, rng);
+    const Tensor logits = text.with_penalty(text.next_logits(), options.repetition_penalty);
+    const int64_t token = choose_token(logits.values<float>(), options, rng);
     text.extend({0}, {token});
     if (options.on_token) options.on_token(token);
     if (ends_text(token, options)) break;
@@ -109,7 +125,8 @@ TokenList search_beams(Continuations& beams, const GenerationOptions& options) {
   std::vector<float> running{0};
   const int64_t candidates = options.beams * (1 + std::max<int64_t>(std::ssize(options.end_tokens), 1));
   for (int64_t length = 1; length <= options.max_tokens; ++length) {
-    const Tensor totals = log_softmax(beams.next_logits()).value() + Tensor::from(running, {std::ssize(running), 1});
+    const Tensor gains = beams.with_penalty(log_softmax(beams.next_logits()).value(), options.repetition_penalty);
+    const Tensor totals = gains + Tensor::from(running, {std::ssize(running), 1});
     const std::span<const float> scores = totals.values<float>();
     const double penalty = std::pow(length, options.length_penalty);
     TokenList parents, tokens;
@@ -142,6 +159,8 @@ TokenList search_beams(Continuations& beams, const GenerationOptions& options) {
 std::vector<int64_t> generate(const NextLogits& next_logits, std::span<const int64_t> prompt,
                               const GenerationOptions& options) {
   require(!prompt.empty(), "generate: the prompt has no tokens");
+  require(options.repetition_penalty > 0, "generate: the repetition penalty must be positive, not {}",
+          options.repetition_penalty);
   require(options.temperature >= 0 && options.top_k >= 0 && options.top_p > 0 && options.top_p <= 1,
           "generate: needs a temperature and a top_k of at least 0, and a top_p above 0 and up to 1, not {}, {} and {}",
           options.temperature, options.top_k, options.top_p);

@@ -26,6 +26,11 @@ const Json& member(const Json& object, const char* key) {
   return found == object.end() ? null : *found;
 }
 
+int64_t whole_number(const Json& value) {
+  require(value.is_number_integer(), "has {} in the place of a whole number", shown_json(value));
+  return value.get<int64_t>();
+}
+
 std::string shown_json(const Json& value) {
   return value.is_primitive() ? fmt::format("{:.80}", value.dump()) : value.type_name();
 }

@@ -23,11 +23,19 @@ Json parse_json_object(std::string_view text);
 /// The value of `key`, or null if there is none.
 const Json& member(const Json& object, const char* key);
 
+/// Throws for anything else, as converting a large fraction is undefined.
+int64_t whole_number(const Json& value);
+
 /// The value of `key`, or `otherwise` if it is missing or null.
 template <class T>
 T value_or(const Json& object, const char* key, T otherwise) {
   const Json& value = member(object, key);
-  return value.is_null() ? otherwise : value.get<T>();
+  if (value.is_null()) return otherwise;
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    return static_cast<T>(whole_number(value));
+  } else {
+    return value.get<T>();
+  }
 }
 
 /// Short enough for a message.

@@ -1,9 +1,10 @@
 #include <absl/strings/escaping.h>
 #include <paddle_dp/pretrained.h>
 
-#include "models/text/json.h"
+#include "models/text/networks/config.h"
 #include "runtime/base/file.h"
 #include "runtime/core/finite.h"
+#include "runtime/core/safetensors_folder.h"
 
 namespace paddle_dp {
 namespace {
@@ -33,6 +34,33 @@ Json parsed_file(const Pretrained& model, const std::string& name) {
   if (found == model.files.end() && name != "config.json") return Json::object();
   return reading_file(fmt::format("{}: {}", model.source, name),
                       [&] { return parse_json_object(name == "config.json" ? model.config : found->second); });
+}
+
+constexpr const char* settings_file = "tokenizer_config.json";
+
+// What tokenizer.json says of the settings that transformers takes from tokenizer_config.json instead.
+Json settings_of_tokenizer(const Pretrained& model) {
+  const Json file = parsed_file(model, "tokenizer.json");
+  const Json &normalizer = member(file, "normalizer"), &splitter = member(file, "pre_tokenizer");
+  Json settings = Json::object();
+  if (member(normalizer, "type") == "BertNormalizer") {
+    settings["do_lower_case"] = value_or(normalizer, "lowercase", true);
+    settings["strip_accents"] = value_or(normalizer, "strip_accents", settings["do_lower_case"].get<bool>());
+    settings["tokenize_chinese_chars"] = value_or(normalizer, "handle_chinese_chars", true);
+  }
+  if (member(splitter, "type") == "ByteLevel")
+    settings["add_prefix_space"] = value_or(splitter, "add_prefix_space", true);
+  return settings;
+}
+
+void require_settings_agree(const Pretrained& model) {
+  const Json given = parsed_file(model, settings_file), implied = given.empty() ? given : settings_of_tokenizer(model);
+  for (const auto& [key, value] : implied.items()) {
+    const Json& other = member(given, key.c_str());
+    require<FileError>(other.is_null() || other == value,
+                       "{}: {} has {} = {}, but tokenizer.json does the opposite; change the one that is wrong",
+                       model.source, settings_file, key, shown_json(other));
+  }
 }
 
 NamedTensors in_type(NamedTensors tensors, DType dtype, const fs::path& path) {
@@ -106,18 +134,36 @@ void Pretrained::save(const fs::path& path, const SaveOptions& options) const {
   if (!is_folder) return save_safetensors(path, contents, options.key);
 
   contents.metadata[saved_as_folder] = "yes";
+  const bool replaces_model = !files_of_weights(path).empty();
   save_safetensors_folder(path, contents, options.shard_bytes, options.key);
   replace_file(path / "config.json", contents.metadata["config"] + '\n');
   for (const std::string name : companion_files) {
     if (files.contains(name)) replace_file(path / name, files.at(name));
+    if (!files.contains(name) && has_tokenizer() && replaces_model) fs::remove(path / name);
   }
+  // Without this file, transformers would lower the case of a cased BERT's texts.
+  const Json implied = files.contains(settings_file) ? Json() : settings_of_tokenizer(*this);
+  if (implied.contains("do_lower_case")) replace_file(path / settings_file, implied.dump(2) + '\n');
+}
+
+void Pretrained::set_max_tokens(int64_t count) {
+  Json settings = files.contains(settings_file) ? parsed_file(*this, settings_file) : settings_of_tokenizer(*this);
+  if (std::exchange(settings["model_max_length"], count) != count) files[settings_file] = settings.dump(2) + '\n';
+}
+
+std::vector<std::string> Pretrained::replaced_files() const {
+  std::vector<std::string> names{"config.json"};
+  std::ranges::copy_if(companion_files, std::back_inserter(names),
+                       [&](const char* name) { return has_tokenizer() || files.contains(name); });
+  return names;
 }
 
 Tokenizer Pretrained::tokenizer() const {
   require<FileError>(has_tokenizer(), "{}: {}", source, lacks_tokenizer);
   Tokenizer result = Tokenizer::parse(files.at("tokenizer.json"), source + ": tokenizer.json");
-  const int64_t rows = reading_file(source + ": config.json",
-                                    [&] { return value_or(parse_json_object(config), "vocab_size", result.size()); });
+  require_settings_agree(*this);
+  const int64_t rows =
+      reading_file(source + ": config.json", [&] { return Config::parse(config).size("vocab_size", result.size()); });
   // Tables are often padded to a round number of rows, or have some to spare.
   const int64_t most_spare_rows = std::max<int64_t>(1024, rows / 50);
   require<FileError>(result.size() <= rows && rows - result.size() <= most_spare_rows,
@@ -142,10 +188,24 @@ std::vector<int64_t> Pretrained::end_tokens() const {
     const Json ids = member(parsed_file(*this, name), "eos_token_id");
     if (ids.is_null()) continue;
     return reading_file(fmt::format("{}: {}", source, name), [&] {
-      return ids.is_array() ? ids.get<std::vector<int64_t>>() : std::vector{ids.get<int64_t>()};
+      std::vector<int64_t> all;
+      for (const Json& id : ids) all.push_back(whole_number(id));  // One number is a range too.
+      return all;
     });
   }
   return {};
+}
+
+double Pretrained::repetition_penalty() const {
+  const Config settings(parsed_file(*this, "generation_config.json"));
+  return reading_file(source + ": generation_config.json", [&] {
+    for (const char* key : {"no_repeat_ngram_size", "min_length", "min_new_tokens", "min_p"})
+      settings.allow_only(key, 0);
+    for (const char* key :
+         {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias", "forced_eos_token_id"})
+      settings.allow_only(key, nullptr);
+    return settings.number("repetition_penalty", 1);
+  });
 }
 
 std::string Pretrained::type() const {

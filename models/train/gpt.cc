@@ -62,7 +62,10 @@ void require_flags_agree(const Options& options, const dp::Pretrained& stored, c
   compare("--depth", options.depth, net.depth());
   compare("--width", options.width, net.width());
   compare("--heads", options.heads, net.heads());
-  if (options.context > net.positions()) compare("--context", options.context, net.positions());
+  if (options.context > net.positions()) {
+    throw dp::InvalidArgument("--context is " + std::to_string(*options.context) + ", but " + stored.source +
+                              " takes at most " + std::to_string(net.positions()) + " tokens");
+  }
 }
 
 // The forward gives hidden states, so that the loss can make the logits a few at a time.

@@ -80,7 +80,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=8, help="or tokens to generate")
     parser.add_argument("--beams", type=int, default=1)
     options = parser.parse_intermixed_args()
-    report = jobs[options.job](options, transformers.AutoTokenizer.from_pretrained(options.model))
+    # AutoTokenizer of transformers 5 gives SmolLM2 GPT-2's splitter, in place of the one in its tokenizer.json.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(options.model)
+    report = jobs[options.job](options, tokenizer)
     if not dist.is_initialized() or dist.get_rank() == 0:
         Path(options.report).write_text(json.dumps(report))
     if dist.is_initialized():

@@ -23,12 +23,14 @@ TEST(Attention, FollowsTheTextbookAcrossTilesGroupsCachesAndMasks) {
     options.cached = options.causal && rng.below(2) == 0;
     if (rng.below(2) == 0)
       options.mask = less(rng.normal({batch, rng.below(2) == 0 ? 1 : key_heads * group, 1, keys}), 1);
+    if (options.causal && trial % 4 < 2) options.window = 1 + trial * trial / 3;
     SCOPED_TRACE(trial);
     const std::vector inputs{Variable::parameter(rng.normal({batch, key_heads * group, queries, 4})),
                              Variable::parameter(rng.normal({batch, key_heads, keys, 4})),
                              Variable::parameter(rng.normal({batch, key_heads, keys, 3}))};
     Tensor is_seen = Tensor::ones({queries, keys}, uint8);
     if (options.causal) is_seen = tril(is_seen, options.cached ? keys - queries : 0).value();
+    if (options.window) is_seen = triu(is_seen, (options.cached ? keys - queries : 0) - *options.window + 1);
     const Variable expected =
         textbook_attention(inputs[0], inputs[1], inputs[2], options.mask ? is_seen * options.mask : is_seen);
     const Variable result = attention(inputs[0], inputs[1], inputs[2], options);
@@ -39,6 +41,13 @@ TEST(Attention, FollowsTheTextbookAcrossTilesGroupsCachesAndMasks) {
     for (size_t i = 0; i < inputs.size(); ++i)
       EXPECT_TRUE(is_close(gradients[i].value(), expected_gradients[i].value(), 1e-5));
   }
+}
+
+TEST(Attention, AWindowHoldsInHigherDerivatives) {
+  const Variable x = Variable::parameter(Generator{1}.normal({2, 140, 4}));
+  const Variable total = sum(attention(x, x, x, {.causal = true, .window = 5}));
+  EXPECT_TRUE(is_close(grad(total, {x}, {.create_graph = true})[0].value(),
+                       grad(total, {x}, {.keep_graph = true})[0].value(), 1e-5));
 }
 
 TEST(Attention, PackedSequencesSeeOnlyThemselves) {

@@ -26,7 +26,8 @@ def check_language_model(name, saved):
     before = train(2, "train-gpt", *flags, "--init", download(name), "--steps", 0)["metrics"]["loss"]
     train(2, "train-gpt", *flags, "--init", download(name), "--steps", 6, "--save", saved, "--save-dtype", "bf16")
     after = train(2, "train-gpt", *flags, "--init", saved, "--steps", 0)["metrics"]["loss"]
-    model, tokenizer = load(transformers.AutoModelForCausalLM, saved)
+    model, _ = load(transformers.AutoModelForCausalLM, saved)
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(saved)  # As in torch_text.py.
     ids = torch.tensor(tokenizer.encode(TEXT.read_text(), add_special_tokens=False))
     windows = ids[len(ids) * 9 // 10 :].unfold(0, CONTEXT + 1, CONTEXT)[:WINDOWS]
     theirs = model(windows, labels=windows).loss.item()
@@ -45,7 +46,7 @@ def check_classifier(name, saved, scratch):
     )
     ours = list(csv.reader(Path(scratch, "out").read_text().splitlines()))
     model, tokenizer = load(transformers.AutoModelForSequenceClassification, saved)
-    inputs = tokenizer(lines, lines[::-1], padding=True, truncation=True, max_length=40, return_tensors="pt")
+    inputs = tokenizer(lines, lines[::-1], padding=True, truncation=True, return_tensors="pt")
     theirs = model(**inputs).logits
     gap = (torch.tensor([[float(cell) for cell in row[3:]] for row in ours]) - theirs).abs().max()
     print(f"{name}: the saved classifier's logits differ by {gap:.1e}")

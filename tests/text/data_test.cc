@@ -75,13 +75,21 @@ TEST_F(TextFiles, OnlyACompletionHasLabelsAndALongPromptLosesItsStart) {
   EXPECT_THAT(whole.marks, ElementsAre(ignored_label, ignored_label, ignored_label, 258, 259));
   EXPECT_THAT(cut.tokens, ElementsAre('y', 'z', 258));
   EXPECT_TRUE(cut.was_cut && !whole.was_cut);
+  nlohmann::json adds_space = tiny_bpe();
+  adds_space["normalizer"] = {{"type", "Prepend"}, {"prepend", " "}};
+  const models::Completions spaced(input(R"({"prompt": "a", "completion": " cat"})"
+                                         "\n"
+                                         R"({"prompt": "a", "completion": "t"})"),
+                                   tokenizer_of(adds_space), 259);
+  EXPECT_THAT(spaced.samples(9).at(0).tokens, ElementsAre(' ', 'a', 258));
+  EXPECT_THAT(spaced.samples(9).at(1).tokens, ElementsAre(' ', 'a', 't'));
   const auto refusal = [&](const char* lines) {
     return error_of([&] { models::Completions(input(lines), tokenizer_of(tiny_bpe()), 259); });
   };
   EXPECT_THAT(refusal(R"({"messages": []})"),
               HasSubstr("needs the keys 'prompt' and 'completion', but has 'messages'"));
   EXPECT_THAT(refusal("{\"prompt\": \"a\", \"completion\": \"b\"}\n{\"prompt\": \"a\"}"),
-              HasSubstr("line 2: has no text"));
+              HasSubstr("line 2: needs one text"));
 }
 
 TEST_F(TextFiles, ATableReadsAlikeHoweverItWasSaved) {
@@ -93,6 +101,12 @@ TEST_F(TextFiles, ATableReadsAlikeHoweverItWasSaved) {
     EXPECT_EQ(shown(table(bytes)), "\"a\", b|1;c\"|0;") << bytes;
   EXPECT_EQ(shown(table("text\tlabel\n\"a\t1\nb\"\t0\n")), "\"a|1;b\"|0;");
   EXPECT_EQ(shown(table("text,label\n\"a\nb\",1\n")), "a\nb|1;");
+  EXPECT_EQ(shown(table("a\tfact\nb\tquestion\n", {.text = {"1"}, .label = "2"})), "a|fact;b|question;");
+  EXPECT_EQ(shown(table("b\tquestion\nc\tquestion\n", {.text = {"1"}, .label = "2"})), "b|question;c|question;");
+  EXPECT_EQ(
+      shown(LabelledTexts::read(dir.write("x", "id,text,label\nx,a,0\n"), {}, {"1"}, LabelledTexts::Labels::needed)),
+      "a|0;");
+  EXPECT_EQ(shown(table(",review,label\n0,a,b\n")), "a|b;");
   EXPECT_EQ(shown(table("premise,hypothesis,label\na,b,c\n")), "a|b|c;");
   EXPECT_EQ(shown(table("x,a\ny,b\n", {.text = {"2"}, .label = "1"})), "a|x;b|y;");
   EXPECT_EQ(shown(table("well, yes\n\nno, never\n", {}, LabelledTexts::Labels::unused)), "well, yes|;no, never|;");
@@ -108,6 +122,16 @@ TEST_F(TextFiles, ATablesFaultsAreNamedWithTheirLine) {
   EXPECT_THAT(refusal("text,label\na,0\nb,0.5\n"), HasSubstr("line 3: the label '0.5' is not a whole number"));
   EXPECT_THAT(refusal("text,label\na,0\nb,1\nc,N/A\n"), HasSubstr("line 4: the label 'N/A' is a word"));
   EXPECT_THAT(refusal("text,label\na,x\nb,X\n"), HasSubstr("needs two classes"));
+  EXPECT_THAT(refusal("text,label\na,0\nb,1\nTotal,7\n"), HasSubstr("line 4: the last row's label is far above"));
+  EXPECT_THAT(refusal("id,label\n1,0\n2,1\n"), HasSubstr("the column 'id' holds no text"));
+  EXPECT_THAT(models::Classes(table("text,label\na,Bé.\nb,be\u0301\nc,bé\nd,bé\ne,a\n")).names(),
+              ElementsAre("a", "bé"));
+  EXPECT_THAT(refusal("text,label\na,x\nb,NaN\n"), HasSubstr("line 3: the label 'NaN' marks a missing value"));
+  EXPECT_THAT(models::Classes(table("text,label\na,010\nb,007\n")).names(), ElementsAre("007", "010"));
+  EXPECT_THAT(error_of([&] {
+                LabelledTexts::read(dir.write("x.csv", "review\ngood\n"), {}, {}, LabelledTexts::Labels::unused);
+              }),
+              HasSubstr("its first row is 'review'"));
   EXPECT_THAT(refusal("[{\"text\": 1}]"), HasSubstr("is one JSON array"));
   EXPECT_THAT(models::Classes(table("text,label\na,10\nb,9.0\nc,9\n")).names(), ElementsAre("9", "10"));
 }

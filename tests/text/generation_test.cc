@@ -50,6 +50,7 @@ TEST(Generation, DrawsFollowTheTemperatureAndTheLimits) {
   EXPECT_THAT(shares({.temperature = 0.5}), near({0.01 / 0.46, 0.36 / 0.46, 0.09 / 0.46}));
   EXPECT_THAT(shares({.temperature = 1, .top_k = 2}), near({0, 2.0 / 3, 1.0 / 3}));
   EXPECT_THAT(shares({.temperature = 1, .top_p = 0.7}), near({0, 2.0 / 3, 1.0 / 3}));
+  EXPECT_THAT(shares({.repetition_penalty = 2, .temperature = 1}), near({0.01 / 0.46, 0.36 / 0.46, 0.09 / 0.46}));
   EXPECT_THAT(shares({.temperature = 1, .top_p = 0.5}), near({0, 1, 0}));
 }
 

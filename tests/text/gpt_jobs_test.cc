@@ -41,6 +41,9 @@ TEST_F(GptJob, ATokenFileTrainsAsItsTextDoesAndOnlyWithItsTokenizer) {
             "97 258\n\n257\n");
   EXPECT_EQ(tokenize({"--model", "model", "text", "--output", "ids"}).status, 0);
   EXPECT_THAT(tokenize({"--model", "model", "text", "--output", "text"}).output, HasSubstr("would replace text"));
+  EXPECT_THAT(tokenize({"--model", "model", "--output", "lines", "text"}).output,
+              HasSubstr("lines, which is not a token file"));
+  EXPECT_THAT(launch(1, "--init model --data ids").output, HasSubstr("give it as --tokens"));
   EXPECT_EQ(train(1, "--init model --tokens ids --steps 2")["losses"],
             train(1, "--init model --data text --steps 2")["losses"]);
 

@@ -96,6 +96,27 @@ TEST(Pretrained, ComesBackFromShardsOfSixteenBitsAndFromOneFile) {
   EXPECT_THAT(error_of([&] { Pretrained::load(dir / "m"); }), HasSubstr("only as pytorch_model.bin"));
 }
 
+TEST(Pretrained, ASavedFolderHasOnlyItsOwnTokenizersSettings) {
+  const ScratchDir dir;
+  Pretrained first = tiny_language_model("gpt2"), cased = tiny_encoder("bert");
+  first.files["generation_config.json"] = R"({"eos_token_id": [1, 2], "repetition_penalty": 1.1})";
+  first.save(dir.path());
+  EXPECT_THAT(Pretrained::load(dir.path()).end_tokens(), ElementsAre(1, 2));
+  EXPECT_EQ(first.repetition_penalty(), 1.1);
+  nlohmann::json file = tiny_wordpiece();
+  file["normalizer"]["lowercase"] = false;
+  cased.files["tokenizer.json"] = file.dump();
+  cased.save(dir.path());
+  EXPECT_FALSE(fs::exists(dir / "generation_config.json"));
+  EXPECT_THAT(read_file(dir / "tokenizer_config.json"), HasSubstr(R"("do_lower_case": false)"));
+
+  cased.files["tokenizer_config.json"] = R"({"do_lower_case": true})";
+  EXPECT_THAT(error_of([&] { cased.tokenizer(); }),
+              HasSubstr("do_lower_case = true, but tokenizer.json does the opposite"));
+  first.files["generation_config.json"] = R"({"no_repeat_ngram_size": 3})";
+  EXPECT_THAT(error_of([&] { first.repetition_penalty(); }), HasSubstr("no_repeat_ngram_size = 3"));
+}
+
 TEST(Pretrained, AnOptionThatWouldChangeTheResultIsRefusedByName) {
   const auto refusal = [](const char* type, const char* changes) {
     return error_of([&] { tiny_language_model(type, nlohmann::json::parse(changes)).tokenizer(); });

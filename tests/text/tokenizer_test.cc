@@ -71,6 +71,7 @@ TEST(Tokenizer, WhatItLacksIsRefusedByName) {
   EXPECT_THAT(refusal(R"({"model": {"vocab": {"x": 99999999999}}})"), HasSubstr("ids must be from 0"));
   EXPECT_THAT(refusal(R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/////w=="}})"),
               HasSubstr("damaged"));
+  EXPECT_THAT(refusal(R"({"model": {"vocab": {"x": 1e90}}})"), HasSubstr("in the place of a whole number"));
   EXPECT_THAT(error_of([] { Tokenizer::parse(R"({"model": )"); }), HasSubstr("tokenizer.json: is damaged"));
 }
 

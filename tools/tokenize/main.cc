@@ -76,6 +76,9 @@ void tokenize(const TokenizeFlags& flags) {
   outputs.spare("an input", inputs);
   require_same_kind_as_before("--output", flags.output, std::nullopt);
 
+  require(!flags.lines.empty() || !std::filesystem::is_regular_file(flags.output) ||
+              std::filesystem::is_empty(flags.output) || TokenFileHeader::starts(flags.output),
+          "--output would replace {}, which is not a token file; name another file, or delete that one", flags.output);
   if (flags.output.empty()) {
     return convert_lines(tokenizer, flags, [](std::string_view text) {
       if (!write_all(STDOUT_FILENO, text)) fail_with_errno("standard output cannot be written");

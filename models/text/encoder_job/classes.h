@@ -6,7 +6,8 @@
 
 namespace paddle_dp::models {
 
-/// The classes of a classifier. Labels are compared without regard to case, and numbers by their value.
+/// The classes of a classifier. Numbers are compared by their value, and words in normal form KC, without
+/// regard to ASCII case or a closing full stop.
 class Classes {
  public:
   /// The labels that occur, as numbers or words in ascending order. Throws `FileError` if they cannot be classes.

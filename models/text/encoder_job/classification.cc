@@ -16,9 +16,10 @@ namespace {
 // The stored classifier stays if the data's labels are among its classes, or if there is no training to make another.
 Classes choose_classes(const EncoderSetting& setting, const LabelledTexts* labelled) {
   Classes stored(EncoderHead::stored_classes(setting.stored));
-  require<FileError>(labelled != nullptr || !stored.names().empty(),
-                     "{}: has no classifier that gives a text one class; train one, with --data",
-                     setting.stored.source);
+  require<FileError>(
+      labelled != nullptr || !stored.names().empty(),
+      "{}: has no classifier that gives a text one class; train one with --data, or give --task mlm for masked words",
+      setting.stored.source);
   if (labelled == nullptr || (!stored.names().empty() && (!setting.trains || setting.job.start().resumes)))
     return stored;
   Classes found(*labelled);

@@ -13,7 +13,7 @@ namespace {
 
 using TableRows = std::vector<TextTable::Row>;
 
-constexpr size_t rows_near_the_top = 20;
+constexpr ptrdiff_t most_title_rows = 20;
 
 void append_row(TableRows& rows, int64_t line, const auto& cells) {
   TextTable::Row& row = rows.emplace_back(TextTable::Row{line});
@@ -52,14 +52,31 @@ CommonWidth common_width(const TableRows& rows) {
   return best;
 }
 
+// Files that were joined with `cat` repeat their header, and its byte-order mark.
+bool repeats(TextTable::Row row, const TextTable::Row& header) {
+  if (row.cells[0]->starts_with(byte_order_mark)) row.cells[0]->erase(0, byte_order_mark.size());
+  return row.cells == header.cells;
+}
+
+// It is the first full row or one above that, with a name that is not also a value of its column.
 TableRows::const_iterator find_header(const TableRows& rows, const std::vector<std::string>& names) {
-  const auto is_name = [&](const std::optional<std::string>& cell) {
-    return std::ranges::count(names, folded(*cell)) > 0;
+  const auto is_header = [&](const TextTable::Row& row) {
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      const auto has_same_value = [&](const TextTable::Row& other) {
+        return i < other.cells.size() && other.cells[i] == row.cells[i] && !repeats(other, row);
+      };
+      if (std::ranges::count(names, folded(*row.cells[i])) > 0 && std::ranges::none_of(rows, has_same_value))
+        return true;
+    }
+    return false;
   };
-  const auto top_end = rows.begin() + static_cast<ptrdiff_t>(std::min(rows.size(), rows_near_the_top));
-  const auto header = std::find_if(rows.begin(), top_end,
-                                   [&](const TextTable::Row& row) { return std::ranges::any_of(row.cells, is_name); });
-  return header == top_end ? rows.end() : header;
+  const auto full = std::ranges::find_if(rows, [width = common_width(rows).cells](const TextTable::Row& row) {
+    return 2 * (row.cells.size() - std::ranges::count(row.cells, "")) > width;
+  });
+  if (full != rows.end() && is_header(*full)) return full;
+  const auto end = rows.begin() + std::min(full - rows.begin(), most_title_rows);
+  const auto above = std::find_if(rows.begin(), end, is_header);
+  return above == end ? rows.end() : above;
 }
 
 // Texts are full of commas, so a header counts for more than rows of equal width do. One column counts as TSV.
@@ -129,11 +146,7 @@ TextTable read_delimited_table(const TextSource& text, const std::vector<std::st
     for (const std::optional<std::string>& cell : header.cells) table.columns.push_back(folded(*cell));
     while (table.columns.back().empty()) table.columns.pop_back();
     rows.erase(rows.begin(), found + 1);
-    // Files that were joined with `cat` repeat it.
-    std::erase_if(rows, [&](TextTable::Row row) {
-      if (row.cells[0]->starts_with(byte_order_mark)) row.cells[0]->erase(0, byte_order_mark.size());
-      return row.cells == header.cells;
-    });
+    std::erase_if(rows, [&](const TextTable::Row& row) { return repeats(row, header); });
   }
   const size_t width = table.columns.size();
   for (TextTable::Row& row : rows) {

@@ -65,6 +65,7 @@ EncoderData EncoderData::open(Job& job, const EncoderFlags& flags, Pretrained& s
   EncoderSetting setting{job, flags, stored, stored.tokenizer(), max_tokens, takes_steps && !only_applies};
   EncoderData data = is_masked ? open_masked_text(setting) : open_classification(setting);
   stored.notes = setting.notes;
+  if (!is_masked) stored.set_max_tokens(max_tokens);
   return data;
 }
 

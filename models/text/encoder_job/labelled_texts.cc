@@ -58,18 +58,28 @@ std::vector<size_t> choose_texts(const TextTable& table, const EncoderFlags& fla
                          table.path, shown(name), table.listed_columns());
       require(!column || column != label || flags.text.empty(), "--text and --label both name the column {}",
               shown(name));
-      if (column && column != label) columns.push_back(*column);
+      // A number that is left from another file says nothing about one with a header.
+      const bool is_meant =
+          column && (!flags.text.empty() || table.columns[*column].empty() || table.columns[*column] == name);
+      if (is_meant && column != label) columns.push_back(*column);
     }
     if (columns.size() == choice.size()) return columns;
   }
-  require<FileError>(table.columns.size() == (label ? 2 : 1),
-                     "{}: name the column of the text, or the two of a pair, with --text. Its columns: {}", table.path,
-                     table.listed_columns());
-  return {label == 0 ? 1U : 0U};
+  // pandas writes its index first, without a name.
+  std::vector<size_t> others;
+  for (size_t i = 0; i < table.columns.size(); ++i) {
+    if (i != label && (!table.columns[i].empty() || table.columns.back().empty())) others.push_back(i);
+  }
+  // In a table without known names, the first row may be a text or a header.
+  require<FileError>(others.size() == 1 && (label || !table.columns.back().empty()),
+                     "{}: name the column of the text, or the two of a pair, with --text, or number it if there is no "
+                     "header. Its columns: {}",
+                     table.path, table.listed_columns());
+  return others;
 }
 
 TextTable table_of_lines(const TextSource& text) {
-  TextTable table{.path = text.name, .columns = {""}};
+  TextTable table{.path = text.name, .columns = {"line"}};
   LineReader lines(text);
   while (const std::optional<std::string_view> line = lines.next()) {
     if (!trimmed(*line).empty()) table.rows.push_back({lines.number(), {std::string(*line)}});
@@ -100,8 +110,14 @@ TextTable read_table(const std::string& path, const EncoderFlags& flags, const C
   const TextInput input(path, flags.encoding);
   if (input.holds_json_lines()) return TextTable::of_json_lines(input);
   const TextSource text = TextSource::in_memory(path, input.read_all());
-  if (labels == LabelledTexts::Labels::needed || looks_like_table(text, flags, names))
-    return read_delimited_table(text, names);
+  if (looks_like_table(text, flags, names)) return read_delimited_table(text, names);
+  if (labels == LabelledTexts::Labels::needed) {
+    try {
+      return read_delimited_table(text, names);
+    } catch (const FileError& error) {
+      fail<FileError>("{}. A classifier needs a table with labels; plain text is for --task mlm", error.what());
+    }
+  }
   TextTable lines = table_of_lines(text);
   if (!flags.text.empty()) lines.columns = {folded(flags.text[0])};
   return lines;
@@ -140,6 +156,11 @@ LabelledTexts LabelledTexts::read(const std::string& path, const EncoderFlags& f
     if (label) row.label = trimmed(table.cell(given, *label));
     require<FileError>(!label || !row.label.empty(), "{}: line {}: has no label", path, row.line);
   }
+  const auto has_words = [&](const Row& row) {
+    return row.texts[0].find_first_not_of("0123456789.-") != std::string::npos;
+  };
+  require<FileError>(std::ranges::any_of(texts.rows, has_words),
+                     "{}: the column {} holds no text; name another with --text", path, shown(texts.text_columns[0]));
   if (label && table.columns[*label].empty()) require_first_row_is_data(texts);
   return texts;
 }

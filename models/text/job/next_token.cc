@@ -12,6 +12,7 @@ namespace {
 GenerationOptions generation_options(const Job& job, const TextData& data, const SampleFlags& flags, int64_t context) {
   require(flags.length > 0 || (flags.beams == 1 && flags.top_k == 0 && flags.top_p == 1),
           "--beams, --top-k and --top-p need --sample");
+  require(data.repetition_penalty() > 0, "--repetition-penalty must be above 0");
   require(flags.top_p > 0 && flags.top_p <= 1, "--top-p must be above 0 and at most 1, not {}", flags.top_p);
   require(flags.beams <= GenerationOptions::most_beams, "--beams is {}, and the limit is {}", flags.beams,
           GenerationOptions::most_beams);
@@ -19,6 +20,7 @@ GenerationOptions generation_options(const Job& job, const TextData& data, const
           "--beams searches for the likeliest text, so it takes no --temperature above 0, --top-k or --top-p");
   return {.max_tokens = flags.length,
           .end_tokens = data.end_tokens(),
+          .repetition_penalty = data.repetition_penalty(),
           .temperature = flags.temperature.value_or(flags.beams == 1 ? 1 : 0),
           .top_k = flags.top_k,
           .top_p = flags.top_p,
@@ -97,6 +99,9 @@ void SampleFlags::add_to(CommandLine& command_line) {
       .by_default("1, or 0 with --beams");
   command_line.add("--top-k", top_k, "Draw only among this many of the likeliest tokens; 0 is all", 0);
   command_line.add("--top-p", top_p, "Draw only among the likeliest tokens that have this probability together");
+  command_line
+      .add("--repetition-penalty", repetition_penalty, "Above 1, it makes tokens that have occurred less likely")
+      .by_default("the model's, or 1");
   command_line.add("--beams", beams, "Search with this many beams, in place of drawing");
   command_line.add("--length-penalty", length_penalty,
                    "Beams are compared by their log-probability over their length to this power");

@@ -59,6 +59,9 @@ TextData::TextData(Job& job, const TextFlags& flags, const std::optional<Pretrai
   require(names_data || names_length || !has_tokenizer || flags.sample.length > 0,
           "give --data to fine-tune {}, or --sample to generate text with it", job.start().source);
   const bool trains = names_length ? job.flags().steps != 0 && job.flags().epochs != 0 : !has_tokenizer;
+  require(names_data || trains || !has_tokenizer || !job.start().is_restored,
+          "give the run's --data to go on from its checkpoint, or name {} as --init to only use its weights",
+          job.start().source);
   const bool is_wide = stored && value_or(parse_json_object(stored->config), "vocab_size", 0.0) > byte_values;
   const bool needs_data = names_data || trains || job.start().is_restored || (flags.sample.length == 0 && !is_wide);
 
@@ -74,6 +77,8 @@ TextData::TextData(Job& job, const TextFlags& flags, const std::optional<Pretrai
         job.start().source, lacks_tokenizer);
   }
   if (stored && !is_bytes_) end_tokens_ = tokenizer_ ? end_tokens_of(*stored, *tokenizer_) : stored->end_tokens();
+  if (stored && flags.sample.length > 0)
+    flags_.sample.repetition_penalty = flags.sample.repetition_penalty.value_or(stored->repetition_penalty());
   if (!needs_data) return;
   const std::string path = !flags.tokens.empty() ? flags.tokens : flags.data.empty() ? gcide_path : flags.data;
   job.spares(flags.tokens.empty() ? "--data" : "--tokens", {path});
@@ -95,6 +100,7 @@ void TextData::open_tokens(const std::optional<Pretrained>& stored) {
 }
 
 void TextData::open_text(const std::string& path) {
+  require<FileError>(!TokenFileHeader::starts(path), "{}: is a token file; give it as --tokens", path);
   if (!tokenizer_) {
     file_.emplace(path, TokenFile::Format::bytes, flags_.encoding);
   } else if (const TextInput text(path, flags_.encoding); text.holds_json_lines()) {

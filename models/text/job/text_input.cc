@@ -49,7 +49,8 @@ TextInput::TextInput(const std::string& path, const std::string& encoding) : pat
 bool TextInput::holds_json_lines() const {
   require<FileError>(!starts_with_marks(start_, R"([{")"),
                      "{}: is one JSON array, and needs an object on each line; `jq -c '.[]'` converts it", path_);
-  return starts_with_marks(start_, R"({")");
+  return starts_with_marks(start_, R"({")") ||
+         std::filesystem::path(path_).filename().string().find(".jsonl") != std::string::npos;
 }
 
 LineReader TextInput::lines() const {

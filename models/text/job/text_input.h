@@ -12,7 +12,8 @@ class TextInput {
   TextInput(const std::string& path, const std::string& encoding);
 
   const std::string& path() const { return path_; }
-  /// Whether it starts with a JSON object. Throws for an array of them, with how to make JSON lines of it.
+  /// Whether it starts with a JSON object, or is named so. Throws for an array of them, with how to make JSON lines of
+  /// it.
   bool holds_json_lines() const;
   const ByteSource& source() const { return source_; }
   LineReader lines() const;

@@ -27,6 +27,7 @@ TextTable TextTable::of_json_lines(const TextInput& input) {
     Row& row = table.rows.emplace_back(Row{lines.number()});
     for (const std::string& key : table.columns) row.cells.push_back(std::move(values[key]));
   }
+  require<FileError>(!table.rows.empty(), "{}: is empty", table.path);
   return table;
 }
 
@@ -43,16 +44,18 @@ std::optional<size_t> TextTable::find(const std::string& column) const {
 
 const std::string& TextTable::cell(const Row& row, size_t column) const {
   if (!row.cells[column])
-    fail<FileError>("{}: line {}: has no text or number under {}", path, row.line, shown(columns[column]));
+    fail<FileError>("{}: line {}: needs one text or number under {}", path, row.line, shown(columns[column]));
   return *row.cells[column];
 }
 
 std::string TextTable::listed_columns() const {
   constexpr size_t most_listed = 12;
-  if (std::ranges::all_of(columns, &std::string::empty)) return fmt::format("{} without a header", columns.size());
+  const bool has_header = rows.empty() || !columns_have_order || !std::ranges::all_of(columns, &std::string::empty);
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(columns.size(), most_listed); ++i) names.push_back(shown(columns[i]));
-  return fmt::format("{}{}", fmt::join(names, ", "), columns.size() > most_listed ? " and more" : "");
+  for (size_t i = 0; i < std::min(columns.size(), most_listed); ++i)
+    names.push_back(shown(has_header ? columns[i] : *rows[0].cells[i]));
+  return fmt::format("{}{}{}", has_header ? "" : "no known names; its first row is ", fmt::join(names, ", "),
+                     columns.size() > most_listed ? " and more" : "");
 }
 
 }  // namespace paddle_dp::models

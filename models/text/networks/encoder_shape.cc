@@ -66,6 +66,7 @@ EncoderShape::EncoderShape(const Config& config, std::optional<double> dropout) 
   const auto rate = [&](const char* key, double otherwise) { return dropout.value_or(config.number(key, otherwise)); };
   names = names_of_family(type);
   config.allow_only("position_embedding_type", "absolute");
+  config.allow_only("is_causal", false);
   config.allow_only("is_decoder", false);
   config.allow_only("add_cross_attention", false);
   config.allow_only("pruned_heads", Json::object());

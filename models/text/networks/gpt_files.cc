@@ -49,6 +49,7 @@ GptShape GptShape::from_config(const std::string& config) {
   given.allow_only("tie_word_embeddings", is_gpt2);
   given.allow_only("scale_attn_weights", true);
   given.allow_only("scale_attn_by_inverse_layer_idx", false);
+  given.allow_only("is_causal", true);
   given.allow_only("add_cross_attention", false);
   return {given.size("vocab_size"),
           given.size("n_positions"),

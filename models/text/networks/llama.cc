@@ -3,16 +3,6 @@
 #include "models/text/networks/llama_block.h"
 
 namespace paddle_dp {
-namespace {
-
-// Hides the keys that lie `window` or more before their query. Undefined if there are none.
-Tensor window_mask(const TokenSequences& tokens, int64_t cached, int64_t window) {
-  if (cached + tokens.longest() <= window) return {};
-  const int64_t queries = tokens.ids.size(-1);
-  return triu(Tensor::ones({queries, cached + queries}, uint8, tokens.ids.device()), cached - window + 1);
-}
-
-}  // namespace
 
 struct Llama::Layers {
   LlamaShape shape;
@@ -44,10 +34,9 @@ Variable Llama::hidden_states(const TokenSequences& tokens, KeyValueCache* cache
   TokenPlacement placement{{.positions = positions_of(tokens, cache), .frequencies = shape.frequencies},
                            {.causal = true, .scale = shape.scale, .offsets = tokens.offsets},
                            tokens.layout()};
-  const Tensor window = window_mask(tokens, cache != nullptr ? cache->length() : 0, shape.window);
   Variable x = layers_->dropout(layers_->tokens(tokens.ids), placement.layout);
   for (size_t i = 0; i < layers_->blocks.size(); ++i) {
-    placement.attention.mask = shape.has_window[i] ? window : Tensor{};
+    placement.attention.window = shape.windows[i];
     placement.attention.past = cache != nullptr ? &(*cache)[i] : nullptr;
     const auto run = [layers = layers_, i, x, placement] { return layers->blocks[i](x, placement); };
     x = layers_->recomputes && cache == nullptr ? recompute(run) : run();

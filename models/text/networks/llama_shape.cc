@@ -70,7 +70,6 @@ void read_windows(const Config& config, const std::string& type, LlamaShape& sha
   const bool is_turned_off = config.values().contains("sliding_window") && config["sliding_window"].is_null();
   const bool has_any =
       !is_turned_off && (type == "mistral" || (type == "qwen2" && config.flag("use_sliding_window", false)));
-  if (has_any) shape.window = config.size("sliding_window", 4096);
   const Json& kinds = config["layer_types"];
   require(kinds.is_null() || std::ssize(kinds) == shape.depth, "has layer_types for another number of layers");
   for (int64_t i = 0; i < shape.depth; ++i) {
@@ -80,7 +79,7 @@ void read_windows(const Config& config, const std::string& type, LlamaShape& sha
     require(kinds.is_null() || ((!slides || (has_any && kinds.at(i) == "sliding_attention")) &&
                                 (type == "qwen2" || slides == by_default)),
             "has layer_types that a {} with these settings does not support", type);
-    shape.has_window.push_back(slides);
+    shape.windows.push_back(slides ? std::optional(config.size("sliding_window", 4096)) : std::nullopt);
   }
 }
 

@@ -18,9 +18,8 @@ struct LlamaShape {
   Tensor frequencies;
   /// Of the attention's scores.
   double scale = 1;
-  /// A query sees this many keys, its own among them, in the layers that `has_window` marks.
-  int64_t window = INT64_MAX;
-  std::vector<bool> has_window;
+  /// For each layer, its sliding window, if it has one.
+  std::vector<std::optional<int64_t>> windows;
 };
 
 }  // namespace paddle_dp

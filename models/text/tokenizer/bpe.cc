@@ -112,7 +112,7 @@ class Bpe {
 }  // namespace
 
 WordEncoder make_bpe(const Json& description, Vocabulary& vocabulary) {
-  for (const auto& [token, id] : description.at("vocab").items()) vocabulary.add(token, id.get<int64_t>());
+  for (const auto& [token, id] : description.at("vocab").items()) vocabulary.add(token, whole_number(id));
   return Bpe(description, vocabulary);
 }
 

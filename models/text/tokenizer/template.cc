@@ -39,7 +39,7 @@ void Template::read(const Json& description) {
     return;
   }
   if (type != "BertProcessing" && type != "RobertaProcessing") refuse_component("post_processor", type);
-  const Slot start{description.at("cls").at(1).get<int64_t>()}, end{description.at("sep").at(1).get<int64_t>()};
+  const Slot start{whole_number(description.at("cls").at(1))}, end{whole_number(description.at("sep").at(1))};
   single_ = {start, {}, end};
   pair_ = type == "BertProcessing" ? std::vector<Slot>{start, {}, end, {.type = 1, .text = 1}, {end.id, 1}}
                                    : std::vector<Slot>{start, {}, end, end, {.text = 1}, end};
@@ -56,7 +56,7 @@ std::vector<Template::Slot> Template::slots_of(const Json& items, const Json& sp
       require(name == "A" || (name == "B" && texts == 2), "has a template with the unknown text '{:.20}'", name);
       slots.push_back({.type = type, .text = name == "A" ? 0U : 1U});
     } else {
-      for (const Json& id : special_tokens.at(name).at("ids")) slots.push_back({id.get<int64_t>(), type});
+      for (const Json& id : special_tokens.at(name).at("ids")) slots.push_back({whole_number(id), type});
     }
   }
   return slots;

@@ -9,7 +9,7 @@ WordEncoder make_wordpiece(const Json& description, Vocabulary& vocabulary) {
   const auto prefix = value_or<std::string>(description, "continuing_subword_prefix", "##");
   Trie starts, continuations;
   for (const auto& [token, id] : description.at("vocab").items()) {
-    vocabulary.add(token, id.get<int64_t>());
+    vocabulary.add(token, whole_number(id));
     starts.insert(token, id.get<int32_t>());
     if (token.starts_with(prefix)) continuations.insert(token.substr(prefix.size()), id.get<int32_t>());
   }

@@ -50,6 +50,8 @@ struct AttentionOptions {
   std::optional<nn::Dropout> dropout{};
   /// The key and value are appended to these, and the query attends to all of them. With `causal`, it implies `cached`.
   KeyValues* past = nullptr;
+  /// With `causal`: a query sees only this many keys, up to its own (a sliding window).
+  std::optional<int64_t> window{};
 };
 
 /// softmax(scale * query x transposed key + mask) x value, on [..., heads, length, width]. The key and value may have

@@ -14,6 +14,8 @@ struct GenerationOptions {
   int64_t max_tokens = 20;
   /// Generation ends at any of these, which is then the last token of the result.
   std::vector<int64_t> end_tokens{};
+  /// Above 1, it makes the tokens of the prompt and of the text so far less likely (Keskar and others, 2019).
+  double repetition_penalty = 1;
 
   /// 0 always takes the likeliest token. Otherwise the logits are divided by it, and a token is drawn.
   double temperature = 0;

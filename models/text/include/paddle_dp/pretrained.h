@@ -58,16 +58,23 @@ struct Pretrained {
   Pretrained updated(const PublishedModel& model) const;
   /// Writes a folder if `path` is one or ends in a slash, and otherwise one file.
   void save(const std::filesystem::path& path, const SaveOptions& options = {}) const;
+  /// The files that `save` writes or deletes in a folder, besides the weights. Those of an earlier model's tokenizer
+  /// go.
+  std::vector<std::string> replaced_files() const;
   /// The config, the files and the notes, to go with the weights into one file or a checkpoint.
   Metadata metadata() const;
 
   bool has_tokenizer() const { return files.contains("tokenizer.json"); }
   /// Throws if there is none, or if it does not fit the model's vocabulary.
   Tokenizer tokenizer() const;
+  /// Sets where `transformers` cuts a text.
+  void set_max_tokens(int64_t count);
   /// The spelling of a token such as "mask_token" or "eos_token", if the tokenizer's settings name one.
   std::optional<std::string> special_token(const std::string& role) const;
   /// The tokens at which generation ends.
   std::vector<int64_t> end_tokens() const;
+  /// That of generation_config.json, or 1. Throws if that file limits the tokens in a way that `generate` does not.
+  double repetition_penalty() const;
   /// The config's `model_type`.
   std::string type() const;
 

@@ -17,6 +17,9 @@ namespace paddle_dp::models {
 struct TokenFileHeader {
   static constexpr std::array<char, 8> current_magic{'P', 'D', 'P', '-', 'T', 'O', 'K', '1'};
 
+  /// Whether this is a regular file that starts with one.
+  static bool starts(const std::filesystem::path& path);
+
   std::array<char, 8> magic = current_magic;
   uint32_t token_bytes = 0, vocabulary = 0;
   /// Its `Tokenizer::fingerprint`.

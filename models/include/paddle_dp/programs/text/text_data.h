@@ -11,7 +11,7 @@ class Completions;
 struct SampleFlags {
   int64_t length = 0;
   std::string prompt;
-  std::optional<double> temperature;
+  std::optional<double> temperature, repetition_penalty;
   int64_t top_k = 0, beams = 1;
   double top_p = 1, length_penalty = 1;
 
@@ -52,6 +52,8 @@ class TextData {
 
   std::vector<int64_t> prompt(int64_t vocabulary) const;
   const std::vector<int64_t>& end_tokens() const { return end_tokens_; }
+  /// That of the flag, or else the model's.
+  double repetition_penalty() const { return flags_.sample.repetition_penalty.value_or(1); }
   /// Empty if the tokens are bytes, or mere numbers.
   const std::optional<Tokenizer>& tokenizer() const { return tokenizer_; }
   bool is_bytes() const { return is_bytes_; }
