@@ -96,7 +96,8 @@ def compare(name, path, folder, every_character):
     tokenizer = Tokenizer.from_file(path)
     tokenizer.no_padding()
     rng = random.Random(0)
-    cases = [{"text": TEXT}] + [{"text": random_text(rng)} for _ in range(3000)]
+    cases = [{"text": TEXT}, {"text": "".join(filter(str.isalpha, TEXT))}, {"text": "a" * 9999}]
+    cases += [{"text": random_text(rng)} for _ in range(3000)]
     cases += [
         {"text": random_text(rng), "pair": random_text(rng), "max_tokens": rng.randint(6, 60)} for _ in range(500)
     ]

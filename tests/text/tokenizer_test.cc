@@ -19,6 +19,21 @@ TEST(Tokenizer, BpeMergesInTheFilesOrderWithinWords) {
   EXPECT_EQ(bpe.encode(std::string(50'000, 'a') + 't').ids.size(), 50'000);
 }
 
+TEST(Tokenizer, ALongWordMergesAsItsPartsDoEvenIfMergesAreOutOfOrder) {
+  const Tokenizer bpe = Tokenizer::parse(R"({"model": {"vocab": {"a": 0, "b": 1, "x": 2, "ab": 3, "aba": 4, "bb": 5},
+                                                       "merges": ["ab a", "a b", "b b"]}})");
+  Generator rng{2};
+  std::string word;
+  std::vector<int64_t> expected;
+  while (word.size() < 6000) {
+    std::string part = "x";
+    for (int i = 0; i < 30; ++i) part += "ab"[rng.below(2)];
+    word += part;
+    std::ranges::copy(bpe.encode(part).ids, std::back_inserter(expected));
+  }
+  EXPECT_TRUE(bpe.encode(word).ids == expected);
+}
+
 TEST(Tokenizer, AnyTextComesBackFromBytesWholeOrStreamed) {
   const Tokenizer bpe = tokenizer_of(tiny_bpe());
   const std::vector<std::string> pieces{" ", "cat", "\n", "é", "中", "😀", "'s", "7", std::string(1, '\0')};

@@ -1,8 +1,8 @@
 // Byte-pair encoding (Sennrich and others, 2016). A word starts as its characters. The neighbours whose merge comes
-// first in the file are joined, again and again. A heap of the candidates makes that n log n for a word of any length.
-#include <queue>
+// first in the file are joined, again and again.
 #include <span>
 
+#include "models/text/tokenizer/merge_queue.h"
 #include "models/text/tokenizer/stages.h"
 #include "models/text/tokenizer/unicode.h"
 
@@ -81,15 +81,13 @@ class Bpe {
       const auto found = merges_.find(key_of(symbols[left], symbols[links[left].next]));
       return found == merges_.end() ? nullptr : &found->second;
     };
-    using Candidate = std::pair<int32_t, int32_t>;  // The merge's priority, and its left symbol.
-    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+    MergeQueue candidates(count);
     const auto offer = [&](int32_t left) {
-      if (const Merge* merge = merge_at(left)) candidates.emplace(merge->priority, left);
+      if (const Merge* merge = merge_at(left)) candidates.push({merge->priority, left});
     };
     for (int32_t i = 0; i < count; ++i) offer(i);
-    while (!candidates.empty()) {
-      const auto [priority, left] = candidates.top();
-      candidates.pop();
+    while (const std::optional<MergeQueue::Candidate> next = candidates.pop()) {
+      const auto [priority, left] = *next;
       const Merge* merge = merge_at(left);
       if (merge == nullptr || merge->priority != priority) continue;  // One of the two has changed since the offer.
       const int32_t right = links[left].next;
