@@ -65,6 +65,7 @@ std::vector<std::string> labels_in(const LabelledTexts& texts) {
                      "{}: line {}: the last row's label is far above all others; if it is a total, remove it",
                      texts.path, texts.rows.back().line);
   std::vector<std::string> names;
+  names.reserve(spellings.size());
   for (const auto& [order, counts] : spellings)
     names.push_back(std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first);
   return names;

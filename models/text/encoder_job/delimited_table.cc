@@ -141,7 +141,7 @@ TextTable read_delimited_table(const TextSource& text, const std::vector<std::st
   require<FileError>(!rows.empty(), "{}: is empty", text.name);
   table.columns.resize(common_width(rows).cells);
   if (const auto found = find_header(rows, names); found != rows.end()) {
-    const TextTable::Row header = *found;
+    const TextTable::Row header = std::move(rows[found - rows.begin()]);
     table.columns.clear();
     for (const std::optional<std::string>& cell : header.cells) table.columns.push_back(folded(*cell));
     while (table.columns.back().empty()) table.columns.pop_back();

@@ -31,7 +31,7 @@ std::vector<int64_t> end_tokens_of(const Pretrained& stored, const Tokenizer& to
   std::vector<int64_t> ids = stored.end_tokens();
   std::erase_if(ids, [&](int64_t id) { return id < 0 || id >= tokenizer.size(); });
   const std::optional<int64_t> own = tokenizer.id_of(stored.special_token("eos_token").value_or(""));
-  std::ranges::stable_partition(ids, [&](int64_t id) { return id == own; });
+  std::stable_partition(ids.begin(), ids.end(), [&](int64_t id) { return id == own; });
   return ids;
 }
 
