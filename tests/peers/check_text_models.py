@@ -114,7 +114,9 @@ def compare_generation(model, folder):
         (3, 2.0, range(0, VOCABULARY, 9)),
         (4, 0.0, range(99)),
     ):
-        settings = transformers.GenerationConfig(eos_token_id=list(end_tokens), pad_token_id=1, repetition_penalty=1 + penalty / 4)
+        settings = transformers.GenerationConfig(
+            eos_token_id=list(end_tokens), pad_token_id=1, repetition_penalty=1 + penalty / 4
+        )
         settings.save_pretrained(folder)
         search = ["--temperature", 0, "--beams", beams, "--length-penalty", penalty]
         ours = train(1, "train-gpt", *flags, "--context", 32, *search)["sample_ids"]
