@@ -40,6 +40,12 @@ TEST_F(BertJob, ASavedClassifierKnowsItsClassesAndPredicts) {
   EXPECT_THAT(launch(1, "--init tuned --data other").output, HasSubstr("new weights: classifier.bias"));
 }
 
+TEST_F(BertJob, ACheckpointsClassifierIsNotContinuedWithOtherClasses) {
+  train(1, "--init model --data table --label verdict --checkpoint-dir ck");
+  folder.write("other", "text,label\ngood,yes\nbad,no\n");
+  EXPECT_THAT(launch(1, "--continue-from ck --data other --checkpoint-dir new").output, HasSubstr("'yes' is none of"));
+}
+
 TEST_F(BertJob, AMaskedModelFillsInWhatItHasLearnt) {
   folder.write("masks", "a very [MASK] film , unlikely .\n");
   train(1,

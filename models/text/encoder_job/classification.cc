@@ -13,14 +13,15 @@
 namespace paddle_dp::models {
 namespace {
 
-// The stored classifier stays if the data's labels are among its classes, or if there is no training to make another.
+// The stored classifier stays if the data's labels are among its classes, if there is no training to make another, or
+// if a checkpoint will restore it.
 Classes choose_classes(const EncoderSetting& setting, const LabelledTexts* labelled) {
   Classes stored(EncoderHead::stored_classes(setting.stored));
   require<FileError>(
       labelled != nullptr || !stored.names().empty(),
       "{}: has no classifier that gives a text one class; train one with --data, or give --task mlm for masked words",
       setting.stored.source);
-  if (labelled == nullptr || (!stored.names().empty() && (!setting.trains || setting.job.start().resumes)))
+  if (labelled == nullptr || (!stored.names().empty() && (!setting.trains || setting.job.start().is_restored)))
     return stored;
   Classes found(*labelled);
   // Any numbers from 0 fit a classifier, so those must also be as many as its classes.

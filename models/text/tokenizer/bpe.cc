@@ -48,7 +48,8 @@ class Bpe {
     const std::string right = merge.is_string() ? left.substr(gap + 1) : merge.at(1).get<std::string>();
     if (merge.is_string()) left.resize(gap);
     const std::string joined = left + right.substr(std::min(inner_prefix_.size(), right.size()));
-    merges_[key_of(vocabulary_.at(left), vocabulary_.at(right))] = {priority, vocabulary_.at(joined)};
+    const int32_t first = vocabulary_.at(left), second = vocabulary_.at(right);
+    merges_[key_of(first, second)] = {priority, vocabulary_.at(joined)};
   }
 
   static int64_t key_of(int64_t left, int64_t right) { return left * Vocabulary::most_tokens + right; }
