@@ -7,6 +7,7 @@
 #include <paddle_dp/data.h>
 #include <paddle_dp/trace.h>
 
+#include "executor/data/upload.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -15,23 +16,24 @@ namespace {
 // Keeps `depth` calls of the source ordered ahead of the caller.
 class BackgroundFetcher {
  public:
-  BackgroundFetcher(BatchSource source, int depth) : source_(std::move(source)) {
+  BackgroundFetcher(BatchSource source, int depth, std::optional<Device> device)
+      : source_(std::move(source)), device_(device) {
     for (int i = 0; i < depth; ++i) order();
   }
 
   std::vector<Batch> next() {
-    std::future<std::vector<Batch>> oldest = std::move(ordered_.front());
+    std::future<Upload> oldest = std::move(ordered_.front());
     ordered_.pop_front();
     order();
     const RecordEvent waiting("await prefetch", EventType::loading);
-    return oldest.get();
+    return oldest.get().finish();
   }
 
  private:
-  using Fetch = std::packaged_task<std::vector<Batch>()>;
+  using Fetch = std::packaged_task<Upload()>;
 
   void order() {
-    Fetch fetch(std::ref(source_));
+    Fetch fetch([this] { return Upload(source_(), device_); });
     ordered_.push_back(fetch.get_future());
     const std::scoped_lock lock(mutex_);
     waiting_.push_back(std::move(fetch));
@@ -53,7 +55,8 @@ class BackgroundFetcher {
   }
 
   BatchSource source_;
-  std::deque<std::future<std::vector<Batch>>> ordered_;
+  std::optional<Device> device_;
+  std::deque<std::future<Upload>> ordered_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::deque<Fetch> waiting_;  // Guarded by `mutex_`.
@@ -63,8 +66,12 @@ class BackgroundFetcher {
 }  // namespace
 
 BatchSource in_background(BatchSource source, int depth) {
+  return in_background(std::move(source), depth, std::nullopt);
+}
+
+BatchSource in_background(BatchSource source, int depth, std::optional<Device> device) {
   require(depth >= 1, "in_background: the depth must be at least 1, not {}", depth);
-  return [fetcher = std::make_shared<BackgroundFetcher>(std::move(source), depth)] { return fetcher->next(); };
+  return [fetcher = std::make_shared<BackgroundFetcher>(std::move(source), depth, device)] { return fetcher->next(); };
 }
 
 }  // namespace paddle_dp

@@ -1,5 +1,6 @@
 #include <paddle_dp/data.h>
 
+#include "executor/data/upload.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
@@ -11,10 +12,6 @@ const Tensor& Batch::operator[](std::string_view name) const {
   fail("the batch has no field '{}'; it has:{}", name, names);
 }
 
-Batch Batch::to(Device device) const {
-  Batch moved = *this;
-  for (auto& [name, tensor] : moved.fields) tensor = tensor.to(device);
-  return moved;
-}
+Batch Batch::to(Device device) const { return std::move(Upload({*this}, device).finish()[0]); }
 
 }  // namespace paddle_dp

@@ -3,6 +3,7 @@
 #include <paddle_dp/data.h>
 
 #include "executor/data/seeking.h"
+#include "executor/data/upload.h"
 #include "runtime/base/check.h"
 #include "runtime/base/range.h"
 
@@ -62,7 +63,7 @@ struct DataLoader::Dealer {
       const std::vector<int64_t> ids = portions > 1 && dataset->cost(0)
                                            ? balanced_portion(*dataset, ids_at(all, order), portion, portions)
                                            : ids_at(all.share(portion, portions), order);
-      parts.push_back(Batch{dataset->load({ids, rng}), Tensor::from(ids)}.to(device));
+      parts.push_back({dataset->load({ids, rng}), Tensor::from(ids)});
     }
     return parts;
   }
@@ -79,7 +80,7 @@ DataLoader::DataLoader(const Communicator& world, std::shared_ptr<const Dataset>
 }
 
 BatchSource DataLoader::epoch(int64_t number) const {
-  const auto open = [dealer = dealer_, number](int64_t first_step, int groups) {
+  const auto open = [dealer = dealer_, number](int64_t first_step, int groups) -> BatchSource {
     const DataLoaderOptions& options = dealer->options;
     const Generator of_epoch = Generator(options.seed).fork(number);
     const auto order = std::make_shared<const std::vector<int64_t>>(
@@ -95,7 +96,8 @@ BatchSource DataLoader::epoch(int64_t number) const {
     BatchSource source = groups == 0 ? open_portion(dealer->rank, dealer->ranks)
                                      : in_shards(groups, dealer->rank, dealer->ranks,
                                                  [&](int group) { return open_portion(group, groups); });
-    return options.prefetch > 0 ? in_background(std::move(source), options.prefetch) : source;
+    if (options.prefetch > 0) return in_background(std::move(source), options.prefetch, dealer->device);
+    return [source, device = dealer->device] { return Upload(source(), device).finish(); };
   };
   return seekable(open, {dealer_->ranks, dealer_->settings(), dealer_->options.shards});
 }
