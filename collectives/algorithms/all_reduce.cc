@@ -1,7 +1,6 @@
 #include "collectives/core/group.h"
 
 namespace paddle_dp {
-namespace {
 
 Call all_reduce_call(const Communicator& world, const Tensor& tensor, ReduceOp op) {
   require_tensor("all_reduce", tensor);
@@ -11,8 +10,6 @@ Call all_reduce_call(const Communicator& world, const Tensor& tensor, ReduceOp o
           .output = tensor,
           .reduction = reduction_of("all_reduce", tensor.dtype(), op, world.size())};
 }
-
-}  // namespace
 
 void all_reduce(const Communicator& world, const Tensor& tensor, ReduceOp op) {
   Call call = all_reduce_call(world, tensor, op);

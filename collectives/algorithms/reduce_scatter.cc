@@ -7,6 +7,8 @@ void perform_reduce_scatter(Backend& backend, const Call& call, std::byte* whole
   backend.reduce_scatter(whole, call.input_slices, part, call.reduction);
 }
 
+}  // namespace
+
 Call reduce_scatter_call(const Communicator& world, const Tensor& whole, const Tensor& part, ReduceOp op,
                          const Lengths& lengths) {
   constexpr std::string_view name = "reduce_scatter";
@@ -25,8 +27,6 @@ Call reduce_scatter_call(const Communicator& world, const Tensor& whole, const T
           .reduction = reduction_of(name, whole.dtype(), op, world.size()),
           .input_slices = std::move(slices)};
 }
-
-}  // namespace
 
 void reduce_scatter(const Communicator& world, const Tensor& whole, const Tensor& part, ReduceOp op,
                     const Lengths& lengths) {

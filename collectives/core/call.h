@@ -21,6 +21,11 @@ struct Call {
   std::vector<Slice> output_slices;
 };
 
+/// The calls that `all_reduce` and `reduce_scatter` make.
+Call all_reduce_call(const Communicator& world, const Tensor& tensor, ReduceOp op);
+Call reduce_scatter_call(const Communicator& world, const Tensor& whole, const Tensor& part, ReduceOp op,
+                         const Lengths& lengths);
+
 // The checks that the collectives share. `name` is the collective's, and they throw `InvalidArgument`.
 
 void require_tensor(std::string_view name, const Tensor& tensor);

@@ -140,25 +140,31 @@ void Group::run(Call& call) {
 }
 
 Work Group::start(Call call) {
-  call.id.sequence = ++sequence_;
   call.id.on_card = goes_by_card(call);
   Work work;
   work.pending_ = std::make_shared<Work::Pending>();
+  work.pending_->on_host = start_on_host(call);
+  // After the comparison has begun, because a card's engine may block here while it connects to peers that disagree.
+  if (call.id.on_card && !monitor_->failure()) {
+    work.pending_->on_card = enqueue_on_card(call, work.pending_->held_on_card);
+    card_->watch(call.id, work.pending_->on_card);
+  }
+  return work;
+}
+
+std::shared_future<void> Group::start_on_host(Call& call) {
+  call.id.sequence = ++sequence_;
   std::packaged_task<void()> job([this, call]() mutable {
     const Call taken = std::move(call);  // The future keeps this closure, which must not keep the tensors.
     take_part(taken.id, payload_of(taken), [&] { run_on_host(taken); });
   });
-  work.pending_->on_host = job.get_future();
+  std::shared_future<void> done = job.get_future();
   if (may_use_worker()) {
     worker_.post(std::move(job));
   } else {
     job();
   }
-  // After the comparison has begun, because a card's engine may block here while it connects to peers that disagree.
-  if (call.id.on_card && !monitor_->failure()) {
-    work.pending_->on_card = enqueue_on_card(call, work.pending_->held_on_card);
-  }
-  return work;
+  return done;
 }
 
 void Group::run_on_host(const Call& call) {

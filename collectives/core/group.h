@@ -56,8 +56,11 @@ class Group : public std::enable_shared_from_this<Group> {
   template <class Body>
   void take_part(const Fingerprint& id, int64_t bytes, const Body& body);
   void report_own_failure(const std::exception& error) const;
+  /// Numbers `call`, and starts the host's part. Of a call that goes by the card, that only compares the ranks' calls.
+  std::shared_future<void> start_on_host(Call& call);
   void run_on_host(const Call& call);
   void compare_lengths(const Call& call);
+  /// Only queues work on streams: it queries no event, and does not wait for the card.
   Event enqueue_on_card(const Call& call, std::vector<Tensor>& held);
 
   JobContext job_;

@@ -12,6 +12,8 @@ struct Reduction {
   DType dtype = float32;
   ReduceOp op = ReduceOp::sum;  ///< A mean is a sum here, and has a `divisor`.
   float divisor = 1;
+  /// Lets a back end add 16-bit values in 16 bits, if they would otherwise have to travel as float32.
+  bool may_round_partial_sums = false;
 };
 
 /// Combines `bytes` of each source, element by element. `output` may be one of the sources.

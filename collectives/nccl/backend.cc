@@ -13,6 +13,7 @@ namespace {
 
 ncclDataType_t nccl_type(DType dtype) {
   if (dtype == uint8) return ncclUint8;
+  if (is_half(dtype)) return dtype == float16 ? ncclFloat16 : ncclBfloat16;
   if (is_floating(dtype)) return dtype == float64 ? ncclFloat64 : ncclFloat32;
   return dtype == int32 ? ncclInt32 : ncclInt64;
 }
@@ -25,6 +26,9 @@ ncclRedOp_t nccl_op(ReduceOp op) {
 bool must_keep_nans(Reduction reduction) {
   return is_floating(reduction.dtype) && (reduction.op == ReduceOp::min || reduction.op == ReduceOp::max);
 }
+
+// NCCL rounds 16-bit sums at every hop.
+bool must_widen(Reduction reduction) { return is_half(reduction.dtype) && !reduction.may_round_partial_sums; }
 
 bool are_equal(Slices slices) { return total_bytes(slices) == longest(slices) * std::ssize(slices); }
 
@@ -39,21 +43,16 @@ class NcclBackend final : public CardBackend {
     const Tensor probe = scratch({1}, int32, stream_);
     launch(Map<fn::Constant>{{1}, {}, probe}, stream_);
     reduce_in_place(probe, ncclSum);
-    end().synchronize();
+    const Event done = end();
+    watch({.kind = CallKind::all_reduce}, done);
+    done.synchronize();
   }
 
   std::string name() const override { return "nccl"; }
 
-  void begin(const Fingerprint& call) override {
-    call_ = call;
-    stream_.wait(Stream::compute(stream_.device()).record());
-  }
-
-  Event end() override {
-    Event done = stream_.record();
-    comm_.watch(call_, done);
-    return done;
-  }
+  void begin(const Fingerprint& /*call*/) override { stream_.wait(Stream::compute(stream_.device()).record()); }
+  Event end() override { return stream_.record(); }
+  void watch(const Fingerprint& call, const Event& done) override { comm_.watch(call, done); }
 
   void barrier() override { fail<Error>("a barrier has no tensor, and so never goes by a card"); }
 
@@ -63,11 +62,11 @@ class NcclBackend final : public CardBackend {
                   [&](ncclComm_t comm) { return ncclBroadcast(data, data, bytes, ncclUint8, root, comm, native()); });
   }
 
-  // NCCL rounds 16-bit sums at every hop, its minimum and maximum drop a NaN, and its mean rounds the factor.
+  // NCCL's minimum and maximum drop a NaN, and its mean rounds the factor.
   void all_reduce(std::byte* data, int64_t bytes, Reduction reduction) override {
     if (bytes == 0) return;
     const Tensor given = on_card(data, bytes, reduction.dtype);
-    const Tensor values = is_half(given.dtype()) ? copy_of(given, float32) : given;
+    const Tensor values = must_widen(reduction) ? copy_of(given, float32) : given;
     const Tensor is_number = must_keep_nans(reduction) ? scratch(values.shape(), uint8, stream_) : Tensor();
     if (is_number) launch(Map<fn::Equal>{{}, {values, values}, is_number}, stream_);
     reduce_in_place(values, nccl_op(reduction.op));
@@ -83,7 +82,7 @@ class NcclBackend final : public CardBackend {
   void reduce_scatter(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction) override {
     if (total_bytes(slices) == 0) return;
     const Slice own = slices[rank_];
-    if (is_half(reduction.dtype) || must_keep_nans(reduction)) {
+    if (must_widen(reduction) || must_keep_nans(reduction)) {
       const Tensor sums = copy_of(on_card(whole, total_bytes(slices), reduction.dtype), reduction.dtype);
       all_reduce(sums.data<std::byte>(), sums.bytes(), reduction);
       return copy(part, sums.data<std::byte>() + own.offset, own.bytes);
@@ -184,7 +183,6 @@ class NcclBackend final : public CardBackend {
   const int rank_, ranks_;
   const Stream stream_;
   GuardedComm comm_;
-  Fingerprint call_{.kind = CallKind::all_reduce};
 };
 
 }  // namespace

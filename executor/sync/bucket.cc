@@ -24,7 +24,10 @@ Bucket::Bucket(const SyncContext& context, ParameterSync::Members members, Sum s
     places_.push_back({member, length});
     length += aligned_length(*member);
   }
-  if (sum == Sum::reduce_scatter) cut_into_slices(length);
+  if (sum == Sum::reduce_scatter) {
+    cut_into_slices(length);
+    length = total_of(slices_);
+  }
   reducer_ = make_reducer(context.world, context.plan, {length, members[0]->variable.dtype(), slices_});
   direct_gradients();
   BucketQueue& queue = context.buckets;
@@ -73,8 +76,9 @@ void Bucket::cut_into_slices(int64_t length) {
     slices_.resize(world.size());
     for (const Place& place : places_) slices_[*place.member->owner] += aligned_length(*place.member);
   } else {
-    slices_ = even_lengths(length / bucket_alignment, world.size());
-    for (int64_t& blocks : slices_) blocks *= bucket_alignment;
+    // The buffer is padded, because NCCL's reduce-scatter and all-gather take only slices of one length.
+    const int64_t blocks = length / bucket_alignment;
+    slices_.assign(world.size(), (blocks + world.size() - 1) / world.size() * bucket_alignment);
   }
   const int64_t own_start = total_of(std::span(slices_).first(world.rank()));
   for (const Place& place : places_) {
@@ -120,14 +124,32 @@ void Bucket::hand_out_sums(bool whole) {
 }
 
 // The weights travel side by side, and are copied, so that they can stay where the program has put them.
-void Bucket::gather_weights() const {
+void Bucket::gather_weights() {
+  if (const std::optional<Work> started = std::exchange(gathering_, {})) {
+    started->wait();
+    return read_others_weights(sums_);
+  }
   const Communicator& world = context_.world;
   const Tensor all = has_common_room(world) ? take_room(world, sums_.shape(), sums_.dtype()) : sums_;
+  write_own_weights(all);
+  share_room(world, all, slices_);
+  read_others_weights(all);
+}
+
+void Bucket::start_gathering_weights() {
+  write_own_weights(sums_);
+  gathering_ = start_all_gather(context_.world, own_part(context_.world, sums_, slices_), sums_, slices_);
+}
+
+void Bucket::write_own_weights(const Tensor& all) const {
+  const Communicator& world = context_.world;
   for (const Place& place : places_) {
     const TensorSlice& own = place.member->slice;
     if (own.count > 0) write_to_room(world, own.of(view(all, place)), own.of(place.member->variable.value()));
   }
-  share_room(world, all, slices_);
+}
+
+void Bucket::read_others_weights(const Tensor& all) const {
   for (const Place& place : places_) {
     const Tensor& weight = place.member->variable.value();
     const TensorSlice& own = place.member->slice;
@@ -139,9 +161,16 @@ void Bucket::gather_weights() const {
   }
 }
 
+ParameterSync::Members Bucket::members() const {
+  ParameterSync::Members members;
+  for (const Place& place : places_) members.push_back(place.member);
+  return members;
+}
+
 void Bucket::reset() {
   ready_ = 0;
   is_sealed_ = false;
+  if (const std::optional<Work> started = std::exchange(gathering_, {})) started->wait();
   reducer_->reset();
   direct_gradients();
 }
@@ -160,6 +189,15 @@ void BucketQueue::finish() {
   is_overlapping_ = false;
   for (; started_ < buckets_.size(); ++started_) buckets_[started_]->reducer_->start(false);
   for (Bucket* bucket : buckets_) bucket->sums_ = bucket->reducer_->finish();
+}
+
+std::vector<Bucket*> BucketQueue::gathered_early() const {
+  std::vector<Bucket*> early;
+  for (Bucket* bucket : buckets_) {
+    const Communicator& world = bucket->context_.world;
+    if (!bucket->slices_.empty() && world.size() > 1 && !has_common_room(world)) early.push_back(bucket);
+  }
+  return early;
 }
 
 void BucketQueue::reset() noexcept {

@@ -30,7 +30,11 @@ class Bucket {
   /// `ParameterSync::reduce`.
   void hand_out_sums(bool whole);
   /// Collective, after a reduce-scatter: all-gathers the weights that each rank has updated. It may overwrite the sums.
-  void gather_weights() const;
+  void gather_weights();
+  /// Collective, for a bucket in `BucketQueue::gathered_early`: starts that all-gather, which `gather_weights` ends.
+  void start_gathering_weights();
+
+  ParameterSync::Members members() const;
 
  private:
   friend class BucketQueue;
@@ -41,6 +45,8 @@ class Bucket {
 
   static Tensor view(const Tensor& buffer, const Place& place);
   void cut_into_slices(int64_t length);
+  void write_own_weights(const Tensor& all) const;
+  void read_others_weights(const Tensor& all) const;
   void direct_gradients();
   // Hands the current group's gradients to the reducer, unless that has been done early.
   void seal();
@@ -52,6 +58,7 @@ class Bucket {
   Lengths slices_;
   std::unique_ptr<Reducer> reducer_;
   Tensor input_, sums_;
+  std::optional<Work> gathering_;
   std::vector<HookHandle> hooks_;
   size_t ready_ = 0;  // Members whose gradients the last backward has finished.
   bool is_sealed_ = false;
@@ -64,6 +71,8 @@ class BucketQueue {
   void overlap_next_backward() { is_overlapping_ = true; }
   /// Collective: starts the remaining sums, and waits for all.
   void finish();
+  /// The buckets whose weights can travel while later ones are updated, in one order on all ranks.
+  std::vector<Bucket*> gathered_early() const;
   /// Gets ready for the next step. It waits for the sums that a dropped step has started.
   void reset() noexcept;
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "collectives/algorithms/gradient_sum.h"
+
 namespace paddle_dp {
 namespace {
 
@@ -12,7 +14,7 @@ class PlainReducer : public Reducer {
       : world_(world), slices_(buffer.slices), values_(world.allocate({buffer.length}, buffer.dtype)) {}
 
   Tensor input() override { return values_; }
-  void start(bool in_background) override { work_ = start_sum(world_, values_, slices_, in_background); }
+  void start(bool in_background) override { work_ = start_gradient_sum(world_, values_, slices_, in_background); }
   Tensor finish() override {
     reset();
     return values_;
@@ -49,14 +51,6 @@ class HalfReducer : public Reducer {
 };
 
 }  // namespace
-
-Work start_sum(const Communicator& world, const Tensor& values, const Lengths& slices, bool in_background) {
-  if (slices.empty()) return in_background ? start_all_reduce(world, values) : (all_reduce(world, values), Work{});
-  const Tensor own = own_part(world, values, slices);
-  if (in_background) return start_reduce_scatter(world, values, own, ReduceOp::sum, slices);
-  reduce_scatter(world, values, own, ReduceOp::sum, slices);
-  return {};
-}
 
 std::unique_ptr<Reducer> make_reducer(const Communicator& world, const Plan& plan, const ReducedBuffer& buffer) {
   const ReducedBuffer wire{buffer.length, plan.wire_dtype.value_or(buffer.dtype), buffer.slices};

@@ -40,7 +40,4 @@ std::unique_ptr<Reducer> make_reducer(const Communicator& world, const Plan& pla
 /// Collective: one that sums `groups` sample groups in the tree of `sum_tree.h`.
 std::unique_ptr<Reducer> make_tree_reducer(const Communicator& world, int groups, const ReducedBuffer& buffer);
 
-/// Collective: sums `values` in place, as `ReducedBuffer::slices` says, in whatever order the back end likes.
-Work start_sum(const Communicator& world, const Tensor& values, const Lengths& slices, bool in_background);
-
 }  // namespace paddle_dp

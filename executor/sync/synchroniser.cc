@@ -210,24 +210,36 @@ void Synchroniser::take_back_sums() {
   }
 }
 
+// The update goes in stages: one for each bucket whose all-gather can run during the next stages, and one for the rest.
 void Synchroniser::update(const Totals& totals) {
   const RecordEvent scope("update", EventType::update);
-  std::vector<std::vector<WeightGradient>> gradients(optimizers_.size());
+  const std::vector<Bucket*> early = buckets_.gathered_early();
+  std::unordered_map<const SyncedParameter*, size_t> stage_of;
+  for (size_t stage = 0; stage < early.size(); ++stage) {
+    for (const SyncedParameter* member : early[stage]->members()) stage_of[member] = stage;
+  }
+  std::vector gradients(early.size() + 1, std::vector<std::vector<WeightGradient>>(optimizers_.size()));
   for (size_t i = 0; i < parameters_.size(); ++i) {
     SyncedParameter& parameter = parameters_[i];
     if (!totals.used[i]) continue;
     if (parameter.control) {
+      const size_t stage = stage_of.contains(&parameter) ? stage_of.at(&parameter) : early.size();
       WeightGradient& own =
-          gradients[*parameter.optimizer_number].emplace_back(sync_of_[i]->begin_update(parameter, step_));
+          gradients[stage][*parameter.optimizer_number].emplace_back(sync_of_[i]->begin_update(parameter, step_));
       own.squared_norm = totals.squared_norms[i];
     } else {
       parameter.put_gradient(scaled_in_place(parameter.step.sum, totals.gradient_scale));
     }
   }
-  for (size_t i = 0; i < optimizers_.size(); ++i) {
-    // The bits of a norm or of a matrix product depend on the threads.
-    const OneThread alone(plan_.groups > 0 && optimizers_[i].rule().needs_whole_tensors);
-    optimizers_[i].apply(gradients[i], totals.gradient_scale, totals.norm);
+  for (size_t stage = 0; stage <= early.size(); ++stage) {
+    for (size_t i = 0; i < optimizers_.size(); ++i) {
+      // The bits of a norm or of a matrix product depend on the threads.
+      const OneThread alone(plan_.groups > 0 && optimizers_[i].rule().needs_whole_tensors);
+      optimizers_[i].apply(gradients[stage][i], totals.gradient_scale, totals.norm);
+      // All stages are one step of the schedule.
+      if (stage < early.size()) optimizers_[i].set_steps(optimizers_[i].steps() - 1);
+    }
+    if (stage < early.size()) early[stage]->start_gathering_weights();
   }
   for (const auto& sync : syncs_) sync->publish();
   has_updated_ = true;

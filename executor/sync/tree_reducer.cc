@@ -3,6 +3,7 @@
 // only moves those terms, since most promise no order for their own sums.
 #include <utility>
 
+#include "collectives/algorithms/gradient_sum.h"
 #include "collectives/core/lengths.h"
 #include "executor/sync/reducer.h"
 #include "executor/sync/sum_tree.h"
@@ -38,7 +39,7 @@ class TreeReducer : public Reducer {
   }
 
   void start(bool in_background) override {
-    if (back_end_follows_tree()) return works_.push_back(start_sum(world_, stack_[0], slices_, in_background));
+    if (back_end_follows_tree()) return works_.push_back(start_gradient_sum(world_, stack_[0], slices_, in_background));
     const Lengths cut = scattered_slices();
     const Lengths nothing(world_.size());
     const size_t rounds = std::ranges::max(subtrees_, {}, &std::vector<Range>::size).size();

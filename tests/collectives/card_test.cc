@@ -21,6 +21,7 @@ class RecordingBackend final : public CardBackend {
   std::string name() const override { return "recorder"; }
   void begin(const Fingerprint& call) override { asked.push_back(name_of(call)); }
   Event end() override { return {}; }
+  void watch(const Fingerprint& call, const Event& /*done*/) override { asked.push_back("watch " + name_of(call)); }
   void barrier() override { asked.emplace_back("barrier"); }
   void broadcast(std::byte* /*data*/, int64_t bytes, int /*root*/) override { note(bytes); }
   void all_reduce(std::byte* /*data*/, int64_t bytes, Reduction /*reduction*/) override { note(bytes); }
@@ -69,7 +70,7 @@ TEST_F(Cards, ARegisteredBackEndGetsTheirCallsAndTheHostStillCompares) {
     all_reduce(world, on_host);
     EXPECT_EQ(on_host.item(), 2);
     all_reduce(world, Tensor::empty({5}, float32, pretend_card));
-    EXPECT_THAT(RecordingBackend::asked, ElementsAre("all_reduce #3", "20 bytes"));
+    EXPECT_THAT(RecordingBackend::asked, ElementsAre("all_reduce #3", "20 bytes", "watch all_reduce #3"));
     EXPECT_THAT(test::error_of([&] { broadcast(world, Tensor::empty({1 + world.rank()}, float32, pretend_card)); }),
                 testing::HasSubstr("the ranks disagree"));
   };

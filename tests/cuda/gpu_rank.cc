@@ -1,12 +1,15 @@
-// A rank that does something wrong on purpose: gpu_rank SCENARIO. It prints the error that it gets, or "no error".
+// A rank that shows one behaviour, mostly a fault: gpu_rank SCENARIO. It prints the error that it gets, or "no error".
 #include <csignal>
 #include <future>
 #include <map>
 
 #include <fmt/core.h>
 #include <paddle_dp/collectives.h>
+#include <paddle_dp/data_parallel.h>
+#include <paddle_dp/nn.h>
 #include <paddle_dp/ops.h>
 
+#include "executor/data/upload.h"
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp {
@@ -41,11 +44,21 @@ void die_during_the_call(const Communicator& world) {
   std::raise(SIGKILL);
 }
 
-// Another thread is the first to wait, as the loader's may be, and drops the error.
+// Other threads are the first to wait, as the loader's may be. Each must get the error each time, and drops it.
 void read_after_an_abort(const Communicator& world) {
   if (world.rank() == 1) return die_during_the_call(world);
   const Tensor values = ones_on(world);
-  std::async(std::launch::async, [&] { all_reduce(world, values), values.to(cpu); }).wait();
+  std::async(std::launch::async, [&] { all_reduce(world, values); }).wait();
+  const auto read_twice = [&] {
+    for (int attempt = 0; attempt < 2; ++attempt) try {
+        Stream::compute(world.device()).synchronize();
+        fmt::print("the sum is there for a thread\n");
+      } catch (const CommunicationError&) {
+        continue;
+      }
+  };
+  std::array readers{std::thread(read_twice), std::thread(read_twice)};
+  for (std::thread& reader : readers) reader.join();
   fmt::print("the sum is {}\n", values.to_vector<float>()[0]);
 }
 
@@ -55,6 +68,35 @@ void stall_on_the_card(const Communicator& world) {
 }
 
 void disagree(const Communicator& world) { sum_and_read(world, world.rank() == 1 ? 2000 : 1000); }
+
+void upload_beside_work(const Communicator& world) {
+  keep_card_busy(world);
+  const Event work = Stream::compute(world.device()).record();
+  Upload({{{{"x", Tensor::zeros({1000})}}}}, world.device()).landed().synchronize();
+  fmt::print("the upload has landed {} the work\n", work.has_happened() ? "after" : "during");
+}
+
+// Each of the three weights has a bucket of its own. Rank 0 prints its updates, between the simulated NCCL's lines.
+void update_three_buckets(const Communicator& world) {
+  Generator rng(1);
+  const auto layer = [&] { return nn::Linear{5, 5, rng, {.bias = false}}; };
+  const nn::Sequential net{layer(), layer(), layer()};
+  net.to(world.device());
+  const auto say = [&](const ParameterUpdate& update) {
+    if (world.rank() == 0) fmt::print("update at the rate {}\n", update.learning_rate);
+  };
+  const Optimizer optimizer{net.parameters(), {.name = "say", .apply = say}, {.learning_rate = 1}};
+  optimizer.set_schedule([](int64_t step) { return static_cast<double>(step + 1); });
+  const DataParallel parallel{world, net, optimizer, {.bucket_bytes = 1}};
+  int left = 2;
+  const auto source = [&] {
+    return std::vector<Batch>(left-- > 0 ? 1 : 0, {{{"x", Tensor::zeros({1, 5})}}, Tensor::zeros({1}, int64)});
+  };
+  for (Step& step : parallel.steps(source)) {
+    for (const Batch& part : step.parts()) step.backward({sum(net(part["x"])), 1});
+    step.commit();
+  }
+}
 
 void forget_a_wait(const Communicator& world) {
   const Tensor values = ones_on(world);
@@ -90,6 +132,8 @@ int main(int argc, char** argv) try {
                                                                        {"read-after-an-abort", read_after_an_abort},
                                                                        {"stall-on-the-card", stall_on_the_card},
                                                                        {"disagree", disagree},
+                                                                       {"upload-beside-work", upload_beside_work},
+                                                                       {"update-three-buckets", update_three_buckets},
                                                                        {"forget-a-wait", forget_a_wait},
                                                                        {"free-a-block-early", free_a_block_early},
                                                                        {"write-past-the-end", write_past_the_end},

@@ -93,6 +93,38 @@ TEST_F(GpuJob, ADenseStepWaitsForTheCardOnceAndAllocatesNothing) {
   EXPECT_LT(allocations - few_allocations, 10);  // How far the loader gets ahead varies.
 }
 
+TEST_F(GpuJob, BucketsGoAsReduceScatterAndAllGatherOnAnyNumberOfRanks) {
+  EXPECT_THAT(launch(7, Words{"NCCL_DEBUG=TRACE"} + mnist_training(folder, "--steps 2")),
+              Ended(0, AllOf(HasSubstr("ncclReduceScatter of"), HasSubstr("ncclAllGather of"),
+                             Not(HasSubstr("ncclReduce of")))));
+}
+
+TEST_F(GpuJob, CompressedGradientsTravelIn16Bits) {
+  for (const auto& [flags, call] : {std::pair("--compress bf16", "ncclAllReduce"),
+                                    std::pair("--compress fp16 --sharded-update", "ncclReduceScatter")}) {
+    const Words program = mnist_training(folder, fmt::format("--steps 3 --loss-scale 128 {}", flags));
+    const Outcome outcome = launch(3, Words{"NCCL_DEBUG=TRACE"} + with_report(program, folder));
+    const auto sums_many = [&](int bytes) {
+      return testing::ContainsRegex(fmt::format("{} of [0-9]{{4,}} x {} bytes", call, bytes));
+    };
+    EXPECT_THAT(outcome.output, AllOf(sums_many(2), Not(sums_many(4))));
+    expect_like_cpu(outcome, program, folder, 3, "nccl", 5e-3);
+  }
+}
+
+TEST_F(GpuJob, ABucketsWeightsTravelWhileTheNextIsUpdatedAtTheSameRate) {
+  const auto step_at = [](int rate) {
+    return testing::ContainsRegex(
+        fmt::format("(update at the rate {}\n[^\n]*ncclAllGather[^\n]*\n[^\nu]*){{3}}", rate));
+  };
+  EXPECT_THAT(launch_scenario("update-three-buckets", "NCCL_DEBUG=TRACE").output, AllOf(step_at(1), step_at(2)));
+}
+
+TEST_F(GpuJob, AnUploadDoesNotQueueBehindTheCardsWork) {
+  EXPECT_THAT(alone("UNUSED=", {built("tests/bin/gpu_rank"), "upload-beside-work"}),
+              Ended(0, HasSubstr("landed during the work")));
+}
+
 TEST_F(GpuJob, RanksShareACardOnlyWhenAsked) {
   const Words training = check + Words{"training"};
   EXPECT_THAT(launch(1, training, "--gpus 0,0 --share_cards"), Ended(0, HasSubstr("verdict: PASSED on gpu")));

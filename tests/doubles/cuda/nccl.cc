@@ -1,5 +1,6 @@
 // Non-blocking NCCL, by the rules of nccl.h and its user guide. Calls stay in progress until they have been polled, and
 // only then reach their stream; the first waits for the peers to connect. Messages go through a folder in TMPDIR.
+// With NCCL_DEBUG=TRACE, rank 0 prints each collective that it is given.
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include <nccl.h>
 
 #include "tests/doubles/cuda/mailbox.h"
+#include "tests/doubles/cuda/numbers.h"
 #include "tests/doubles/simulated_card.h"
 
 using namespace paddle_dp::doubles;
@@ -28,7 +30,11 @@ struct Transfer {
   ncclRedOp_t op;
   int peer;  // Or the root.
 
-  size_t bytes() const { return count * (type == ncclUint8 ? 1 : (type == ncclFloat32 || type == ncclInt32 ? 4 : 8)); }
+  bool is_half() const { return type == ncclFloat16 || type == ncclBfloat16; }
+  size_t bytes() const {
+    if (type == ncclUint8 || is_half()) return count * (is_half() ? 2 : 1);
+    return count * (type == ncclFloat32 || type == ncclInt32 ? 4 : 8);
+  }
   std::string signature() const {
     return fmt::format("{}-{}-{}-{}", function, count, static_cast<int>(type), static_cast<int>(op));
   }
@@ -49,12 +55,22 @@ void combine_as(std::string& total, const std::string& other, ncclRedOp_t op) {
   }
 }
 
+// Every partial sum is rounded.
+void add_halves(std::string& total, std::string other, const Transfer& transfer) {
+  demand(transfer.op == ncclSum, "16-bit values are only ever added");
+  const paddle_dp::DType dtype = transfer.type == ncclFloat16 ? paddle_dp::float16 : paddle_dp::bfloat16;
+  const Numbers sums(total.data(), dtype);
+  const Numbers terms(other.data(), dtype);
+  for (int64_t i = 0; i < std::ssize(total) / 2; ++i) sums.set(i, sums[i] + terms[i]);
+}
+
 void combine(std::string& total, const std::string& other, const Transfer& transfer) {
+  if (transfer.is_half()) return add_halves(total, other, transfer);
   if (transfer.type == ncclUint8) return combine_as<uint8_t>(total, other, transfer.op);
   if (transfer.type == ncclInt32) return combine_as<int32_t>(total, other, transfer.op);
   if (transfer.type == ncclInt64) return combine_as<int64_t>(total, other, transfer.op);
   if (transfer.type == ncclFloat64) return combine_as<double>(total, other, transfer.op);
-  demand(transfer.type == ncclFloat32, "NCCL would add 16-bit values in 16 bits");
+  demand(transfer.type == ncclFloat32, "the type is unknown");
   combine_as<float>(total, other, transfer.op);
 }
 
@@ -156,6 +172,9 @@ ncclResult_t add_transfer(ncclComm_t comm, cudaStream_t stream, const Transfer& 
   demand(transfer.count > 0 && transfer.peer >= 0 && transfer.peer < comm->size, "a count is 0, or a rank unknown");
   comm_of_group = comm;
   comm->stream = stream;
+  const char* level = std::getenv("NCCL_DEBUG");
+  if (level != nullptr && std::string_view(level) == "TRACE" && comm->rank == 0 && comm->group.empty())
+    fmt::print("{} of {} x {} bytes\n", transfer.function, transfer.count, transfer.bytes() / transfer.count);
   comm->group.push_back(transfer);
   return static_cast<ncclResult_t>(injected_error(transfer.function));
 }
