@@ -22,6 +22,8 @@ paddle_dp_join_sources(kernels_on_host.cc ${kernels})
 add_library(gpu_doubles SHARED ${CMAKE_CURRENT_BINARY_DIR}/kernels_on_host.cc)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels_on_host.cc PROPERTIES COMPILE_OPTIONS -O1)
 paddle_dp_sources(gpu_doubles cuda/*.cc)
+# A fortified longjmp refuses to change stacks.
+set_source_files_properties(cuda/lanes.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -U_FORTIFY_SOURCE)
 target_include_directories(gpu_doubles BEFORE PRIVATE cuda/include)
 target_include_directories(gpu_doubles SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(gpu_doubles PRIVATE simulated_card paddle_dp_cuda_host)
