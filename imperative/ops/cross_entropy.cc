@@ -78,7 +78,6 @@ Loss Labels::loss_of_logits(const Variable& rows) const {
   };
   const CrossEntropy op{rows.value().contiguous(), for_each_row({rows.size(0), 2}), classes_, ignored_or_unused(),
                         for_each_row({rows.size(0)})};
-  launch(LogSumExp{op.logits, op.log_sums});
   launch(op);
   const auto derivative = [ignored = op.ignored, log_sums = op.log_sums, scores = Saved(rows),
                            classes = Saved(classes_)](Backward& back) {

@@ -22,38 +22,56 @@ void add_product_in_pieces(const Tensor& total, const Tensor& a, const Tensor& b
   }
 }
 
+// Tensor cores need sizes and leading dimensions that are multiples of 8. So a card computes with further classes, up
+// to a multiple of 64, which `CrossEntropy` leaves out: 50,257 become 50,304.
+int64_t padded_classes(int64_t classes, Device device) {
+  return device.is_cpu() || classes % 8 == 0 ? classes : (classes + 63) / 64 * 64;
+}
+
+// The optional `x`, followed by zeros up to `length` on axis 0.
+Tensor padded_to(int64_t length, const Tensor& x) {
+  if (!x || x.size(0) == length) return x;
+  Tensor padded = Tensor::empty(x.shape().with(0, length), x.dtype(), x.device());
+  padded.slice(0, 0, x.size(0)).copy_from(x);
+  padded.slice(0, x.size(0), length - x.size(0)).fill(0);
+  return padded;
+}
+
 struct BlockwiseLoss {
   Tensor sum;
-  // Of the input, the weight and the bias, where wanted, and `gain` times too large.
+  // Of the input, the weight and the bias, where wanted. They are `gain` times too large, and may be padded.
   std::array<Tensor, 3> gradients;
   double gain = 1;
 };
 
-BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tensor& labels) {
+BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tensor& labels, int64_t ignored) {
   const auto operand = [&](int i) { return inputs[i] ? autocast(inputs[i].detach()).value() : Tensor{}; };
-  const Tensor x = operand(0), weight = operand(1), bias = operand(2);
+  const int64_t classes = inputs[1].size(0), columns = padded_classes(classes, inputs[1].device());
+  const Tensor x = operand(0), weight = padded_to(columns, operand(1)), bias = padded_to(columns, operand(2));
   require_alike("linear_cross_entropy", {x, weight, bias ? Variable(bias) : Variable()});
   const auto wide = [&](const Shape& shape) { return Tensor::empty(shape, summing_type(x.dtype()), x.device()); };
   // A loss scale comes too late to keep small probabilities from vanishing in float16.
   BlockwiseLoss loss{.gain = x.dtype() == float16 ? 32768.0 : 1.0};
+  const std::array shapes{x.shape(), weight.shape(), bias.shape()};
   for (int i = 0; i < 3; ++i) {
-    if (!NoGrad::is_active() && inputs[i].requires_grad()) loss.gradients[i] = wide(inputs[i].shape());
+    if (!NoGrad::is_active() && inputs[i].requires_grad()) loss.gradients[i] = wide(shapes[i]);
   }
   const auto& [of_x, of_weight, of_bias] = loss.gradients;
   if (of_bias) of_bias.fill(0);
   const Tensor terms = wide({x.size(0)});
   for (int64_t first = 0; first < x.size(0); first += rows_in_a_block(x.device())) {
     const int64_t rows = std::min(rows_in_a_block(x.device()), x.size(0) - first);
-    const Tensor block = x.slice(0, first, rows), classes = labels.slice(0, first, rows), log_sums = wide({rows, 2});
-    const Tensor logits = Tensor::empty({rows, weight.size(0)}, x.dtype(), x.device());
+    const Tensor block = x.slice(0, first, rows), logits = Tensor::empty({rows, columns}, x.dtype(), x.device());
+    const Tensor errors = of_x || of_weight || of_bias ? logits : Tensor{};  // They overwrite the logits.
     multiply_into(logits, block, weight.transpose(0, 1), bias);
-    launch(LogSumExp{logits, log_sums});
-    launch(CrossEntropy{logits, log_sums, classes, INT64_MIN, terms.slice(0, first, rows)});
-    if (!of_x && !of_weight && !of_bias) continue;
-
-    const Tensor errors = Tensor::empty_like(logits), gains = wide({rows});
-    gains.fill(loss.gain);
-    launch(CrossEntropyGradient{logits, log_sums, classes, INT64_MIN, gains, errors});
+    launch(CrossEntropy{logits,
+                        {},
+                        labels.slice(0, first, rows),
+                        ignored,
+                        terms.slice(0, first, rows),
+                        errors,
+                        loss.gain,
+                        columns - classes});
     if (of_x) multiply_into(of_x.slice(0, first, rows), errors, weight);
     if (of_weight && first == 0) multiply_into(of_weight, errors.transpose(0, 1), block);
     if (of_weight && first > 0) add_product_in_pieces(of_weight, errors.transpose(0, 1), block);
@@ -63,25 +81,26 @@ BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tenso
   return loss;
 }
 
-Loss loss_of_rows(const std::vector<Variable>& inputs, const Tensor& labels) {
-  const BlockwiseLoss loss = compute_in_blocks(inputs, labels);
-  const auto derivative = [loss, labels,
+Variable sum_of_losses(const std::vector<Variable>& inputs, const Tensor& labels, std::optional<int64_t> ignored = {}) {
+  const BlockwiseLoss loss = compute_in_blocks(inputs, labels, ignored.value_or(INT64_MIN));
+  const auto derivative = [loss, labels, ignored,
                            saved = std::array{Saved(inputs[0]), Saved(inputs[1]), Saved(inputs[2])}](Backward& back) {
     if (back.is_recorded()) {
       return add_gradients_of_twin(
           back, {back.use(saved[0]), back.use(saved[1]), back.use(saved[2])}, [&](const auto& in) {
-            return nn::cross_entropy(linear(cast(in[0], in[1].dtype()), in[1], in[2]), labels).sum();
+            return nn::cross_entropy(linear(cast(in[0], in[1].dtype()), in[1], in[2]), labels, {ignored}).sum();
           });
     }
     const Tensor factor = back.gradient().value() / loss.gain;
     for (int i = 0; i < 3; ++i) {
       if (!back.needs(i)) continue;
       const Tensor room = back.room_for(i);
-      launch(Map<fn::Multiply>{{}, {loss.gradients[i], factor.broadcast_to(room.shape())}, room});
+      launch(Map<fn::Multiply>{
+          {}, {loss.gradients[i].slice(0, 0, room.size(0)), factor.broadcast_to(room.shape())}, room});
       back.add(i, room);
     }
   };
-  return {record("linear_cross_entropy", loss.sum, inputs, derivative), labels.numel()};
+  return record("linear_cross_entropy", loss.sum, inputs, derivative);
 }
 
 }  // namespace
@@ -98,14 +117,21 @@ Loss nn::linear_cross_entropy(const Variable& x, const Variable& weight, const V
     return cross_entropy(linear(x, weight, bias), labels, {.ignored_label = ignored_label});
   Tensor classes = own_row_numbers("linear_cross_entropy", labels, weight);
   Variable rows = as_rows(x);
+  if (ignored_label && !x.device().is_cpu()) {
+    // To drop the ignored rows, the host would have to wait for their number. They may hold anything, so they are
+    // zeroed.
+    const Tensor counts = not_equal(classes, *ignored_label);
+    return {sum_of_losses({where(unsqueeze(counts, 1), rows, 0), weight, bias}, classes, ignored_label),
+            sum(counts).value()};
+  }
   if (ignored_label) {
     const Tensor counted =
         masked_select(arange(classes.numel(), x.device()), not_equal(classes, *ignored_label)).value();
     rows = take_distinct_rows(rows, counted);
     classes = take_distinct_rows(classes, counted).value();
   }
-  return classes.numel() == 0 ? cross_entropy(linear(rows, weight, bias), classes)
-                              : loss_of_rows({rows, weight, bias}, classes);
+  if (classes.numel() == 0) return cross_entropy(linear(rows, weight, bias), classes);
+  return {sum_of_losses({rows, weight, bias}, classes), classes.numel()};
 }
 
 }  // namespace paddle_dp

@@ -29,6 +29,12 @@ HWY_FLATTEN void normalise_rows(const LayerNorm& op, int64_t first, int64_t last
   T* means = op.means.data<T>();
   for (int64_t row = first; row < last; ++row) {
     const T* x = op.input.data<T>() + row * width;
+    if (op.branch) {
+      const T* branch = op.branch.data<T>() + row * width;
+      T* __restrict sum = op.sum.data<T>() + row * width;
+      for (int64_t j = 0; j < width; ++j) sum[j] = x[j] + branch[j];
+      x = op.sum.data<T>() + row * width;
+    }
     T* __restrict y = op.output.data<T>() + row * width;
     T mean = 0;
     T remainder = 0;
@@ -79,6 +85,9 @@ HWY_FLATTEN void gradients_of_rows(const LayerNormGradient& op, int64_t first, i
       weight_gradient[j] += g[j] * normal(j);
       bias_gradient[j] += g[j];
     }
+    if (!op.residual_gradient) continue;
+    const T* residual = op.residual_gradient.data<T>() + row * width;
+    for (int64_t j = 0; j < width; ++j) result[j] += residual[j];
   }
 }
 

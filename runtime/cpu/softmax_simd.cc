@@ -89,16 +89,47 @@ void log_sum_exp(const LogSumExp& op) {
   });
 }
 
+// As `log_sum_of_row`, and leaves `gain` times the softmax in `output`, for one exponential a class.
+template <class T>
+HWY_FLATTEN void log_sum_and_softmax_of_row(const T* row, int64_t classes, T* terms, T gain, T* output) {
+  const T shift = shift_of_row(row, classes);
+#pragma omp simd
+  for (int64_t j = 0; j < classes; ++j) output[j] = math::exp(row[j] - shift);
+  const auto total = static_cast<T>(long_sum_of<T, double>(classes, [&](int64_t j) { return output[j]; }));
+  const T share = gain / total;
+  for (int64_t j = 0; j < classes; ++j) output[j] *= share;
+  terms[0] = std::isnan(total) ? 0 : shift;
+  terms[1] = std::log(total);
+}
+
+template <class T>
+void classify_row(const CrossEntropy& op, int64_t i) {
+  const int64_t columns = op.logits.size(1);
+  const int64_t label = op.labels.data<int64_t>()[i];
+  const int64_t classes = label == op.ignored ? 0 : columns - op.padding;
+  const T* logits = op.logits.data<T>() + i * columns;
+  T* gradients = op.logit_gradients ? op.logit_gradients.data<T>() + i * columns : nullptr;
+  const T own = classes > 0 ? logits[label] : 0;
+  std::array<T, 2> terms{};
+  if (classes > 0 && gradients == nullptr) log_sum_of_row(logits, classes, terms.data());
+  if (classes > 0 && gradients != nullptr) {
+    log_sum_and_softmax_of_row(logits, classes, terms.data(), static_cast<T>(op.gain), gradients);
+    gradients[label] -= static_cast<T>(op.gain);
+  }
+  if (gradients != nullptr) std::fill(gradients + classes, gradients + columns, 0);
+  if (op.log_sums) std::ranges::copy(terms, op.log_sums.data<T>() + 2 * i);
+  op.losses.data<T>()[i] = (terms[0] - own) + terms[1];
+}
+
 template <class T>
 void cross_entropy(const CrossEntropy& op) {
-  const int64_t classes = op.logits.size(1);
-  for (int64_t i = 0; i < op.labels.numel(); ++i) {
-    const int64_t label = op.labels.data<int64_t>()[i];
-    const bool ignored = label == op.ignored;
-    if (!ignored && (label < 0 || label >= classes)) fail_outside_classes(label, classes);
-    const T* terms = op.log_sums.data<T>() + 2 * i;
-    op.losses.data<T>()[i] = ignored ? 0 : (terms[0] - op.logits.data<T>()[i * classes + label]) + terms[1];
+  const int64_t classes = op.logits.size(1) - op.padding;
+  for (const int64_t label : op.labels.values<const int64_t>()) {
+    if (label != op.ignored && (label < 0 || label >= classes)) fail_outside_classes(label, classes);
   }
+  parallel_for(op.logits.size(0), classes, [&](int64_t first, int64_t last) HWY_ATTR {
+    for (int64_t i = first; i < last; ++i) classify_row<T>(op, i);
+  });
 }
 
 template <class T>

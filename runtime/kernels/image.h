@@ -56,10 +56,12 @@ struct ConvolutionWeightGradient {
 };
 
 /// The windows of a pooling along one axis.
-struct PoolAxis {
+template <class Length>
+struct BasicPoolAxis {
   int64_t size = 0;  ///< 0 for adaptive pooling, whose windows share out the input evenly.
-  int64_t stride = 1, padding = 0;
-  int64_t input_length = 0, output_length = 0;
+  Length stride = 1;
+  int64_t padding = 0;
+  Length input_length = 0, output_length = 0;
 
   /// Window `i` covers the input from `first(i)` up to `last(i)`; padding is left out.
   PADDLE_DP_PORTABLE int64_t first(int64_t i) const {
@@ -67,11 +69,13 @@ struct PoolAxis {
   }
   PADDLE_DP_PORTABLE int64_t last(int64_t i) const {
     if (size == 0) return ((i + 1) * input_length + output_length - 1) / output_length;
-    return math::min(i * stride - padding + size, input_length);
+    return math::min<int64_t>(i * stride - padding + size, input_length);
   }
   /// What an average divides by: padding counts.
   PADDLE_DP_PORTABLE int64_t divisor(int64_t i) const { return size == 0 ? last(i) - first(i) : size; }
 };
+/// A card's kernel keeps the lengths in a type that it can divide by faster.
+using PoolAxis = BasicPoolAxis<int64_t>;
 
 /// Takes the maximum if `positions` is defined, and otherwise the average. `positions` is int32, laid out as the
 /// output, and gets row * width + column of each window's first maximum. A NaN wins.

@@ -9,15 +9,18 @@ namespace paddle_dp {
 /// Each row of [rows, width] gets mean 0 and variance 1, and is then scaled by `weight`[width] and shifted by the
 /// optional `bias`[width]. `inverse_deviations`[rows], which include `epsilon`, and `means`[rows, 2] are for the
 /// gradient. A mean is kept as a rounded value and its remainder, which matters when it is far larger than the
-/// deviation. Without `means`, the mean counts as 0, which makes this the RMS norm.
+/// deviation. Without `means`, the mean counts as 0, which makes this the RMS norm. Beside a float32 input,
+/// the output, its gradient and `branch` may have 16 bits.
 struct LayerNorm {
   static constexpr std::string_view name = "layer_norm";
   Tensor input, weight, bias;
   double epsilon = 0;
   Tensor output, means, inverse_deviations;
+  /// Optional, and only for a float32 or float64 input: the rows are those of `input` + `branch`, which `sum` gets.
+  Tensor branch{}, sum{};
   static void tensors(auto& self, auto&& reads, auto&& writes) {
-    reads(self.input), reads(self.weight), reads(self.bias);
-    writes(self.output), writes(self.means), writes(self.inverse_deviations);
+    reads(self.input), reads(self.weight), reads(self.bias), reads(self.branch);
+    writes(self.output), writes(self.means), writes(self.inverse_deviations), writes(self.sum);
   }
 };
 
@@ -25,9 +28,11 @@ struct LayerNormGradient {
   static constexpr std::string_view name = "layer_norm_gradient";
   Tensor input, weight, means, inverse_deviations, output_gradient;
   Tensor input_gradient, weight_gradient, bias_gradient;
+  /// Optional: the gradient that reaches the input by other ways, which `input_gradient` then includes.
+  Tensor residual_gradient{};
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), reads(self.weight), reads(self.means), reads(self.inverse_deviations),
-        reads(self.output_gradient);
+        reads(self.output_gradient), reads(self.residual_gradient);
     writes(self.input_gradient), writes(self.weight_gradient), writes(self.bias_gradient);
   }
 };

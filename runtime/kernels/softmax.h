@@ -18,14 +18,17 @@ struct LogSumExp {
 };
 
 /// Which columns the rows of a stack of causal attention matrices see.
-struct CausalRows {
-  int64_t period = 0;  ///< Rows in each matrix; 0 if all rows see all columns.
-  int64_t first = 0;   ///< The last column that a matrix's first row sees.
+template <class Period>
+struct BasicCausalRows {
+  Period period = 0;  ///< Rows in each matrix; 0 if all rows see all columns.
+  int64_t first = 0;  ///< The last column that a matrix's first row sees.
 
   PADDLE_DP_PORTABLE int64_t visible(int64_t row, int64_t columns) const {
     return period == 0 ? columns : math::min(first + row % period + 1, columns);
   }
 };
+/// A card's kernel keeps the period in a type that it can divide by faster.
+using CausalRows = BasicCausalRows<int64_t>;
 
 /// output[i] = softmax(scale * input[i]) over the visible columns, and 0 in the others. A row whose visible inputs
 /// are all minus infinity gives zeros. `scale` is positive. The output has the input's type, and may be the input.
@@ -49,20 +52,26 @@ struct SoftmaxGradient {
 
 [[noreturn]] void fail_outside_classes(int64_t label, int64_t classes);
 
-/// losses[i] = log_sums[i] - logits[i, labels[i]], with `log_sums` from `LogSumExp`, or 0 where the int64 label is
-/// `ignored`. Any other label outside the classes is reported as `fail_outside_classes` does; on a card that happens at
-/// the next wait.
+/// The softmax, the loss and optionally its gradient, in one kernel: losses[i] = log(sum(exp(logits[i]))) - logits[i,
+/// labels[i]]. The optional `log_sums` get what `LogSumExp` gives. A row whose int64 label is `ignored` gets zeros in
+/// every output. Any other label outside the classes is reported as `fail_outside_classes` does; on a card that happens
+/// at the next wait.
 struct CrossEntropy {
   static constexpr std::string_view name = "cross_entropy";
   Tensor logits, log_sums, labels;
   int64_t ignored = -1;
   Tensor losses;
+  /// Optional: `gain` times the gradient of each row's loss, in the type of the logits. It may be the logits.
+  Tensor logit_gradients{};
+  double gain = 1;
+  /// So many last columns are no classes. They may hold anything, and their gradient is 0.
+  int64_t padding = 0;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
-    reads(self.logits), reads(self.log_sums), reads(self.labels), writes(self.losses);
+    reads(self.logits), reads(self.labels), writes(self.log_sums), writes(self.losses), writes(self.logit_gradients);
   }
 };
 
-/// The gradient of the logits, in their type, from the gradient of each row's loss.
+/// The gradient of the logits, in their type, where that of each row's loss is known only after `CrossEntropy` has run.
 struct CrossEntropyGradient {
   static constexpr std::string_view name = "cross_entropy_gradient";
   Tensor logits, log_sums, labels;

@@ -2,7 +2,7 @@ paddle_dp_test(samples samples_test.cc)
 target_link_libraries(samples_test PRIVATE paddle_dp_samples)
 
 # These two programs need a card. scripts/bundle packs them.
-paddle_dp_test(gpu gpu_test.cc ops_test.cc text_test.cc)
+paddle_dp_test(gpu classifier_test.cc gpu_test.cc ops_test.cc text_test.cc)
 target_link_libraries(gpu_test PRIVATE paddle_dp_samples op_cases PaddleDP::text nlohmann_json::nlohmann_json)
 paddle_dp_program(gpu_rank gpu_rank.cc)
 target_link_libraries(gpu_rank PRIVATE PaddleDP::executor)
@@ -25,6 +25,11 @@ endif()
 add_test(NAME gpu_on_doubles COMMAND gpu_test --gtest_brief=1)
 set_tests_properties(gpu_on_doubles PROPERTIES
   TIMEOUT 600 ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:gpu_doubles>" FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+
+paddle_dp_test(lanes lanes_test.cc)
+target_include_directories(lanes_test BEFORE PRIVATE ../doubles/cuda/include)
+target_include_directories(lanes_test SYSTEM PRIVATE $<TARGET_PROPERTY:CUDA::cudart,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(lanes_test PRIVATE gpu_doubles paddle_dp_samples)
 
 paddle_dp_test(gpu_jobs_on_doubles jobs_test.cc ../jobs/two_hosts.cc)
 target_link_libraries(gpu_jobs_on_doubles_test PRIVATE PaddleDP::runtime paddle_dp_launcher nlohmann_json::nlohmann_json)

@@ -80,7 +80,7 @@ TEST_F(Gpu, ABadIndexIsTheErrorOfTheCpuAtTheNextWaitAndOnlyThen) {
     EXPECT_THAT(error_at_next_wait(), HasSubstr("offsets must ascend from 0 to the number of ids, 2"));
   }
 
-  launch(CrossEntropy{zeros({2, 5}), zeros({2}), numbers({0, 5}), -1, zeros({2})});
+  launch(CrossEntropy{zeros({2, 5}), {}, numbers({0, 5}), -1, zeros({2})});
   EXPECT_THROW(zeros({1}).item(), InvalidArgument);
   EXPECT_EQ(error_of([&] {
               merge_rows({numbers({0, 8}), zeros({2, 3}), 8});

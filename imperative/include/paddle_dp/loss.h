@@ -56,8 +56,8 @@ Loss cross_entropy(const Variable& logits, const Variable& labels, const CrossEn
 Loss nll_loss(const Variable& log_probabilities, const Variable& labels, const CrossEntropyOptions& options = {});
 
 /// `cross_entropy(linear(x, weight, bias), labels)` for integer labels and very many classes. The logits exist for only
-/// a few hundred samples at a time (a few thousand on a card), and never for those with the ignored label. `bias` may
-/// be undefined.
+/// a few hundred samples at a time (a few thousand on a card). The CPU computes none for those with the ignored label.
+/// `bias` may be undefined.
 Loss linear_cross_entropy(const Variable& x, const Variable& weight, const Variable& bias, const Tensor& labels,
                           std::optional<int64_t> ignored_label = {});
 

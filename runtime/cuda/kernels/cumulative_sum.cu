@@ -12,7 +12,8 @@ struct SumsOfRuns {
   static constexpr int64_t run_length = 64;
   Elements<T> input, output;  // Without an output, it stores each run's total.
   Total* totals;              // [outer, runs, inner], in the order of summing.
-  int64_t length, inner, runs;
+  int64_t length;
+  Divisor inner, runs;
   bool from_end;
 
   PADDLE_DP_PORTABLE void operator()(int64_t lane) const {

@@ -10,7 +10,7 @@ namespace {
 template <class T>
 struct Epilogue {
   Elements<T> bias, output;
-  int64_t columns;
+  Divisor columns;
   bool relu;
 
   PADDLE_DP_PORTABLE void store(int64_t i, T sum) const {
@@ -39,7 +39,7 @@ struct StridedMatrices {
 template <class T>
 struct DotProducts : Summing<T> {
   StridedMatrices<T> left, right;
-  int64_t rows;
+  Divisor rows;
   Epilogue<T> epilogue;
 
   PADDLE_DP_PORTABLE T term(int64_t output, int64_t k) const {
@@ -74,15 +74,16 @@ struct Convolving : Summing<T> {
         in(inputs),
         out(outputs),
         filter(weights),
-        group_outputs(out.channels / geometry.groups),
+        area(filter.height * filter.width),
+        group_outputs(outputs.size(1) / geometry.groups),
+        strides{geometry.stride[0], geometry.stride[1]},
         input(inputs),
         weight(weights),
         output(outputs) {}
 
-  PADDLE_DP_PORTABLE int64_t area() const { return filter.height * filter.width; }
   PADDLE_DP_PORTABLE Tap tap(int64_t offset) const {
-    const int64_t plane = offset / area();
-    return {plane / filter.channels, plane % filter.channels, offset % area() / filter.width, offset % filter.width};
+    const int64_t plane = offset / area;
+    return {plane / filter.channels, plane % filter.channels, offset % area / filter.width, offset % filter.width};
   }
   // The input that `tap` multiplies for the output at `result`; 0 in the padding.
   PADDLE_DP_PORTABLE T input_under(Tap tap, Pixel result) const {
@@ -94,7 +95,7 @@ struct Convolving : Summing<T> {
 
   ConvolutionGeometry geometry;
   ImageLayout in, out, filter;
-  int64_t group_outputs;
+  Divisor area, group_outputs, strides[2];
   Elements<T> input, weight, output;
 };
 
@@ -104,7 +105,7 @@ struct ConvolveOutputs : Convolving<T> {
 
   PADDLE_DP_PORTABLE T term(int64_t at, int64_t i) const {
     const Pixel result = this->out.pixel(at);
-    const int64_t offset = result.channel * this->filter.channels * this->area() + i;
+    const int64_t offset = result.channel * this->filter.channels * this->area + i;
     return this->weight[offset] * this->input_under(this->tap(offset), result);
   }
   PADDLE_DP_PORTABLE void finish(int64_t at, T sum) const { this->output.set(at, sum); }
@@ -117,15 +118,15 @@ struct ConvolveInputs : Convolving<T> {
   PADDLE_DP_PORTABLE T term(int64_t at, int64_t i) const {
     const ConvolutionGeometry& geometry = this->geometry;
     const Pixel own = this->in.pixel(at);
-    const int64_t inputs = this->filter.channels;
-    const int64_t channel = own.channel / inputs * this->group_outputs + i / this->area();
-    const int64_t offset = (channel * inputs + own.channel % inputs) * this->area() + i % this->area();
+    const Divisor& inputs = this->filter.channels;
+    const int64_t channel = own.channel / inputs * this->group_outputs + i / this->area;
+    const int64_t offset = (channel * inputs + own.channel % inputs) * this->area + i % this->area;
     const Tap tap = this->tap(offset);
     const int64_t y = own.y + geometry.padding[0] - tap.y * geometry.dilation[0];
     const int64_t x = own.x + geometry.padding[1] - tap.x * geometry.dilation[1];
-    const Pixel result{own.image, y / geometry.stride[0], x / geometry.stride[1], channel};
-    const bool reached = y >= 0 && y % geometry.stride[0] == 0 && result.y < this->out.height && x >= 0 &&
-                         x % geometry.stride[1] == 0 && result.x < this->out.width;
+    const Pixel result{own.image, y / this->strides[0], x / this->strides[1], channel};
+    const bool reached = y >= 0 && y % this->strides[0] == 0 && result.y < this->out.height && x >= 0 &&
+                         x % this->strides[1] == 0 && result.x < this->out.width;
     return reached ? this->weight[offset] * this->output[this->out.offset(result)] : 0;
   }
   PADDLE_DP_PORTABLE void finish(int64_t at, T sum) const { this->input.set(at, sum); }

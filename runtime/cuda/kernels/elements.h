@@ -32,6 +32,7 @@ template <class T>
 struct Elements {
   Elements() = default;
   Elements(const Tensor& tensor) : first(tensor.address()), dtype(tensor.dtype()) {}
+  PADDLE_DP_PORTABLE Elements(void* address, DType its_dtype) : first(address), dtype(its_dtype) {}
 
   PADDLE_DP_PORTABLE explicit operator bool() const { return first != nullptr; }
 

@@ -4,15 +4,17 @@
 
 #include "runtime/core/allocator.h"
 #include "runtime/cuda/kernels/for_each.h"
+#include "runtime/cuda/kernels/packs.h"
 
 // The one parallel reduction. It has no atomics, and its order depends only on the sizes, so results repeat exactly.
 // A `Fold` has:
-//   Value                         a plain type
-//   identity(), combine(a, b)     an associative and commutative operation on values
-//   term(output, i)               the i-th value of an output
-//   finish(output, value)         stores the result
-//   length(output)                optionally, where outputs have fewer terms than the longest
-//   spread(output, i, value)      optionally, uses the result at each term's place, once all terms have been read
+//   Value                          a plain type
+//   identity(), combine(a, b)      an associative and commutative operation on values
+//   term(output, i)                the i-th value of an output; it is asked for once
+//   finish(output, value)          stores the result
+//   length(output)                 optionally, where outputs have fewer terms than the longest
+//   spread(output, value, places)  optionally, uses the result at some terms' places, after `finish` has returned
+// A fold that loads packs treats a pack as one term, or as one output; see `FoldSize::in_packs`.
 namespace paddle_dp::cuda {
 
 template <class T>
@@ -26,8 +28,28 @@ struct Summing {
 enum class Adjacent : uint8_t { terms, outputs };
 
 struct FoldSize {
+  /// The same with `width` neighbours counted as one.
+  FoldSize in_packs(int width) const {
+    const bool of_terms = adjacent == Adjacent::terms;
+    return {of_terms ? outputs : outputs / width, of_terms ? length / width : length, adjacent, width > 1};
+  }
+
   int64_t outputs, length;
   Adjacent adjacent;
+  bool is_packed = false;
+};
+
+/// The sizes for an output for each row of a contiguous matrix, or for each column, in packs of `width`.
+inline FoldSize along_rows(const Tensor& matrix, int width) {
+  return FoldSize{matrix.size(0), matrix.size(1), Adjacent::terms}.in_packs(width);
+}
+inline FoldSize along_columns(const Tensor& matrix, int width) {
+  return FoldSize{matrix.size(1), matrix.size(0), Adjacent::outputs}.in_packs(width);
+}
+
+/// The terms of an output that one lane takes.
+struct Places {
+  int64_t first, step, end;
 };
 
 /// A block takes `width` outputs, with `depth` lanes on each. `parts` blocks share the terms of the same outputs.
@@ -38,17 +60,25 @@ struct FoldTiling {
     const auto lanes_for = [](int64_t count) {
       return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, block_lanes))));
     };
+    const bool by_terms = size.adjacent == Adjacent::terms;
     depth = lanes_for(size.length / terms_a_lane);
-    if (size.adjacent == Adjacent::outputs)
-      depth = std::min(depth, block_lanes / std::min(lanes_for(size.outputs), 32));
+    if (!by_terms) depth = std::min(depth, block_lanes / std::min(lanes_for(size.outputs), warp_lanes));
     width = block_lanes / depth;
+    level_shift = by_terms ? 0 : std::countr_zero(static_cast<unsigned>(width));
+    output_shift = by_terms ? std::countr_zero(static_cast<unsigned>(depth)) : 0;
     tiles = divide_up(size.outputs, width);
-    parts = std::clamp<int64_t>(size.length / depth / (8 * terms_a_lane), 1, divide_up(enough_blocks, tiles));
+    const int64_t worth_a_part = (size.is_packed ? 2 : 8) * terms_a_lane;
+    parts = std::clamp<int64_t>(size.length / depth / worth_a_part, 1, divide_up(enough_blocks, tiles));
   }
 
+  /// Which of the block's outputs a lane works on, and which of that output's lanes it is.
+  PADDLE_DP_PORTABLE int output_of(int lane) const { return (lane >> output_shift) & (width - 1); }
+  PADDLE_DP_PORTABLE int level_of(int lane) const { return (lane >> level_shift) & (depth - 1); }
+
   FoldSize size;
-  int width, depth;
-  int64_t tiles, parts;
+  int width, depth, level_shift, output_shift;
+  Divisor tiles;
+  int64_t parts;
 };
 
 template <class Fold>
@@ -72,40 +102,52 @@ struct FoldBlocks {
 
   PADDLE_DP_PORTABLE void operator()(Block block, Shared& shared) const {
     const int64_t part = block.index / tiling.tiles;
-    const int64_t first_output = block.index % tiling.tiles * tiling.width;
-    const bool by_terms = tiling.size.adjacent == Adjacent::terms;
-    const int lane_step = by_terms ? 1 : tiling.width;
-    const auto level_of = [&](int lane) { return by_terms ? lane % tiling.depth : lane / tiling.width; };
-    const auto output_of = [&](int lane) {
-      return first_output + (by_terms ? lane / tiling.depth : lane % tiling.width);
-    };
-    block.each_lane(
-        [&](int lane) { shared.values[lane] = share(output_of(lane), part * tiling.depth + level_of(lane)); });
-    for (int half = tiling.depth / 2; half > 0; half /= 2) {
-      block.each_lane([&](int lane) {
-        if (level_of(lane) >= half) return;
-        shared.values[lane] = fold.combine(shared.values[lane], shared.values[lane + half * lane_step]);
-      });
+    const int64_t output = block.index % tiling.tiles * tiling.width + tiling.output_of(block.lane);
+    const int level = tiling.level_of(block.lane);
+    const bool has_output = output < tiling.size.outputs;
+    const Value own = has_output ? share(output, part * tiling.depth + level) : fold.identity();
+    const Value result = across_warps(block, shared, within_warp(block, own));
+    if (has_output && level == 0) {
+      if (tiling.parts == 1) {
+        fold.finish(output, result);
+      } else {
+        partial[output * tiling.parts + part] = result;
+      }
     }
-    block.each_lane([&](int lane) {
-      const int64_t output = output_of(lane);
-      if (level_of(lane) > 0 || output >= tiling.size.outputs) return;
-      if (tiling.parts == 1) return fold.finish(output, shared.values[lane]);
-      partial[output * tiling.parts + part] = shared.values[lane];
-    });
     if constexpr (spreads<Fold>) {
-      block.each_lane([&](int lane) {
-        const Value result = shared.values[lane - level_of(lane) * lane_step];
-        if (output_of(lane) >= tiling.size.outputs) return;
-        for (int64_t i = level_of(lane); i < tiling.size.length; i += tiling.depth)
-          fold.spread(output_of(lane), i, result);
-      });
+      block.barrier();  // `finish` may read what `spread` overwrites.
+      if (has_output) fold.spread(output, result, Places{level, tiling.depth, tiling.size.length});
     }
+  }
+
+  // A butterfly. Both partners put the lower lane's value first, so all lanes of an output end with the same bits.
+  PADDLE_DP_PORTABLE Value within_warp(Block block, Value value) const {
+    const int end = math::min(tiling.depth << tiling.level_shift, int{warp_lanes});
+    for (int distance = 1 << tiling.level_shift; distance < end; distance *= 2) {
+      const Value other = block.shuffle_xor(value, distance);
+      const bool is_upper = (block.lane & distance) != 0;
+      value = fold.combine(is_upper ? other : value, is_upper ? value : other);
+    }
+    return value;
+  }
+
+  // The result is for an output's first lane, and for all its lanes if the fold spreads.
+  PADDLE_DP_PORTABLE Value across_warps(Block block, Shared& shared, Value value) const {
+    const int span = tiling.depth << tiling.level_shift;
+    if (span <= warp_lanes || tiling.depth == 1) return value;
+    shared.values[block.lane] = value;
+    block.barrier();
+    const int level = tiling.level_of(block.lane);
+    if (level > 0 && !spreads<Fold>) return value;
+    const Value* of_output = shared.values + block.lane - (level << tiling.level_shift);
+    const int step = math::max(1 << tiling.level_shift, int{warp_lanes});
+    value = of_output[0];
+    for (int at = step; at < span; at += step) value = fold.combine(value, of_output[at]);
+    return value;
   }
 
   PADDLE_DP_PORTABLE Value share(int64_t output, int64_t first) const {
     Value value = fold.identity();
-    if (output >= tiling.size.outputs) return value;
     int64_t length = tiling.size.length;
     if constexpr (has_lengths<Fold>) length = fold.length(output);
     // Terms are combined in runs, which keeps the rounding error of a long sum small.

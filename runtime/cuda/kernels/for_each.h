@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/cuda/kernels/divisor.h"
 #include "runtime/cuda/kernels/elements.h"
 #include "runtime/cuda/kernels/grid.cuh"
 
@@ -17,10 +18,8 @@ struct EachIndex {
   int64_t count;
 
   PADDLE_DP_PORTABLE void operator()(Block block, Shared& /*shared*/) const {
-    block.each_lane([&](int lane) {
-      const int64_t i = block.index * block_lanes + lane;
-      if (i < count) action(i);
-    });
+    const int64_t i = block.index * block_lanes + block.lane;
+    if (i < count) action(i);
   }
 };
 

@@ -4,7 +4,7 @@
 namespace paddle_dp::cuda {
 namespace {
 
-PADDLE_DP_PORTABLE int64_t input_gate_of(int64_t unit, int64_t width) {
+PADDLE_DP_PORTABLE int64_t input_gate_of(int64_t unit, const Divisor& width) {
   return unit / width * 4 * width + unit % width;
 }
 
@@ -12,7 +12,7 @@ template <class T>
 struct LstmUnits {
   const T *terms, *previous_cell;
   T *gates, *cell, *hidden;
-  int64_t width;
+  Divisor width;
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     const int64_t gate = input_gate_of(i, width);
@@ -32,7 +32,7 @@ template <class T>
 struct LstmUnitGradients {
   const T *gates, *previous_cell, *cell, *hidden_gradient;
   T *cell_gradient, *gate_gradients;
-  int64_t width;
+  Divisor width;
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     const int64_t gate = input_gate_of(i, width);

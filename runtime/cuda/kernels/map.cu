@@ -1,56 +1,47 @@
 #include "runtime/cuda/kernels/for_each.h"
+#include "runtime/cuda/kernels/packs.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/strided.h"
 
 namespace paddle_dp::cuda {
 namespace {
 
-// Neighbouring elements, which one instruction loads or stores.
-template <class T, int Width>
-struct alignas(sizeof(T) * Width) Pack {
-  T values[Width];
-};
-
-template <class To, class From, int Width>
-PADDLE_DP_PORTABLE Pack<To, Width> convert_pack(Pack<From, Width> from) {
-  Pack<To, Width> to;
-  for (int k = 0; k < Width; ++k) to.values[k] = convert<To>(from.values[k]);
-  return to;
-}
-
 struct MapOperand {
   void* first;
   DType dtype;
   int64_t strides[Shape::max_rank];
 
-  // Calls `action` with the address of the pack at `offset`. Wide packs are of float32 or a 16-bit type.
-  template <int Width, class Action>
-  PADDLE_DP_PORTABLE void with_pack(int64_t offset, const Action& action) const {
-    const auto visit = [&](auto* typed) {
-      action(reinterpret_cast<Pack<std::remove_pointer_t<decltype(typed)>, Width>*>(typed + offset));
-    };
-    if (dtype == float32) return visit(static_cast<float*>(first));
-    if (dtype == float16) return visit(static_cast<__half*>(first));
-    if (dtype == bfloat16) return visit(static_cast<__nv_bfloat16*>(first));
-    if constexpr (Width == 1) {
-      if (dtype == float64) return visit(static_cast<double*>(first));
-      if (dtype == int64) return visit(static_cast<int64_t*>(first));
-      if (dtype == int32) return visit(static_cast<int32_t*>(first));
-      visit(static_cast<uint8_t*>(first));
-    }
+  // Calls `action` with the address of the element at `offset`.
+  template <class Action>
+  PADDLE_DP_PORTABLE void with_element(int64_t offset, const Action& action) const {
+    if (dtype == float32) return action(static_cast<float*>(first) + offset);
+    if (dtype == float16) return action(static_cast<__half*>(first) + offset);
+    if (dtype == bfloat16) return action(static_cast<__nv_bfloat16*>(first) + offset);
+    if (dtype == float64) return action(static_cast<double*>(first) + offset);
+    if (dtype == int64) return action(static_cast<int64_t*>(first) + offset);
+    if (dtype == int32) return action(static_cast<int32_t*>(first) + offset);
+    action(static_cast<uint8_t*>(first) + offset);
   }
 
   template <class T, int Width>
-  PADDLE_DP_PORTABLE Pack<T, Width> load(int64_t offset) const {
+  PADDLE_DP_PORTABLE Pack<T, Width> read(int64_t offset) const {
     Pack<T, Width> pack{};
-    with_pack<Width>(offset, [&](const auto* stored) { pack = convert_pack<T>(*stored); });
+    if constexpr (Width == 1) {
+      with_element(offset, [&](const auto* stored) { pack[0] = convert<T>(*stored); });
+    } else {
+      const Elements<T> elements(first, dtype);
+      pack = strides[0] == 0 ? repeated<Width>(elements[offset]) : load<Width>(elements, offset);
+    }
     return pack;
   }
 
   template <class T, int Width>
-  PADDLE_DP_PORTABLE void store(int64_t offset, Pack<T, Width> pack) const {
-    with_pack<Width>(offset,
-                     [&](auto* stored) { *stored = convert_pack<std::decay_t<decltype(stored->values[0])>>(pack); });
+  PADDLE_DP_PORTABLE void write(int64_t offset, const Pack<T, Width>& pack) const {
+    if constexpr (Width == 1) {
+      with_element(offset, [&](auto* stored) { *stored = convert<std::decay_t<decltype(*stored)>>(pack[0]); });
+    } else {
+      store(Elements<T>(first, dtype), offset, pack);
+    }
   }
 };
 
@@ -62,21 +53,21 @@ struct MapWalk {
     const StridedWalk walk(std::span<const Tensor* const>(tensors.data(), inputs.size() + 1));
     rank = walk.sizes.rank();
     std::copy(walk.sizes.begin(), walk.sizes.end(), sizes);
-    is_packed = sizes[0] % pack_width == 0;
+    is_packed = walk.sizes[0] % pack_width == 0;
     for (size_t i = 0; i <= inputs.size(); ++i) {
       const DType dtype = tensors[i]->dtype();
       operands[i] = {tensors[i]->address(), dtype};
       std::copy(walk.strides[i].begin(), walk.strides[i].end(), operands[i].strides);
-      is_packed &= (dtype == float32 || is_half(dtype)) && operands[i].strides[0] == 1 &&
-                   reinterpret_cast<uintptr_t>(operands[i].first) % (pack_width * size_of(dtype)) == 0;
+      is_packed &= dtype == float32 || is_half(dtype);
+      if (i > 0 && operands[i].strides[0] == 0) continue;  // One value serves a whole pack.
+      is_packed &= operands[i].strides[0] == 1 && is_pack_aligned(operands[i].first);
       for (int axis = 1; axis < rank; ++axis) is_packed &= operands[i].strides[axis] % pack_width == 0;
     }
   }
 
-  static constexpr int pack_width = 4;
   bool is_packed;
   int rank;
-  int64_t sizes[Shape::max_rank] = {};
+  Divisor sizes[Shape::max_rank];
   MapOperand operands[StridedWalk::max_operands] = {};
 };
 
@@ -99,9 +90,9 @@ struct MapElements {
 
   template <size_t... Input>
   PADDLE_DP_PORTABLE void apply(const int64_t* offsets, std::index_sequence<Input...> /*inputs*/) const {
-    Pack<T, Width> packs[] = {{}, walk.operands[Input + 1].template load<T, Width>(offsets[Input + 1])...};
-    for (int k = 0; k < Width; ++k) packs[0].values[k] = function.template apply<T>(packs[Input + 1].values[k]...);
-    walk.operands[0].store(offsets[0], packs[0]);
+    Pack<T, Width> packs[] = {{}, walk.operands[Input + 1].template read<T, Width>(offsets[Input + 1])...};
+    for (int k = 0; k < Width; ++k) packs[0][k] = function.template apply<T>(packs[Input + 1][k]...);
+    walk.operands[0].write(offsets[0], packs[0]);
   }
 };
 
@@ -116,7 +107,7 @@ void map_kernel(const Map<Function>& op, const Stream& stream) {
   }
   if (type == float64) return for_each(count, MapElements<Function, double, 1>{op.function, walk}, stream);
   if (!walk.is_packed) return for_each(count, MapElements<Function, float, 1>{op.function, walk}, stream);
-  for_each(count / MapWalk::pack_width, MapElements<Function, float, MapWalk::pack_width>{op.function, walk}, stream);
+  for_each(count / pack_width, MapElements<Function, float, pack_width>{op.function, walk}, stream);
 }
 
 template <class... Function>

@@ -2,7 +2,7 @@
 
 #include <paddle_dp/tensor.h>
 
-#include "runtime/kernels/portable.h"
+#include "runtime/cuda/kernels/divisor.h"
 
 namespace paddle_dp::cuda {
 
@@ -24,7 +24,7 @@ struct ImageLayout {
     return ((at.image * height + at.y) * width + at.x) * channels + at.channel;
   }
 
-  int64_t channels, height, width;
+  Divisor channels, height, width;
 };
 
 }  // namespace paddle_dp::cuda

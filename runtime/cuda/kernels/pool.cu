@@ -5,18 +5,24 @@
 namespace paddle_dp::cuda {
 namespace {
 
+using Windows = BasicPoolAxis<Divisor>;
+
+Windows windows_of(const PoolAxis& axis) {
+  return {axis.size, axis.stride, axis.padding, axis.input_length, axis.output_length};
+}
+
 // The tensors of a pooling, or their gradients.
 template <class T>
 struct Pooling {
-  PoolAxis rows, columns;
+  Windows rows, columns;
   ImageLayout in, out;
   Elements<T> input, output;
   int32_t* positions;
 
   template <class Primitive>
   Pooling(const Primitive& op, const Tensor& inputs, const Tensor& outputs)
-      : rows(op.rows),
-        columns(op.columns),
+      : rows(windows_of(op.rows)),
+        columns(windows_of(op.columns)),
         in(inputs),
         out(outputs),
         input(inputs),
@@ -51,7 +57,7 @@ struct PoolWindows {
 };
 
 // The windows that cover `position` run from this one for as long as they start at or before it.
-PADDLE_DP_PORTABLE int64_t first_window_on(const PoolAxis& axis, int64_t position) {
+PADDLE_DP_PORTABLE int64_t first_window_on(const Windows& axis, int64_t position) {
   if (axis.size == 0) return position * axis.output_length / axis.input_length;
   return position + axis.padding < axis.size ? 0 : (position + axis.padding - axis.size) / axis.stride + 1;
 }

@@ -1,5 +1,5 @@
 #include "runtime/cuda/faults.h"
-#include "runtime/cuda/kernels/for_each.h"
+#include "runtime/cuda/kernels/fold.h"
 #include "runtime/cuda/kernels/sorted.h"
 #include "runtime/kernels/rows.h"
 
@@ -16,7 +16,8 @@ template <class Unit>
 struct CopyRows {
   Unit *table, *listed;
   const int64_t* rows;
-  int64_t height, width;
+  int64_t height;
+  Divisor width;
   bool into_table;
   FaultReport* faults;
 
@@ -58,7 +59,9 @@ template <class T>
 struct SumGroups {
   Elements<T> table, weights, output;
   Elements<int64_t> rows, offsets;
-  int64_t height, width, length, groups;
+  int64_t height;
+  Divisor width;
+  int64_t length, groups;
   FaultReport* faults;
 
   PADDLE_DP_PORTABLE void operator()(int64_t at) const {
@@ -97,27 +100,42 @@ void sum_rows(const SumRows& op, const Stream& stream) {
   floating_kernel<SumRows, sum_rows_of<float>, sum_rows_of<double>>(op, stream);
 }
 
-template <class T>
-struct DotWithRow {
+// Neighbouring lanes read neighbouring parts of one row.
+template <class T, int Width>
+struct DotWithRow : Summing<T> {
   Elements<T> table, vectors, output;
   Elements<int64_t> rows;
-  int64_t height, width, rows_a_vector;
+  int64_t height, width;
+  Divisor rows_a_vector;
   FaultReport* faults;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t i) const {
-    const int64_t length = faults->admits(rows[i], height, FaultKind::outside_table) ? width : 0;
-    T sum = 0;
-    for (int64_t j = 0; j < length; ++j) sum += table[rows[i] * width + j] * vectors[i / rows_a_vector * width + j];
-    output.set(i, sum);
+  PADDLE_DP_PORTABLE int64_t length(int64_t i) const {
+    return faults->admits(rows[i], height, FaultKind::outside_table) ? width / Width : 0;
   }
+  PADDLE_DP_PORTABLE T term(int64_t i, int64_t pack) const {
+    const auto row = load<Width>(table, rows[i] * width + pack * Width);
+    const auto vector = load<Width>(vectors, i / rows_a_vector * width + pack * Width);
+    T sum = 0;
+    for (int k = 0; k < Width; ++k) sum += row[k] * vector[k];
+    return sum;
+  }
+  PADDLE_DP_PORTABLE void finish(int64_t i, T sum) const { output.set(i, sum); }
 };
 
-template <class T>
+bool dot_rows_fits_packs(const DotRows& op) { return fit_packs(op.table.size(1), {op.table, op.vectors}); }
+
+template <class T, int Width>
 void dot_rows(const DotRows& op, const Stream& stream) {
-  for_each(op.output.numel(),
-           DotWithRow<T>{op.table, op.vectors, op.output, op.rows, op.table.size(0), op.table.size(1),
-                         op.output.size(1), fault_report()},
-           stream);
+  const DotWithRow<T, Width> dots{{},
+                                  op.table,
+                                  op.vectors,
+                                  op.output,
+                                  op.rows,
+                                  op.table.size(0),
+                                  op.table.size(1),
+                                  op.output.size(1),
+                                  fault_report()};
+  fold_in_blocks(FoldSize{op.output.numel(), dots.width, Adjacent::terms}.in_packs(Width), dots, stream);
 }
 
 struct FindGroups {
@@ -137,7 +155,7 @@ const KernelRegistration row_kernels[] = {{DeviceKind::gpu, gather_rows},
                                           {DeviceKind::gpu, scatter_rows},
                                           {DeviceKind::gpu, group_of_position},
                                           {DeviceKind::gpu, sum_rows},
-                                          PADDLE_DP_GPU_KERNEL(DotRows, dot_rows)};
+                                          PADDLE_DP_GPU_PACKED_KERNEL(DotRows, dot_rows)};
 
 }  // namespace
 }  // namespace paddle_dp::cuda

@@ -13,7 +13,7 @@ struct KeysOfPass {
   const T* values;
   const int64_t* order;  // From the earlier pass, if there was one.
   int64_t* keys;
-  int64_t length;
+  Divisor length;
   unsigned shift;
   bool descending;
 
@@ -26,7 +26,7 @@ struct KeysOfPass {
 struct LeadingColumns {
   const int64_t *earlier_order, *order;
   int64_t* positions;
-  int64_t length, count;
+  Divisor length, count;
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     const int64_t place = order[i / count * length + i % count];

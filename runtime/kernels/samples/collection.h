@@ -51,6 +51,7 @@ void add_update_samples(Collection& all);
 void add_dropout_samples(Collection& all);
 void add_reduce_samples(Collection& all);
 void add_softmax_samples(Collection& all);
+void add_activation_gradient_samples(Collection& all);
 void add_normalization_samples(Collection& all);
 void add_sort_samples(Collection& all);
 void add_lstm_samples(Collection& all);

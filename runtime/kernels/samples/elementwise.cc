@@ -25,13 +25,16 @@ using Operands = std::vector<Tensor>;  // An output, then three inputs.
 std::vector<Operands> map_operands(Collection& all) {
   std::vector<Operands> cases;
   const auto alike = [&](const std::function<Tensor()>& make) { cases.push_back({make(), make(), make(), make()}); };
-  for (const DType dtype : floating_types) alike([&] { return all.random({3, 700}, dtype); });
+  for (const DType dtype : floating_types) alike([&] { return all.random({3, 704}, dtype); });
+  for (const DType dtype : {float16, bfloat16}) alike([&] { return all.random({3, 7}, dtype); });
   alike([&] { return all.random({1001}, float32).slice(0, 1, 1000); });
   alike([&] { return all.random({}, float32); });
   alike([&] { return all.random({0, 3}, float32); });
   const Shape shape{5, 3, 8};
-  cases.push_back({all.random({5, 3, 12}, float32).slice(2, 4, 8), all.random({8}, float16).broadcast_to(shape),
+  cases.push_back({all.random({5, 3, 16}, float32).slice(2, 4, 8), all.random({8}, float16).broadcast_to(shape),
                    all.random(shape, bfloat16), all.random({5, 1, 8}, float32).broadcast_to(shape)});
+  cases.push_back({all.random(shape, bfloat16), all.random({5, 3, 1}, float16).broadcast_to(shape),
+                   all.random({}, float32).broadcast_to(shape), all.random(shape, float32)});
   cases.push_back({all.random({3, 5, 8}, float16).transpose(0, 1), all.random({8, 3, 5}, float32).permute({2, 1, 0}),
                    all.random({5, 3, 1}, int32, 1, 3).broadcast_to(shape), all.random(shape, uint8)});
   const Tensor in_place = all.random({260}, float32);
