@@ -61,6 +61,13 @@ void Engine::hand_wanted_gradients_to(Backward& back) {
   }
 }
 
+Tensor Engine::take_dense_gradient(Backward& back, int input) {
+  Pending* pending = back.engine_.pending_input(*back.node_, input);
+  if (pending == nullptr) return {};
+  pending->owns_dense = false;
+  return std::exchange(pending->dense, {}).value();
+}
+
 void Engine::find_nodes() {
   const auto visit = [&](const std::shared_ptr<Node>& node) -> Pending& {
     const auto [place, is_new] = pending_.try_emplace(node.get());

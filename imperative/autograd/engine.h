@@ -23,6 +23,10 @@ class Engine {
   /// After `run`: adds the wanted gradients, as they are, to those of the inputs of an op in another pass.
   void hand_wanted_gradients_to(Backward& back);
 
+  /// For an unrecorded derivative whose kernel can add: takes away the dense gradient that `input` has got from later
+  /// ops, if any. The derivative must then include it in what it adds, and must not write into it.
+  static Tensor take_dense_gradient(Backward& back, int input);
+
  private:
   friend class paddle_dp::Backward;
 

@@ -59,16 +59,28 @@ TransformerBlock::TransformerBlock(int64_t width, int64_t heads, Generator& rng,
       options_(options) {}
 
 Variable TransformerBlock::operator()(const Variable& x, const AttentionOptions& options) const {
+  return advance({x}, options).sum();
+}
+
+Residual TransformerBlock::advance(const Residual& x, const AttentionOptions& options) const {
   const PartContext* part = PartContext::current();
-  const bool samples_are_packed = part != nullptr && part->sample_ids && options.offsets && x.size(0) == 1 &&
+  const bool samples_are_packed = part != nullptr && part->sample_ids && options.offsets && x.stream.size(0) == 1 &&
                                   options.offsets.numel() == part->sample_ids.numel() + 1;
   const SampleLayout layout = samples_are_packed ? SampleLayout{.axis = 1, .offsets = options.offsets} : SampleLayout{};
-  const auto residual = [&](const Variable& input, const LayerNorm& norm, const auto& body) {
-    return options_.norm_first ? input + dropout_(body(norm(input)), layout)
-                               : norm(input + dropout_(body(input), layout));
+  const auto half_block = [&](const Residual& input, const LayerNorm& norm, const auto& body) -> Residual {
+    if (!options_.norm_first) {
+      const Variable stream = input.sum();
+      return {norm.of_sum({stream, dropout_(body(stream), layout)}).normed};
+    }
+    // Only a product uses the result, so it may as well be stored in the type that the product would cast it to.
+    const std::optional<DType> type = input.stream.dtype() == float32 ? Autocast::current() : std::nullopt;
+    const NormedResidual both = norm.of_sum(input, type);
+    return {both.sum, dropout_(body(both.normed), layout)};
   };
-  const Variable mixed = residual(x, norm1, [&](const Variable& input) { return attention(input, options); });
-  return residual(mixed, norm2, [&](const Variable& input) { return down(options_.activation(up(input))); });
+  const Residual mixed = half_block(x, norm1, [&](const Variable& input) { return attention(input, options); });
+  return half_block(mixed, norm2, [&](const Variable& input) {
+    return down(activated_linear(input, up.weight, up.bias, options_.activation));
+  });
 }
 
 }  // namespace paddle_dp::nn

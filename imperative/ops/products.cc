@@ -3,7 +3,10 @@
 // samples were summed together.
 #include "imperative/ops/products.h"
 
+#include <paddle_dp/fused.h>
+
 #include "imperative/ops/support.h"
+#include "runtime/kernels/activation_gradient.h"
 #include "runtime/kernels/matmul.h"
 
 namespace paddle_dp {
@@ -54,8 +57,8 @@ Variable record_product(const Variable& a, const Variable& b, const Variable& le
 
 Variable multiply_matrices(const Variable& a, const Variable& b) { return record_product(a, b, a, b); }
 
-void linear_derivative(Backward& back, const Variable& x, const Variable& weight, const Variable& gradient) {
-  const Variable rows = as_rows(gradient);
+// Adds the gradients of the input and the weight, given the `rows` of the product's.
+void linear_derivative(Backward& back, const Variable& x, const Variable& weight, const Variable& rows) {
   if (back.needs(0)) back.add(0, reshape(multiply_matrices(rows, weight), x.shape()));
   if (back.needs(1) && back.is_recorded()) back.add(1, multiply_matrices(transpose(rows, 0, 1), as_rows(x)));
   if (back.needs(1) && !back.is_recorded()) {
@@ -64,7 +67,61 @@ void linear_derivative(Backward& back, const Variable& x, const Variable& weight
     multiply_into(room, rows.value().transpose(0, 1), as_rows(x).value());
     back.add(1, room);
   }
-  back.add(2, rows);
+}
+
+using ActivationFunction = Variable (*)(const Variable&);
+
+std::optional<FusedActivation> fused_form_of(ActivationFunction activation) {
+  if (activation == ActivationFunction{relu}) return FusedActivation::relu;
+  if (activation == ActivationFunction{gelu}) return FusedActivation::gelu;
+  if (activation == ActivationFunction{gelu_tanh}) return FusedActivation::gelu_tanh;
+  if (activation == ActivationFunction{silu}) return FusedActivation::silu;
+  return std::nullopt;
+}
+
+// Whether `ActivationGradient` pays. The CPU's would first widen whole 16-bit tensors, which a `Map` does not.
+bool suits_fused_gradient(const Tensor& x) { return x.numel() > 0 && !(x.device().is_cpu() && is_half(x.dtype())); }
+
+// For an unrecorded pass of activation(linear(x, weight, bias)): adds the gradient of the bias, and returns that of the
+// activation's `input`.
+Tensor before_activation(Backward& back, FusedActivation activation, const Tensor& input) {
+  const Tensor rows = as_rows(input).value();
+  const ActivationGradient op{activation, rows, as_rows(back.gradient().value().contiguous()).value(),
+                              Tensor::empty_like(rows),
+                              Tensor::empty({rows.size(1)}, summing_type(rows.dtype()), rows.device())};
+  launch(op);
+  back.add(2, op.bias_gradient);
+  return op.input_gradient;
+}
+
+// A linear layer's operands after autocasting, and its result.
+struct LinearPass {
+  LinearPass(const Variable& x, const Variable& weight, const Variable& bias, bool rectifies) {
+    require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1) &&
+                (!bias || bias.shape() == Shape{weight.size(0)}),
+            "linear: the input {} does not fit the weight {} and the bias {}", x.shape(), weight.shape(), bias.shape());
+    input = autocast(x), matrix = autocast(weight), offset = autocast(bias);
+    require_alike("linear", {input, matrix, offset});
+    result = Tensor::empty(x.shape().with(-1, weight.size(0)), input.dtype(), x.device());
+    multiply_into(as_rows(result).value(), as_rows(input.detach()).value(), matrix.value().transpose(0, 1),
+                  offset.value(), rectifies);
+  }
+
+  Variable input, matrix, offset;
+  Tensor result;
+};
+
+Variable record_linear(const LinearPass& pass, const Variable& weight, const Variable& bias, bool rectifies) {
+  const auto derivative = [x = Saved(pass.input), matrix = Saved(pass.matrix),
+                           gate = rectifies ? Saved(pass.result) : Saved()](Backward& back) {
+    const Tensor output = back.use(gate).value();
+    const bool fuses = output && back.needs(2) && !back.is_recorded() && suits_fused_gradient(output);
+    const Variable rows =
+        fuses ? before_activation(back, FusedActivation::relu, output) : as_rows(before_relu(back, gate));
+    linear_derivative(back, back.use(x), back.use(matrix), rows);
+    if (!fuses) back.add(2, rows);
+  };
+  return record("linear", pass.result, {pass.input, weight, bias}, derivative);
 }
 
 }  // namespace
@@ -112,21 +169,25 @@ Variable matmul(const Variable& a, const Variable& b) {
 }
 
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias, Activation activation) {
-  require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1) &&
-              (!bias || bias.shape() == Shape{weight.size(0)}),
-          "linear: the input {} does not fit the weight {} and the bias {}", x.shape(), weight.shape(), bias.shape());
-  const Variable input = autocast(x);
-  const Variable matrix = autocast(weight);
-  const Variable offset = autocast(bias);
-  require_alike("linear", {input, matrix, offset});
   const bool rectifies = activation == Activation::relu;
-  const Tensor result = Tensor::empty(x.shape().with(-1, weight.size(0)), input.dtype(), x.device());
-  multiply_into(as_rows(result).value(), as_rows(input.detach()).value(), matrix.value().transpose(0, 1),
-                offset.value(), rectifies);
-  return record("linear", result, {input, weight, bias},
-                [x = Saved(input), weight = Saved(matrix), gate = rectifies ? Saved(result) : Saved()](Backward& back) {
-                  linear_derivative(back, back.use(x), back.use(weight), before_relu(back, gate));
-                });
+  return record_linear(LinearPass(x, weight, bias, rectifies), weight, bias, rectifies);
+}
+
+Variable activated_linear(const Variable& x, const Variable& weight, const Variable& bias,
+                          ActivationFunction activation) {
+  const std::optional<FusedActivation> fused = fused_form_of(activation);
+  if (fused == FusedActivation::relu) return linear(x, weight, bias, Activation::relu);
+  const LinearPass pass(x, weight, bias, false);
+  if (!fused || !bias.requires_grad() || !suits_fused_gradient(pass.result))
+    return activation(record_linear(pass, weight, bias, false));
+  const auto derivative = [saved = std::array{Saved(pass.input), Saved(pass.matrix), Saved(pass.offset)},
+                           product = pass.result, activation, kind = *fused](Backward& back) {
+    const Variable input = back.use(saved[0]), matrix = back.use(saved[1]);
+    if (!back.is_recorded()) return linear_derivative(back, input, matrix, before_activation(back, kind, product));
+    add_gradients_of_twin(back, {input, matrix, back.use(saved[2])},
+                          [&](const auto& in) { return activation(linear(in[0], in[1], in[2])); });
+  };
+  return record("activated_linear", activation(pass.result).value(), {pass.input, weight, bias}, derivative);
 }
 
 }  // namespace paddle_dp

@@ -339,6 +339,22 @@ Variable recurrent(In x) {
 
 std::vector<OpCase> fused_cases() {
   return {{"layer_norm", {{2, 2, 18}, {18}, {18}}, [](In x) { return layer_norm(x[0], x[1], x[2]); }},
+          // Doubling is exact, where another sum would be rounded at the scale of its mean before the norm sees it.
+          {"add_layer_norm",
+           {{2, 2, 8}, {8}, {8}},
+           [](In x) {
+             const NormedResidual both = add_layer_norm({x[0], x[0]}, x[1], x[2]);
+             return both.sum * both.normed;
+           }},
+          {"add_rms_norm",
+           {{3, 5}, {3, 5}, {5}},
+           [](In x) {
+             const NormedResidual both = add_rms_norm({x[0], x[1]}, x[2]);
+             return both.sum + both.normed;
+           }},
+          {"activated_linear",
+           {{2, 2, 3}, {8, 3}, {8}},
+           [](In x) { return activated_linear(x[0], x[1], x[2], gelu_tanh); }},
           {"batch_norm", {{3, 17, 2}, {17}, {17}}, [](In x) { return batch_norm(x, true); }},
           {"fixed_batch_norm", {{2, 2, 2, 2}, {2}, {2}}, [](In x) { return batch_norm(x, false); }},
           {"causal_self_attention", {{2, 4, 3}}, [](In x) { return attention(x[0], x[0], x[0], {.causal = true}); }},

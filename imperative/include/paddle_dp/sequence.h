@@ -50,6 +50,8 @@ class TransformerBlock : public Module {
  public:
   TransformerBlock(int64_t width, int64_t heads, Generator& rng, const TransformerBlockOptions& options = {});
   Variable operator()(const Variable& x, const AttentionOptions& options = {}) const;
+  /// The same for a stack of blocks: each leaves its last addition to the first norm of the next.
+  Residual advance(const Residual& x, const AttentionOptions& options = {}) const;
 
   LayerNorm norm1;
   MultiHeadAttention attention;

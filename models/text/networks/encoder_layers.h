@@ -76,8 +76,9 @@ class EncoderBlock : public nn::Module {
     const Variable mixed = attention(queries, keys, as_heads(value_(x), heads_),
                                      {.offsets = wanted_offsets, .key_offsets = offsets, .dropout = of_probabilities_});
     const nn::SampleLayout layout{.offsets = wanted_offsets};
-    const Variable half_way = norm1_(wanted + of_attention_(out_(joined_heads(mixed)), layout));
-    return norm2_(half_way + of_output_(down_(activation_(up_(half_way))), layout));
+    const Variable half_way = norm1_.of_sum({wanted, of_attention_(out_(joined_heads(mixed)), layout)}).normed;
+    const Variable hidden = activated_linear(half_way, up_.weight, up_.bias, activation_);
+    return norm2_.of_sum({half_way, of_output_(down_(hidden), layout)}).normed;
   }
 
  private:
@@ -126,7 +127,9 @@ struct MaskedTokenHead : nn::Module {
         bias(add_parameter(shape.ties_decoder ? shape.names.decoder_bias : shape.names.decoder + ".bias",
                            Tensor::zeros({shape.vocabulary}))) {}
 
-  Variable transform(const Variable& x) const { return norm(activation(dense(x))); }
+  Variable transform(const Variable& x) const {
+    return norm(activated_linear(x, dense.weight, dense.bias, activation));
+  }
 
   ActivationFunction activation;
   nn::Linear dense;

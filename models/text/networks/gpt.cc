@@ -33,15 +33,16 @@ Gpt::Gpt(const std::string& config, const ModelOptions& options, Generator rng)
 }
 
 Variable Gpt::hidden_states(const TokenSequences& tokens, KeyValueCache* cache) const {
-  Variable x = dropout_(tokens_(tokens.ids) + positions_(positions_of(tokens, cache)), tokens.layout());
-  if (tokens.offsets) x = unsqueeze(x, 0);
+  const Variable first = dropout_(tokens_(tokens.ids) + positions_(positions_of(tokens, cache)), tokens.layout());
+  Residual x{tokens.offsets ? unsqueeze(first, 0) : first};
   for (size_t i = 0; i < blocks_.size(); ++i) {
     const AttentionOptions options{
         .causal = true, .offsets = tokens.offsets, .past = cache != nullptr ? &(*cache)[i] : nullptr};
-    const auto run = [block = blocks_[i], x, options] { return block(x, options); };
-    x = recomputes_ && cache == nullptr ? recompute(run) : run();
+    const auto run = [block = blocks_[i], x, options] { return block.advance(x, options); };
+    x = recomputes_ && cache == nullptr ? Residual{recompute([run] { return run().sum(); })} : run();
   }
-  return (*norm_)(tokens.offsets ? squeeze(x, 0) : x);
+  const Variable normed = norm_->of_sum(x).normed;
+  return tokens.offsets ? squeeze(normed, 0) : normed;
 }
 
 }  // namespace paddle_dp

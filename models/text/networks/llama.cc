@@ -34,14 +34,14 @@ Variable Llama::hidden_states(const TokenSequences& tokens, KeyValueCache* cache
   TokenPlacement placement{{.positions = positions_of(tokens, cache), .frequencies = shape.frequencies},
                            {.causal = true, .scale = shape.scale, .offsets = tokens.offsets},
                            tokens.layout()};
-  Variable x = layers_->dropout(layers_->tokens(tokens.ids), placement.layout);
+  Residual x{layers_->dropout(layers_->tokens(tokens.ids), placement.layout)};
   for (size_t i = 0; i < layers_->blocks.size(); ++i) {
     placement.attention.window = shape.windows[i];
     placement.attention.past = cache != nullptr ? &(*cache)[i] : nullptr;
     const auto run = [layers = layers_, i, x, placement] { return layers->blocks[i](x, placement); };
-    x = layers_->recomputes && cache == nullptr ? recompute(run) : run();
+    x = layers_->recomputes && cache == nullptr ? Residual{recompute([run] { return run().sum(); })} : run();
   }
-  return layers_->norm(x);
+  return layers_->norm.of_sum(x).normed;
 }
 
 int64_t Llama::depth() const { return layers_->shape.depth; }

@@ -29,11 +29,12 @@ class LlamaBlock : public nn::Module {
         down_(add_linear("mlp.down_proj", shape.hidden_width, shape.width, shape.has_feed_forward_bias, rng)),
         dropout_(add_module("dropout", nn::Dropout{dropout, rng})) {}
 
-  Variable operator()(const Variable& x, const TokenPlacement& placement) const {
-    const Variable mixed = x + dropout_(attend(norm1_(x), placement), placement.layout);
-    const Variable normed = norm2_(mixed);
-    const Variable gates = activation_(gate_(normed));
-    return mixed + dropout_(down_(gates * up_(normed)), placement.layout);
+  Residual operator()(const Residual& x, const TokenPlacement& placement) const {
+    const NormedResidual first = norm1_.of_sum(x);
+    const Variable attended = dropout_(attend(first.normed, placement), placement.layout);
+    const NormedResidual second = norm2_.of_sum({first.sum, attended});
+    const Variable gates = activated_linear(second.normed, gate_.weight, gate_.bias, activation_);
+    return {second.sum, dropout_(down_(gates * up_(second.normed)), placement.layout)};
   }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <paddle_dp/fused.h>
 #include <paddle_dp/module.h>
 #include <paddle_dp/ops/activations.h>
 #include <paddle_dp/ops/normalization.h>
@@ -13,6 +14,9 @@ class LayerNorm : public Module {
  public:
   explicit LayerNorm(int64_t width, double epsilon = 1e-5);
   Variable operator()(const Variable& x) const { return layer_norm(x, weight, bias, epsilon_); }
+  NormedResidual of_sum(const Residual& x, std::optional<DType> normed_type = {}) const {
+    return add_layer_norm(x, weight, bias, epsilon_, normed_type);
+  }
 
   Variable weight, bias;
 
@@ -24,6 +28,9 @@ class RmsNorm : public Module {
  public:
   explicit RmsNorm(int64_t width, double epsilon = 1e-6);
   Variable operator()(const Variable& x) const { return rms_norm(x, weight, epsilon_); }
+  NormedResidual of_sum(const Residual& x, std::optional<DType> normed_type = {}) const {
+    return add_rms_norm(x, weight, epsilon_, normed_type);
+  }
 
   Variable weight;
 
