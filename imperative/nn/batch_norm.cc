@@ -1,9 +1,8 @@
-#include <cfloat>
+#include "runtime/kernels/batch_norm.h"
 
 #include <paddle_dp/nn.h>
 
 #include "imperative/autograd/part_context.h"
-#include "imperative/ops/columns.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
@@ -22,50 +21,23 @@ Variable batch_totals(const std::vector<Variable>& terms, const AddRestOfBatch& 
   });
 }
 
-// Rounds float64 values to 12 significant bits, by Veltkamp's splitting.
-Tensor leading_bits(const Tensor& values) {
-  const Tensor scaled = values * (0x1p41 + 1);
-  return scaled - (scaled - values);
-}
+// The order of the recorded inputs.
+enum NormInput : uint8_t { of_x, of_weight, of_bias, of_residual };
 
-struct BatchMoments {
-  Tensor count, mean, variance;  // float64[channels]. The count is at least 1.
-};
-
-// The parts of a batch can only add their sums, and sums of squares would cancel if the mean dwarfs the deviation. So
-// each value is split into a pivot of few bits and a small rest. The pivots' sums are exact, and the rests' are small.
-BatchMoments moments_of_batch(const Tensor& input, const AddRestOfBatch& add_rest_of_batch) {
-  const int64_t rows = input.size(1);
-  const Tensor pivot =
-      rows > 0 ? leading_bits(input[0][0].to(float64)) : Tensor::zeros({input.size(2)}, float64, input.device());
-  const ColumnMoments rest = column_moments(input, pivot);
-  const Tensor totals = batch_totals({Tensor::full(pivot.shape(), rows, float64, input.device()), pivot * rows,
-                                      pivot * pivot * rows, rest.plain, rest.products + pivot * rest.plain * 2},
-                                     add_rest_of_batch)
-                            .value();
-  const Tensor count = maximum(totals[0], 1).value();
-  const Tensor pivots = totals[1];
-  const Tensor rests = totals[3];
-  const Tensor centre = leading_bits((pivots + rests) / count);
-  const Tensor gaps = pivots - centre * count;
-  const Tensor shift = (gaps + rests) / count;
-  const Tensor squares = (totals[2] - centre * (pivots + gaps)) + (totals[4] - centre * rests * 2);
-  return {count, centre + shift, relu(squares / count - shift * shift).value()};
-}
-
-// How one call normalises [1, positions, channels].
+// What the derivative needs to know of one call on [positions, channels].
 struct Normalisation {
-  Tensor count;  // Of the batch; undefined if the statistics do not depend on the input.
-  Tensor mean, inverse_deviation;
+  Tensor statistics, coefficients;
+  bool is_of_batch;  // Whether the statistics depend on the input.
+  bool relu;
   double epsilon;
   AddRestOfBatch add_rest_of_batch;
 
   Variable plain(const Variable& x, const Variable& weight, const Variable& bias) const {
-    Variable centred = cast(x, float64) - mean;
-    Variable inverse = inverse_deviation;
-    if (count) {
+    Variable centred = cast(x, float64) - statistics[batch_norm::mean];
+    Variable inverse = statistics[batch_norm::inverse_deviation];
+    if (is_of_batch) {
       const auto over_batch = [&](const Variable& terms) {
-        return batch_totals({sum(terms, {0, 1})}, add_rest_of_batch) / count;
+        return batch_totals({sum(terms, {0})}, add_rest_of_batch) / statistics[batch_norm::count];
       };
       centred = centred - over_batch(centred);
       inverse = rsqrt(over_batch(centred * centred) + epsilon);
@@ -73,48 +45,69 @@ struct Normalisation {
     return cast(centred * inverse * weight + bias, x.dtype());
   }
 
-  void add_gradients(Backward& back, const Tensor& input, const Tensor& weight, const Tensor& gradient) const {
-    const ColumnMoments own = column_moments(input, mean, gradient);
-    back.add(1, own.products * inverse_deviation);  // Of these rows only, as every parameter's gradient is.
-    back.add(2, own.plain);
-    if (!back.needs(0)) return;
-    const Tensor factor = inverse_deviation * weight;
-    if (!count) return back.add(0, gradient * factor.to(summing_type(gradient.dtype())));
-    const Tensor means = batch_totals({own.plain, own.products}, add_rest_of_batch).value() * (-factor / count);
-    back.add(0,
-             map_columns(input, {mean, means[1] * inverse_deviation * inverse_deviation, means[0], gradient, factor}));
+  // `output` is given only after both a residual and a ReLU.
+  void add_gradients(Backward& back, const Tensor& input, const Tensor& output) const {
+    const Tensor gradient = back.gradient().value().contiguous();
+    const auto room = [&](int which) {
+      return back.needs(which) ? back.room_for(which) : Tensor::empty_like(coefficients[0]);
+    };
+    const BatchNormGradientSums own{.input = input,
+                                    .statistics = statistics,
+                                    .coefficients = coefficients,
+                                    .output = output,
+                                    .output_gradient = gradient,
+                                    .relu = relu,
+                                    .passed_gradient = output ? Tensor::empty_like(gradient) : Tensor{},
+                                    .sums = Tensor::empty({2, input.size(1)}, float64, input.device()),
+                                    .weight_gradient = room(of_weight),
+                                    .bias_gradient = room(of_bias)};
+    launch(own);
+    back.add(of_weight, own.weight_gradient);  // Of these rows only, as every parameter's gradient is.
+    back.add(of_bias, own.bias_gradient);
+    const Tensor passed = output ? own.passed_gradient : gradient;
+    back.add(of_residual, passed);
+    if (!back.needs(of_x)) return;
+    if (is_of_batch && add_rest_of_batch) add_rest_of_batch(own.sums);
+    const Tensor result = Tensor::empty(input.shape(), input.dtype(), input.device());
+    launch(BatchNormInputGradient{input, statistics, coefficients, is_of_batch ? own.sums : Tensor{}, passed,
+                                  relu && !output, result});
+    back.add(of_x, result);
   }
 
-  Variable operator()(const Variable& x, const Variable& weight, const Variable& bias, bool relu) const {
-    const Tensor result = map_columns(
-        x.value(), {.centre = mean, .slope = inverse_deviation * weight.value(), .offset = bias.value(), .relu = relu});
-    const auto derivative = [*this, saved = std::array{Saved(x), Saved(weight), Saved(bias)},
+  Variable record_result(const Tensor& result, const std::vector<Variable>& inputs) const {
+    const std::array saved{Saved(inputs[of_x]), Saved(inputs[of_weight]), Saved(inputs[of_bias])};
+    const auto derivative = [*this, saved, has_residual = static_cast<bool>(inputs[of_residual]),
                              gate = relu ? Saved(result) : Saved()](Backward& back) {
-      const std::vector inputs{back.use(saved[0]), back.use(saved[1]), back.use(saved[2])};
-      if (!back.is_recorded())
-        return add_gradients(back, inputs[0].value(), inputs[1].value(), before_relu(back, gate).value().contiguous());
-      add_gradients_of_twin(back, inputs, [&](const std::vector<Variable>& in) {
-        const Tensor output = back.use(gate).value();
-        return output ? where_positive(output, plain(in[0], in[1], in[2])) : plain(in[0], in[1], in[2]);
+      const std::vector normalised{back.use(saved[of_x]), back.use(saved[of_weight]), back.use(saved[of_bias])};
+      const Tensor output = back.use(gate).value();
+      if (!back.is_recorded()) return add_gradients(back, normalised[of_x].value(), has_residual ? output : Tensor{});
+      if (back.needs(of_residual)) back.add(of_residual, before_relu(back, gate));
+      if (!back.needs(of_x) && !back.needs(of_weight) && !back.needs(of_bias)) return;
+      add_gradients_of_twin(back, normalised, [&](const std::vector<Variable>& in) {
+        const Variable twin = plain(in[of_x], in[of_weight], in[of_bias]);
+        return output ? where_positive(output, twin) : twin;
       });
     };
-    return record("batch_norm", result, {x, weight, bias}, derivative);
+    return record("batch_norm", result, inputs, derivative);
   }
 };
 
-void track_statistics(const BatchNorm& layer, const BatchMoments& batch, double momentum) {
+// Empty unless the layer is synchronised, and runs on a part of a batch.
+AddRestOfBatch rest_of_batch_for(const BatchNorm& layer, const BatchNormOptions& options) {
+  const PartContext* part = PartContext::current();
+  if (part == nullptr || !part->add_rest_of_batch || !options.synchronised) return {};
+  return [sum = part->add_rest_of_batch, weight = layer.weight](const Tensor& values) { sum(values, weight); };
+}
+
+void track_statistics(const BatchNorm& layer, const Tensor& statistics, double momentum) {
   const auto update = [=, running_mean = layer.running_mean, running_var = layer.running_var] {
-    const auto& [count, mean, variance] = batch;
-    const Tensor step = greater(count, 1).to(float64) * momentum;  // One value has no variance.
-    const Variable unbiased = variance * count / maximum(count - 1, 1);
-    // Outside a training step, nothing else keeps one bad batch out of the statistics for good. NaN fails the test.
-    const Tensor is_usable = less(unbiased + abs(mean), FLT_MAX);
-    const auto move = [&](const Variable& running, const Variable& target) {
-      const Variable old = cast(running, float64);
-      running.value().copy_from(where(is_usable, old + step * (target - old), old).value());
+    const auto wide = [&](const Variable& buffer) {
+      return buffer.value().to(summing_type(running_mean.dtype())).contiguous();
     };
-    move(running_mean, mean);
-    move(running_var, unbiased);
+    const BatchNormTracking op{statistics, momentum, wide(running_mean), wide(running_var)};
+    launch(op);
+    if (op.running_mean.address() != running_mean.value().address()) running_mean.value().copy_from(op.running_mean);
+    if (op.running_var.address() != running_var.value().address()) running_var.value().copy_from(op.running_var);
   };
   const PartContext* part = PartContext::current();
   part != nullptr && part->defer ? part->defer(update, {layer.running_mean, layer.running_var}) : update();
@@ -133,29 +126,41 @@ BatchNorm::BatchNorm(int64_t channels, const BatchNormOptions& options)
       running_var(add_buffer("running_var", Tensor::ones({channels}), merging_for(options))),
       options_(options) {}
 
-Variable BatchNorm::operator()(const Variable& x) const {
+Variable BatchNorm::operator()(const Variable& x, const Variable& residual) const {
   require_alike("batch_norm", {x});
   require(x.rank() >= 2 && x.size(1) == weight.size(0), "batch_norm: the input {} does not have {} channels on axis 1",
           x.shape(), weight.size(0));
-  const Variable pixels = permute(x, channels_to_back(x));
-  const Variable rows = unsqueeze(as_rows(packed(pixels)), 0);
-
-  Normalisation normalise{.epsilon = options_.epsilon};
-  if (const PartContext* part = PartContext::current();
-      part != nullptr && part->add_rest_of_batch && options_.synchronised) {
-    normalise.add_rest_of_batch = [sum = part->add_rest_of_batch, layer = weight](const Tensor& values) {
-      sum(values, layer);
-    };
+  require(!residual || residual.shape() == x.shape(), "batch_norm: the residual {} does not have the input's shape, {}",
+          residual.shape(), x.shape());
+  const DType dtype = residual ? promote(x.dtype(), residual.dtype()) : x.dtype();
+  const auto pixels_of = [&](const Variable& images) { return permute(cast(images, dtype), channels_to_back(x)); };
+  const auto wide = [&](const Variable& parameter) { return packed(cast(parameter, summing_type(dtype))); };
+  const Variable pixels = pixels_of(x);
+  const std::vector inputs{as_rows(packed(pixels)), wide(weight), wide(bias),
+                           residual ? as_rows(packed(pixels_of(residual))) : residual};
+  const auto table = [&](int64_t rows, DType type) { return Tensor::empty({rows, x.size(1)}, type, x.device()); };
+  BatchNormForward op{.input = inputs[of_x].value(),
+                      .residual = inputs[of_residual].value(),
+                      .weight = inputs[of_weight].value(),
+                      .bias = inputs[of_bias].value(),
+                      .epsilon = options_.epsilon,
+                      .relu = options_.activation == Activation::relu,
+                      .statistics = table(batch_norm::rows_of_statistics, float64),
+                      .coefficients = table(3, summing_type(dtype)),
+                      .output = table(inputs[of_x].size(0), dtype)};
+  const AddRestOfBatch add_rest_of_batch = rest_of_batch_for(*this, options_);
+  if (is_training()) {
+    op.totals = table(batch_norm::rows_of_totals, float64);
+    launch(BatchNormTotals{op.input, op.totals});
+    if (add_rest_of_batch) add_rest_of_batch(op.totals);
+  } else {
+    op.running_mean = running_mean.value().to(float64).contiguous();
+    op.running_var = running_var.value().to(float64).contiguous();
   }
-  const BatchMoments moments =
-      is_training() ? moments_of_batch(rows.value(), normalise.add_rest_of_batch)
-                    : BatchMoments{{}, running_mean.value().to(float64).clone(), running_var.value().to(float64)};
-  if (is_training()) track_statistics(*this, moments, options_.momentum);
-  normalise.count = moments.count;
-  normalise.mean = moments.mean;
-  normalise.inverse_deviation = rsqrt(moments.variance + options_.epsilon).value();
-  const Variable result = normalise(rows, weight, bias, options_.activation == Activation::relu);
-  return permute(reshape(result, pixels.shape()), inverse_order(channels_to_back(x)));
+  launch(op);
+  if (is_training()) track_statistics(*this, op.statistics, options_.momentum);
+  const Normalisation call{op.statistics, op.coefficients, is_training(), op.relu, op.epsilon, add_rest_of_batch};
+  return permute(reshape(call.record_result(op.output, inputs), pixels.shape()), inverse_order(channels_to_back(x)));
 }
 
 }  // namespace paddle_dp::nn

@@ -44,39 +44,51 @@ struct SqueezeExcitation : nn::Module {
   nn::Sequential gate;
 };
 
+// `body` ends with a convolution. Its norm also adds the shortcut and rectifies, unless an excitation comes between.
 struct Residual : nn::Module {
-  Residual(const nn::Sequential& body, const nn::Sequential& shortcut)
-      : body(add_module("", body)), shortcut(add_module("downsample", shortcut)) {}
-  Variable operator()(const Variable& x) const { return relu(body(x) + shortcut(x)); }
+  Residual(const ResNetPlan& plan, const nn::Sequential& body, int64_t inputs, int64_t outputs, int64_t stride,
+           Generator& rng)
+      : body(add_module("", body)),
+        norm(add_module(plan.bottleneck ? "bn3" : "bn2",
+                        plan.excites ? nn::BatchNorm{outputs} : norm_and_relu(outputs))) {
+    if (plan.excites) excitation.emplace(add_module("se", SqueezeExcitation{outputs, rng}));
+    if (inputs == outputs) return;
+    shortcut.emplace(
+        add_module("downsample", nn::Sequential{convolution(inputs, outputs, 1, rng, stride), nn::BatchNorm{outputs}}));
+  }
 
-  nn::Sequential body, shortcut;
+  Variable operator()(const Variable& x) const {
+    const Variable branch = body(x);
+    const Variable skipped = shortcut ? (*shortcut)(x) : x;
+    return excitation ? relu((*excitation)(norm(branch)) + skipped) : norm(branch, skipped);
+  }
+
+  nn::Sequential body;
+  nn::BatchNorm norm;
+  std::optional<SqueezeExcitation> excitation;
+  std::optional<nn::Sequential> shortcut;
 };
 
 nn::Sequential basic_body(int64_t inputs, int64_t outputs, int64_t stride, Generator& rng) {
   return {{"conv1", convolution(inputs, outputs, 3, rng, stride)},
           {"bn1", norm_and_relu(outputs)},
-          {"conv2", convolution(outputs, outputs, 3, rng)},
-          {"bn2", nn::BatchNorm{outputs}}};
+          {"conv2", convolution(outputs, outputs, 3, rng)}};
 }
 
 nn::Sequential bottleneck_body(const ResNetPlan& plan, int64_t inputs, int64_t outputs, int64_t stride,
                                Generator& rng) {
   const int64_t middle = outputs / (plan.groups > 1 ? 2 : 4);
-  nn::Sequential body{{"conv1", convolution(inputs, middle, 1, rng)},
-                      {"bn1", norm_and_relu(middle)},
-                      {"conv2", convolution(middle, middle, 3, rng, stride, plan.groups)},
-                      {"bn2", norm_and_relu(middle)},
-                      {"conv3", convolution(middle, outputs, 1, rng)},
-                      {"bn3", nn::BatchNorm{outputs}}};
-  if (plan.excites) body.append({"se", SqueezeExcitation{outputs, rng}});
-  return body;
+  return {{"conv1", convolution(inputs, middle, 1, rng)},
+          {"bn1", norm_and_relu(middle)},
+          {"conv2", convolution(middle, middle, 3, rng, stride, plan.groups)},
+          {"bn2", norm_and_relu(middle)},
+          {"conv3", convolution(middle, outputs, 1, rng)}};
 }
 
 Residual residual_block(const ResNetPlan& plan, int64_t inputs, int64_t outputs, int64_t stride, Generator& rng) {
   const nn::Sequential body =
       plan.bottleneck ? bottleneck_body(plan, inputs, outputs, stride, rng) : basic_body(inputs, outputs, stride, rng);
-  if (inputs == outputs) return {body, {}};
-  return {body, {convolution(inputs, outputs, 1, rng, stride), nn::BatchNorm{outputs}}};
+  return {plan, body, inputs, outputs, stride, rng};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "runtime/cpu/channel_blocks.h"
+#include "runtime/cpu/column_loop.h"
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"
@@ -107,43 +107,10 @@ void layer_norm_gradient(const LayerNormGradient& op) {
   std::copy_n(totals.data() + width, width, op.bias_gradient.data<T>());
 }
 
-// One matrix of a `ColumnSums`.
 template <class T>
-struct SummedMatrix {
-  const T *input, *factor;
-  const double* centres;
-  double *plain, *products;
-  int64_t rows, columns;
-};
-
-template <class T, bool has_factor>
-HWY_FLATTEN void sum_columns_of(const SummedMatrix<T> m) {
-  const auto gap = [&](int64_t at, double centre) { return m.input[at] - centre; };
-  const auto factor = [&](int64_t at, double centre) { return has_factor ? m.factor[at] : gap(at, centre); };
-  if (m.columns == 1) {
-    const double centre = *m.centres;
-    *m.plain = sum_of<double>(m.rows, [&](int64_t i) { return factor(i, centre); });
-    *m.products = sum_of<double>(m.rows, [&](int64_t i) { return factor(i, centre) * gap(i, centre); });
-    return;
-  }
-  constexpr int64_t rows_in_cache = 64;
-  std::fill_n(m.plain, m.columns, 0);
-  std::fill_n(m.products, m.columns, 0);
-  for (int64_t top = 0; top < m.rows; top += rows_in_cache) {
-    const int64_t end = std::min(top + rows_in_cache, m.rows) * m.columns;
-    for_channel_blocks(m.columns, [&](int64_t column, auto width) {
-      std::array<double, width> plain{};
-      std::array<double, width> products{};
-      const double* centres = m.centres + column;
-      for (int64_t at = top * m.columns + column; at < end; at += m.columns) {
-        for_lanes(width, [&](int64_t c) {
-          plain[c] += factor(at + c, centres[c]);
-          products[c] += factor(at + c, centres[c]) * gap(at + c, centres[c]);
-        });
-      }
-      for_lanes(width, [&](int64_t c) { m.plain[column + c] += plain[c], m.products[column + c] += products[c]; });
-    });
-  }
+HWY_FLATTEN void sum_columns_of(const SummedMatrix<T> matrix, const T* factor) {
+  if (factor == nullptr) return sum_columns(matrix, [](int64_t, int64_t, double gap) { return gap; });
+  sum_columns(matrix, [=](int64_t at, int64_t, double) -> double { return factor[at]; });
 }
 
 template <class T>
@@ -156,13 +123,12 @@ void sum_matrices(const ColumnSums& op) {
     for (int64_t i = first; i < last; ++i) {
       double* sums = op.sums.data<double>() + i * columns;
       const SummedMatrix<T> matrix{input.data<T>() + i * rows * columns,
-                                   factor.data<T>() + i * rows * columns,
                                    op.centres.data<double>() + i * columns,
                                    sums,
                                    sums + op.centres.numel(),
                                    rows,
                                    columns};
-      op.factor ? sum_columns_of<T, true>(matrix) : sum_columns_of<T, false>(matrix);
+      sum_columns_of(matrix, op.factor ? factor.data<T>() + i * rows * columns : nullptr);
     }
   });
 }

@@ -324,7 +324,7 @@ Variable batch_norm(In x, bool training) {
   layer.weight = x[1];
   layer.bias = x[2];
   layer.train(training);
-  return layer(x[0]);
+  return layer(x[0], x.size() > 3 ? x[3] : Variable());
 }
 
 template <class Network>
@@ -356,6 +356,7 @@ std::vector<OpCase> fused_cases() {
            {{2, 2, 3}, {8, 3}, {8}},
            [](In x) { return activated_linear(x[0], x[1], x[2], gelu_tanh); }},
           {"batch_norm", {{3, 17, 2}, {17}, {17}}, [](In x) { return batch_norm(x, true); }},
+          {"residual_batch_norm", {{3, 2, 2}, {2}, {2}, {3, 2, 2}}, [](In x) { return batch_norm(x, true); }},
           {"fixed_batch_norm", {{2, 2, 2, 2}, {2}, {2}}, [](In x) { return batch_norm(x, false); }},
           {"causal_self_attention", {{2, 4, 3}}, [](In x) { return attention(x[0], x[0], x[0], {.causal = true}); }},
           {"masked_attention",

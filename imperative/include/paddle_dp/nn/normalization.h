@@ -83,7 +83,8 @@ struct BatchNormOptions {
 class BatchNorm : public Module {
  public:
   explicit BatchNorm(int64_t channels, const BatchNormOptions& options = {});
-  Variable operator()(const Variable& x) const;
+  /// A `residual` of the input's shape is added before the activation, in the same pass over memory.
+  Variable operator()(const Variable& x, const Variable& residual = {}) const;
 
   Variable weight, bias, running_mean, running_var;
 
