@@ -1,6 +1,7 @@
 // Sequences run on through their padding. What was computed there is then left out, which needs no special kernel.
 #include <paddle_dp/sequence.h>
 
+#include "imperative/ops/gru.h"
 #include "imperative/ops/lstm.h"
 #include "imperative/ops/support.h"
 
@@ -45,15 +46,6 @@ class SequenceEnds {
   Tensor lengths_;
 };
 
-Variable gru_step(const Variable& input_terms, const Variable& hidden_terms, const Variable& hidden) {
-  const int64_t width = hidden.size(1);
-  const auto input = split(input_terms, 1, {2 * width, width});
-  const auto own = split(hidden_terms, 1, {2 * width, width});
-  const auto reset_and_update = split(sigmoid(input[0] + own[0]), 1, {width, width});
-  const Variable candidate = tanh(input[1] + reset_and_update[0] * own[1]);
-  return candidate + reset_and_update[1] * (hidden - candidate);
-}
-
 }  // namespace
 
 Recurrent::Recurrent(Cell cell, int64_t inputs, int64_t width, Generator& rng, const RecurrentOptions& options)
@@ -86,13 +78,9 @@ RecurrentState Recurrent::states_over_time(const Weights& weights, const Variabl
     const Variable states = lstm_over_time(terms, weight, initial.hidden, initial.cell);
     return {states[0], states[1]};
   }
+  if (cell_ == Cell::gru) return {gru_over_time(terms, weight, widened(weights.hidden_bias), initial.hidden)};
   std::vector hidden{initial.hidden};
-  for (int64_t time = 0; time < x.size(0); ++time) {
-    const Variable previous = hidden.back();
-    hidden.push_back(cell_ == Cell::gru
-                         ? gru_step(terms[time], linear(previous, weight, widened(weights.hidden_bias)), previous)
-                         : tanh(terms[time] + linear(previous, weight)));
-  }
+  for (int64_t time = 0; time < x.size(0); ++time) hidden.push_back(tanh(terms[time] + linear(hidden.back(), weight)));
   return {stack(hidden, 0)};
 }
 

@@ -55,6 +55,7 @@ void add_activation_gradient_samples(Collection& all);
 void add_normalization_samples(Collection& all);
 void add_sort_samples(Collection& all);
 void add_lstm_samples(Collection& all);
+void add_gru_samples(Collection& all);
 void add_batch_norm_samples(Collection& all);
 void add_rows_samples(Collection& all);
 void add_matmul_samples(Collection& all);

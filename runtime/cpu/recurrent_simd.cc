@@ -1,8 +1,9 @@
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/cpu/simd_registration.h"
+#include "runtime/kernels/gru.h"
 #include "runtime/kernels/lstm.h"
 
-#define HWY_TARGET_INCLUDE "runtime/cpu/lstm_simd.cc"
+#define HWY_TARGET_INCLUDE "runtime/cpu/recurrent_simd.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -44,7 +45,29 @@ void lstm_cell_gradient(const LstmCellGradient& op) {
   }
 }
 
-void register_lstm_kernels() {
+template <class T>
+void gru_cell(const GruCell& op) {
+  const GruUnits<T> units(op);
+  for (int64_t row = 0; row < op.hidden.size(0); ++row) {
+#pragma omp simd
+    for (int64_t j = 0; j < 2 * units.width; ++j) units.activate_gate(row, j);
+#pragma omp simd
+    for (int64_t j = 0; j < units.width; ++j) units.advance(row, j);
+  }
+}
+
+template <class T>
+void gru_cell_gradient(const GruCellGradient& op) {
+  const GruUnitGradients<T> units(op);
+  for (int64_t row = 0; row < op.carried.size(0); ++row) {
+#pragma omp simd
+    for (int64_t j = 0; j < units.width; ++j) units.step_back(row, j);
+  }
+}
+
+void register_recurrent_kernels() {
+  PADDLE_DP_FLOATING_KERNEL(GruCell, gru_cell);
+  PADDLE_DP_FLOATING_KERNEL(GruCellGradient, gru_cell_gradient);
   PADDLE_DP_FLOATING_KERNEL(LstmCell, lstm_cell);
   PADDLE_DP_FLOATING_KERNEL(LstmCellGradient, lstm_cell_gradient);
 }
@@ -54,5 +77,5 @@ void register_lstm_kernels() {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-PADDLE_DP_REGISTER_FOR_THIS_PROCESSOR(register_lstm_kernels)
+PADDLE_DP_REGISTER_FOR_THIS_PROCESSOR(register_recurrent_kernels)
 #endif
