@@ -71,7 +71,9 @@ void run(const BatchNormTotals& op) {
   auto* pivot = room.data<double>();
   for_channels(room, [&](int64_t c) { pivot[c] = rows > 0 ? leading_bits(op.input.data<T>()[c]) : 0; });
   sum_channels<T>(op.input, pivot, sums, [](int64_t, int64_t, double gap) { return gap; });
-  for_channels(room, StoreTotals{pivot, sums, op.totals, static_cast<double>(rows)});
+  const ChannelTable<double> sums_of_rests(sums);
+  for_channels(
+      room, [&, store = StoreTotals(op)](int64_t c) { store(c, pivot[c], sums_of_rests(0, c), sums_of_rests(1, c)); });
 }
 
 template <class T>

@@ -22,27 +22,29 @@ struct ChannelTable {
   int64_t channels;
 };
 
-/// Rounds to 12 significant bits.
+/// Rounds to 12 significant bits. What is not finite gives anything, as its rest is not finite either.
 PADDLE_DP_PORTABLE double leading_bits(double value) {
-  int exponent = 0;
-  const double fraction = ::frexp(value, &exponent);
-  return ::ldexp(::rint(fraction * 0x1p12), exponent - 12);
+  constexpr uint64_t last_kept = uint64_t{1} << 41U;
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  bits = (bits + last_kept / 2) & ~(last_kept - 1);
+  memcpy(&value, &bits, sizeof bits);
+  return value;
 }
 
-/// `sums` are those of the rests, and of their squares.
 struct StoreTotals {
-  const double* pivot_of_channel;
-  ChannelTable<double> sums, totals;
-  double rows;
+  explicit StoreTotals(const BatchNormTotals& op) : totals(op.totals), rows(static_cast<double>(op.input.size(0))) {}
 
-  PADDLE_DP_PORTABLE void operator()(int64_t c) const {
-    const double pivot = pivot_of_channel[c];
+  PADDLE_DP_PORTABLE void operator()(int64_t c, double pivot, double sum_of_rests, double sum_of_their_squares) const {
     totals(samples, c) = rows;
     totals(pivots, c) = pivot * rows;
     totals(pivot_squares, c) = pivot * pivot * rows;
-    totals(rests, c) = sums(0, c);
-    totals(rest_squares, c) = sums(1, c) + pivot * sums(0, c) * 2;
+    totals(rests, c) = sum_of_rests;
+    totals(rest_squares, c) = sum_of_their_squares + pivot * sum_of_rests * 2;
   }
+
+  ChannelTable<double> totals;
+  double rows;
 };
 
 /// (x - centre) * slope + offset. The offset includes what rounding took from the centre.

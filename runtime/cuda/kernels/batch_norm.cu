@@ -1,133 +1,158 @@
-#include "runtime/core/allocator.h"
-#include "runtime/cuda/kernels/for_each.h"
+#include "runtime/cuda/kernels/fold.h"
+#include "runtime/cuda/kernels/sum_pair.h"
 #include "runtime/kernels/batch_norm_channels.h"
 #include "runtime/kernels/functions/activations.h"
-#include "runtime/kernels/normalization.h"
 
 namespace paddle_dp::cuda {
 namespace {
 
-// Hands `action` each element's number and channel. A 32-bit remainder is several times as fast as a 64-bit one.
-template <class Action>
-struct WithChannel {
-  Action action;
-  uint32_t channels;
+template <int Width>
+using SumPairs = Pack<SumPair<double>, Width>;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t i) const {
-    action(i, i <= UINT32_MAX ? static_cast<uint32_t>(i) % channels : i % channels);
+template <class T, int Width>
+struct TotalsOfChannels : Summing<SumPairs<Width>> {
+  Elements<T> input;
+  batch_norm::StoreTotals store_totals;
+  int64_t channels;
+
+  PADDLE_DP_PORTABLE SumPairs<Width> term(int64_t pack, int64_t row) const {
+    const auto first = load<Width>(input, pack * Width), x = load<Width>(input, row * channels + pack * Width);
+    SumPairs<Width> terms;
+    for (int k = 0; k < Width; ++k) {
+      const double rest = static_cast<double>(x[k]) - batch_norm::leading_bits(first[k]);
+      terms[k] = {rest, rest * rest};
+    }
+    return terms;
+  }
+  PADDLE_DP_PORTABLE void finish(int64_t pack, const SumPairs<Width>& sums) const {
+    const auto first = store_totals.rows > 0 ? load<Width>(input, pack * Width) : Pack<T, Width>{};
+    for (int k = 0; k < Width; ++k)
+      store_totals(pack * Width + k, batch_norm::leading_bits(first[k]), sums[k].plain, sums[k].products);
   }
 };
 
-template <class Action>
-void for_each_element(const Tensor& matrix, const Action& action, const Stream& stream) {
-  for_each(matrix.numel(), WithChannel<Action>{action, static_cast<uint32_t>(matrix.size(1))}, stream);
-}
-
-// `ColumnSums` of one matrix, which may be empty.
-void sum_channels(const Tensor& input, const Tensor& centres, const Tensor& factor, const Tensor& sums,
-                  const Stream& stream) {
-  const Shape shape{1, input.size(0), input.size(1)};
-  if (shape[2] == 0) return;
-  launch(ColumnSums{input.reshape(shape), centres.reshape({1, shape[2]}), factor ? factor.reshape(shape) : factor,
-                    sums.reshape({2, 1, shape[2]})},
-         stream);
-}
-
-template <class T>
-struct ChoosePivots {
-  Elements<T> input;
-  double* pivots;
-  bool has_rows;
-
-  PADDLE_DP_PORTABLE void operator()(int64_t c) const { pivots[c] = has_rows ? batch_norm::leading_bits(input[c]) : 0; }
-};
-
-template <class T>
+template <class T, int Width>
 void run_batch_norm(const BatchNormTotals& op, const Stream& stream) {
-  const int64_t rows = op.input.size(0), channels = op.input.size(1);
-  const Tensor room = scratch({3, channels}, float64, stream);
-  const Tensor sums = room.slice(0, 1, 2);
-  for_each(channels, ChoosePivots<T>{op.input, room.data<double>(), rows > 0}, stream);
-  sum_channels(op.input, room[0], {}, sums, stream);
-  for_each(channels, batch_norm::StoreTotals{room.data<double>(), sums, op.totals, static_cast<double>(rows)}, stream);
+  fold_all(along_columns(op.input, Width),
+           TotalsOfChannels<T, Width>{{}, op.input, batch_norm::StoreTotals(op), op.input.size(1)}, stream);
 }
 
-template <class T>
+template <class T, int Width>
 struct NormalizeChannels {
   Elements<T> input, residual, output;
   batch_norm::Lines<T> lines;
+  Divisor channels;
   bool relu;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t i, int64_t c) const {
-    T result = lines.at(c, input[i]);
-    if (residual) result += residual[i];
-    output.set(i, relu ? fn::Relu{}.apply(result) : result);
+  PADDLE_DP_PORTABLE void operator()(int64_t pack) const {
+    const int64_t at = pack * Width, channel = at % channels;
+    auto y = load<Width>(input, at);
+    for (int k = 0; k < Width; ++k) y[k] = lines.at(channel + k, y[k]);
+    if (residual) y = y + load<Width>(residual, at);
+    for (int k = 0; k < Width; ++k) y[k] = relu ? fn::Relu{}.apply(y[k]) : y[k];
+    store(output, at, y);
   }
 };
 
-template <class T>
+template <class T, int Width>
 void run_batch_norm(const BatchNormForward& op, const Stream& stream) {
-  for_each(op.input.size(1), batch_norm::StoreCoefficients<T>(op), stream);
-  for_each_element(op.input, NormalizeChannels<T>{op.input, op.residual, op.output, {op.coefficients}, op.relu},
-                   stream);
+  const int64_t channels = op.input.size(1);
+  for_each(channels, batch_norm::StoreCoefficients<T>(op), stream);
+  for_each(op.input.numel() / Width,
+           NormalizeChannels<T, Width>{op.input, op.residual, op.output, {op.coefficients}, channels, op.relu}, stream);
 }
 
-// The gradient before the ReLU, whose result is read from `output` if that is given.
-template <class T>
+// The gradient before the ReLU, whose result is read from `output` if that is given, and else made again from `x`.
+template <class T, int Width>
 struct PassedGradient {
-  Elements<T> input, output, gradient;
+  Elements<T> output, gradient;
   batch_norm::Lines<T> lines;
   bool relu;
 
-  PADDLE_DP_PORTABLE T operator()(int64_t i, int64_t c) const {
-    return relu ? fn::WherePositive{}.apply(output ? output[i] : lines.at(c, input[i]), gradient[i]) : gradient[i];
+  PADDLE_DP_PORTABLE Pack<T, Width> operator()(int64_t at, int64_t channel, const Pack<T, Width>& x) const {
+    auto g = load<Width>(gradient, at);
+    if (!relu) return g;
+    const auto y = load_or_zeros<Width>(output, at);
+    for (int k = 0; k < Width; ++k) g[k] = fn::WherePositive{}.apply(output ? y[k] : lines.at(channel + k, x[k]), g[k]);
+    return g;
   }
 };
 
-template <class T>
-struct StorePassedGradient {
-  PassedGradient<T> passed;
-  Elements<T> result;
+// A fold takes each term once, so `term` can also store the passed gradient.
+template <class T, int Width>
+struct GradientSumsOfChannels : Summing<SumPairs<Width>> {
+  Elements<T> input, passed_gradient;
+  PassedGradient<T, Width> passed;
+  batch_norm::StoreParameterGradients<T> store_gradients;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t i, int64_t c) const { result.set(i, passed(i, c)); }
+  PADDLE_DP_PORTABLE SumPairs<Width> term(int64_t pack, int64_t row) const {
+    const batch_norm::ChannelTable<double>& statistics = store_gradients.statistics;
+    const int64_t channel = pack * Width, at = row * statistics.channels + channel;
+    const auto x = load<Width>(input, at);
+    const auto g = passed(at, channel, x);
+    if (passed_gradient) store(passed_gradient, at, g);
+    SumPairs<Width> terms;
+    for (int k = 0; k < Width; ++k) terms[k] = {g[k], g[k] * (x[k] - statistics(batch_norm::mean, channel + k))};
+    return terms;
+  }
+  PADDLE_DP_PORTABLE void finish(int64_t pack, const SumPairs<Width>& sums) const {
+    for (int k = 0; k < Width; ++k) {
+      store_gradients.sums(0, pack * Width + k) = sums[k].plain;
+      store_gradients.sums(1, pack * Width + k) = sums[k].products;
+      store_gradients(pack * Width + k);
+    }
+  }
 };
 
-template <class T>
+template <class T, int Width>
 void run_batch_norm(const BatchNormGradientSums& op, const Stream& stream) {
-  Tensor passed = op.output_gradient;
-  if (op.relu) {
-    passed = op.output ? op.passed_gradient : scratch(op.input.shape(), op.input.dtype(), stream);
-    const PassedGradient<T> gradient{op.input, op.output, op.output_gradient, {op.coefficients}, true};
-    for_each_element(op.input, StorePassedGradient<T>{gradient, passed}, stream);
-  }
-  sum_channels(op.input, op.statistics[batch_norm::mean], passed, op.sums, stream);
-  for_each(op.input.size(1), batch_norm::StoreParameterGradients<T>(op), stream);
+  const GradientSumsOfChannels<T, Width> sums{{},
+                                              op.input,
+                                              op.passed_gradient,
+                                              {op.output, op.output_gradient, {op.coefficients}, op.relu},
+                                              batch_norm::StoreParameterGradients<T>(op)};
+  fold_all(along_columns(op.input, Width), sums, stream);
 }
 
-template <class T>
+template <class T, int Width>
 struct ChannelInputGradients {
-  PassedGradient<T> passed;
+  Elements<T> input, result;
+  PassedGradient<T, Width> passed;
   batch_norm::Lines<T> through_batch;
-  Elements<T> result;
+  Divisor channels;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t i, int64_t c) const {
-    const T direct = passed(i, c) * passed.lines.slope(c);
-    result.set(i, through_batch.table ? through_batch.at(c, passed.input[i]) + direct : direct);
+  PADDLE_DP_PORTABLE void operator()(int64_t pack) const {
+    const int64_t at = pack * Width, channel = at % channels;
+    const auto x = load<Width>(input, at);
+    auto g = passed(at, channel, x);
+    for (int k = 0; k < Width; ++k) {
+      g[k] *= passed.lines.slope(channel + k);
+      if (through_batch.table) g[k] += through_batch.at(channel + k, x[k]);
+    }
+    store(result, at, g);
   }
 };
 
-template <class T>
+template <class T, int Width>
 void run_batch_norm(const BatchNormInputGradient& op, const Stream& stream) {
+  const int64_t channels = op.input.size(1);
   const Tensor room = op.sums ? scratch(op.coefficients.shape(), op.coefficients.dtype(), stream) : Tensor{};
-  if (room) for_each(op.input.size(1), batch_norm::StoreGradientLines<T>{op.statistics, op.sums, {room}}, stream);
-  const PassedGradient<T> passed{op.input, {}, op.output_gradient, {op.coefficients}, op.relu};
-  for_each_element(op.input, ChannelInputGradients<T>{passed, {room}, op.input_gradient}, stream);
+  if (room) for_each(channels, batch_norm::StoreGradientLines<T>{op.statistics, op.sums, {room}}, stream);
+  const PassedGradient<T, Width> passed{{}, op.output_gradient, {op.coefficients}, op.relu};
+  for_each(op.input.numel() / Width,
+           ChannelInputGradients<T, Width>{op.input, op.input_gradient, passed, {room}, channels}, stream);
 }
 
 // The statistics are always float64, so only the input tells the type to compute in.
 template <class Primitive>
 void batch_norm_kernel(const Primitive& op, const Stream& stream) {
-  op.input.dtype() == float64 ? run_batch_norm<double>(op, stream) : run_batch_norm<float>(op, stream);
+  if (op.input.dtype() == float64) return run_batch_norm<double, 1>(op, stream);
+  bool fits = true;
+  const auto note = [&](const Tensor& tensor) {
+    fits &= tensor.dtype() == float64 || fit_packs(op.input.size(1), {tensor});
+  };
+  Primitive::tensors(op, note, note);
+  fits ? run_batch_norm<float, pack_width>(op, stream) : run_batch_norm<float, 1>(op, stream);
 }
 
 void track_statistics(const BatchNormTracking& op, const Stream& stream) {

@@ -44,8 +44,9 @@ void add_batch_norm_passes(Collection& all, const Shape& shape, DType dtype) {
 }  // namespace
 
 void add_batch_norm_samples(Collection& all) {
-  for (const DType dtype : floating_types) add_batch_norm_passes(all, {70, 35}, dtype);
-  for (const Shape& shape : {Shape{5000, 3}, Shape{150, 1}, Shape{0, 4}}) add_batch_norm_passes(all, shape, float32);
+  for (const DType dtype : floating_types) add_batch_norm_passes(all, {70, 40}, dtype);
+  for (const Shape& shape : {Shape{5000, 3}, Shape{3000, 8}, Shape{150, 1}, Shape{0, 8}})
+    add_batch_norm_passes(all, shape, float32);
   for (const DType dtype : {float32, float64}) {
     const Tensor statistics = all.random({batch_norm::rows_of_statistics, 300}, float64, 0.5, 3);
     statistics[batch_norm::mean][7].fill(NAN);
