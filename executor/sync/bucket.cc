@@ -80,7 +80,7 @@ void Bucket::cut_into_slices(int64_t length) {
     const int64_t blocks = length / bucket_alignment;
     slices_.assign(world.size(), (blocks + world.size() - 1) / world.size() * bucket_alignment);
   }
-  const int64_t own_start = total_of(std::span(slices_).first(world.rank()));
+  const int64_t own_start = slice_start(world.rank());
   for (const Place& place : places_) {
     const auto within = [&](int64_t at) {
       return std::clamp<int64_t>(at - place.start, 0, place.member->variable.value().numel());
@@ -125,40 +125,63 @@ void Bucket::hand_out_sums(bool whole) {
 
 // The weights travel side by side, and are copied, so that they can stay where the program has put them.
 void Bucket::gather_weights() {
+  const Communicator& world = context_.world;
+  if (has_common_room(world)) return gather_weights_in_common_room();
   if (const std::optional<Work> started = std::exchange(gathering_, {})) {
     started->wait();
-    return read_others_weights(sums_);
+  } else {
+    write_weights(slice_start(world.rank()), own_part(world, sums_, slices_));
+    all_gather(world, own_part(world, sums_, slices_), sums_, slices_);
   }
-  const Communicator& world = context_.world;
-  const Tensor all = has_common_room(world) ? take_room(world, sums_.shape(), sums_.dtype()) : sums_;
-  write_own_weights(all);
-  share_room(world, all, slices_);
-  read_others_weights(all);
+  const int64_t own_end = slice_start(world.rank() + 1);
+  read_weights(0, sums_.slice(0, 0, slice_start(world.rank())));
+  read_weights(own_end, sums_.slice(0, own_end, sums_.numel() - own_end));
 }
 
 void Bucket::start_gathering_weights() {
-  write_own_weights(sums_);
-  gathering_ = start_all_gather(context_.world, own_part(context_.world, sums_, slices_), sums_, slices_);
+  const Tensor own = own_part(context_.world, sums_, slices_);
+  write_weights(slice_start(context_.world.rank()), own);
+  gathering_ = start_all_gather(context_.world, own, sums_, slices_);
 }
 
-void Bucket::write_own_weights(const Tensor& all) const {
+// The room is kept for good, and one embedding may be half of the model. So a large bucket goes through it in pieces.
+void Bucket::gather_weights_in_common_room() const {
+  constexpr int64_t most_elements_in_room = 1 << 22;
   const Communicator& world = context_.world;
-  for (const Place& place : places_) {
-    const TensorSlice& own = place.member->slice;
-    if (own.count > 0) write_to_room(world, own.of(view(all, place)), own.of(place.member->variable.value()));
-  }
-}
-
-void Bucket::read_others_weights(const Tensor& all) const {
-  for (const Place& place : places_) {
-    const Tensor& weight = place.member->variable.value();
-    const TensorSlice& own = place.member->slice;
-    const int64_t own_end = own.first + own.count;
-    for (const TensorSlice& others :
-         {TensorSlice::elements(0, own.first), TensorSlice::elements(own_end, weight.numel() - own_end)}) {
-      if (others.count > 0) others.of(weight).copy_from(others.of(view(all, place)));
+  const int64_t longest = std::ranges::max(slices_);
+  const int64_t piece = std::min(longest, most_elements_in_room / world.size() / bucket_alignment * bucket_alignment);
+  for (int64_t done = 0; done < longest; done += piece) {
+    const Tensor room = take_room(world, {world.size(), piece}, sums_.dtype());
+    const auto piece_of = [&](int rank) {
+      return room[rank].slice(0, 0, std::clamp<int64_t>(slices_[rank] - done, 0, piece));
+    };
+    write_weights(slice_start(world.rank()) + done, piece_of(world.rank()));
+    barrier(world);
+    for (int rank = 0; rank < world.size(); ++rank) {
+      if (rank != world.rank()) read_weights(slice_start(rank) + done, piece_of(rank));
     }
   }
+}
+
+int64_t Bucket::slice_start(int rank) const { return total_of(std::span(slices_).first(rank)); }
+
+void Bucket::pair_with_weights(int64_t start, const Tensor& part, const auto& action) const {
+  for (const Place& place : places_) {
+    const Tensor& weight = place.member->variable.value();
+    const int64_t first = std::max(start, place.start);
+    const int64_t count = std::min(start + part.numel(), place.start + weight.numel()) - first;
+    if (count > 0)
+      action(TensorSlice::elements(first - place.start, count).of(weight), part.slice(0, first - start, count));
+  }
+}
+
+void Bucket::write_weights(int64_t start, const Tensor& part) const {
+  pair_with_weights(start, part,
+                    [&](const Tensor& weights, const Tensor& copy) { write_to_room(context_.world, copy, weights); });
+}
+
+void Bucket::read_weights(int64_t start, const Tensor& part) const {
+  pair_with_weights(start, part, [](const Tensor& weights, const Tensor& copy) { weights.copy_from(copy); });
 }
 
 ParameterSync::Members Bucket::members() const {

@@ -45,8 +45,12 @@ class Bucket {
 
   static Tensor view(const Tensor& buffer, const Place& place);
   void cut_into_slices(int64_t length);
-  void write_own_weights(const Tensor& all) const;
-  void read_others_weights(const Tensor& all) const;
+  int64_t slice_start(int rank) const;
+  void gather_weights_in_common_room() const;
+  // `part` stands for the buffer's elements from `start` on. These copy the weights that belong there to and from it.
+  void write_weights(int64_t start, const Tensor& part) const;
+  void read_weights(int64_t start, const Tensor& part) const;
+  void pair_with_weights(int64_t start, const Tensor& part, const auto& action) const;
   void direct_gradients();
   // Hands the current group's gradients to the reducer, unless that has been done early.
   void seal();

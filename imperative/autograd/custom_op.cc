@@ -58,6 +58,9 @@ void Backward::add(int input, const Variable& gradient) {
   const Autocast wide_sums(is_half(gradient.dtype()) ? std::optional(gradient.dtype()) : std::nullopt);
   const Variable fitted = cast(
       sum_to(opaque ? without_derivative(*node_, gradient_, gradient.value()) : gradient, target.shape), target.dtype);
+  pending->collects_early |= pending->has_given_buffer && pending->users_left > 1 && !pending->dense &&
+                             fitted.value().address() == target.leaf->buffer.address();
+  if (pending->collects_early) return target.collect(fitted.value());
   if (pending->owns_dense) {
     return launch(Map<fn::Add>{{}, {pending->dense.value(), fitted.value()}, pending->dense.value()});
   }
@@ -86,12 +89,16 @@ void Backward::add(int input, const FactoredRows& gradient) {
 }
 
 Tensor Backward::room_for(int input) const {
-  const auto* pending = engine_.pending_input(*node_, input);
+  auto* pending = engine_.pending_input(*node_, input);
   require(pending != nullptr, "{}: its derivative asks room for input {}, which needs no gradient", node_->name, input);
   const Node& target = *pending->node;
-  const bool is_whole_gradient = engine_.wanted_ == nullptr && target.leaf && pending->users_left == 1 &&
-                                 std::holds_alternative<std::monostate>(target.leaf->gradient);
-  return is_whole_gradient ? target.room_for_gradient() : Tensor::empty(target.shape, target.dtype, target.device);
+  const bool is_buffer_free = engine_.wanted_ == nullptr && target.leaf && target.leaf->buffer &&
+                              std::holds_alternative<std::monostate>(target.leaf->gradient) &&
+                              !pending->has_given_buffer;
+  const bool is_first_or_last = pending->users_left == 1 || (!pending->dense && target.hooks.empty());
+  if (!is_buffer_free || !is_first_or_last) return Tensor::empty(target.shape, target.dtype, target.device);
+  pending->has_given_buffer = true;
+  return target.leaf->buffer;
 }
 
 void Backward::add_to_slice(int input, int axis, int64_t start, const Tensor& gradient, int64_t step) {
@@ -105,7 +112,7 @@ void Backward::add_to_slice(int input, int axis, int64_t start, const Tensor& gr
   if (adds_in_place) return launch(Map<fn::Add>{{}, {part, gradient}, part});
   part.copy_from(gradient);
   add(input, whole);
-  pending->owns_dense = !engine_.options_.create_graph;
+  pending->owns_dense = pending->dense && !engine_.options_.create_graph;
 }
 
 }  // namespace paddle_dp

@@ -158,6 +158,9 @@ void Engine::run_hooks(Pending& pending) {
 }
 
 void Engine::finish_parameter(Pending& pending) {
+  if (pending.collects_early) {
+    if (const Tensor sum = dense_gradient(std::exchange(pending.node->leaf->gradient, {}))) pending.dense = sum;
+  }
   run_hooks(pending);
   if (wanted_ != nullptr) return;
   const Gradient gradient = pending.dense ? std::exchange(pending.dense, {}).value() : std::move(pending.sparse);

@@ -38,6 +38,10 @@ class Engine {
     Variable dense;
     bool owns_dense = false;  // Whether nothing else refers to `dense`, so that it may be added to in place.
     Gradient sparse;
+    bool has_given_buffer = false;  // Whether `room_for` has handed out the parameter's buffer.
+    // Whether the first of a tied parameter's users has written into its buffer. That is its gradient from then on, and
+    // the later users add to it there.
+    bool collects_early = false;
   };
 
   void find_nodes();

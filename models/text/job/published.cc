@@ -38,6 +38,7 @@ std::function<void()> prepare_published(Job& job, const PublishedFlags& flags, P
   stored.weights.clear();
   stored.config = model.config();
   job.prepare(model, stored.metadata(), [&](NamedTensors& tensors) { model.adapt_weights(tensors); });
+  empty_cache(cpu);  // Of the weights as they were read.
   job.saves_beside_weights(stored.replaced_files());
   const std::map<std::string, DType> types{{"fp32", float32}, {"bf16", bfloat16}, {"fp16", float16}};
   return [stored, &model, path = job.flags().save,
