@@ -1,3 +1,4 @@
+#include "imperative/ops/attention_fused.h"
 #include "imperative/ops/attention_tiles.h"
 #include "imperative/ops/row_ops.h"
 
@@ -68,11 +69,10 @@ Tensor is_ever_seen(const Tensor& terms, int64_t key_heads) {
 }
 
 // An id for each head and query, from its sample's id and its place in that sample.
-Tensor ids_for_dropout(const nn::DropoutDraw& draw, const Variable& query, const AttentionRules& rules,
-                       bool is_packed) {
+Tensor ids_for_dropout(const nn::DropoutDraw& draw, const Variable& query, const AttentionRules& rules) {
   const int64_t matrices = count_in_axes(query.shape(), 0, query.rank() - 2);
   const std::vector<int64_t> samples = draw.sample_ids ? draw.sample_ids.to_vector<int64_t>() : std::vector<int64_t>{0};
-  const int64_t entries = is_packed ? std::ssize(rules.sequences) : (query.rank() > 2 ? query.size(0) : 1);
+  const int64_t entries = rules.is_packed ? std::ssize(rules.sequences) : (query.rank() > 2 ? query.size(0) : 1);
   require(!draw.sample_ids || entries == std::ssize(samples) * draw.entries_of_a_sample,
           "attention: the query {} has {} sequences, which are not this part's {} samples with {} each; give the "
           "Dropout a SampleLayout that says so",
@@ -124,18 +124,47 @@ Variable plain_attention(const AttentionRules& rules, const std::vector<Variable
   return cast(concat(results, 2), inputs[0].dtype());
 }
 
-Variable fused_attention(const AttentionRules& rules, const Variable& q, const Variable& k, const Variable& v) {
+AttentionInputs values_of(const std::vector<Variable>& inputs) {
+  return {inputs[0].value(), inputs[1].value(), inputs[2].value()};
+}
+
+AttentionInputs contiguous_values_of(const std::vector<Variable>& inputs) {
+  return {inputs[0].value().contiguous(), inputs[1].value().contiguous(), inputs[2].value().contiguous()};
+}
+
+// `gradients_of(rules, inputs, back)` gives the first derivatives. Higher ones come from the plain twin.
+template <class Gradients>
+Variable record_attention(const AttentionRules& rules, const Tensor& result, const std::vector<Variable>& qkv,
+                          const Gradients& gradients_of) {
+  return record("attention", result, {qkv[0], qkv[1], qkv[2]},
+                [rules, gradients_of, saved = std::array{Saved(qkv[0]), Saved(qkv[1]), Saved(qkv[2])}](Backward& back) {
+                  const std::vector inputs{back.use(saved[0]), back.use(saved[1]), back.use(saved[2])};
+                  if (back.is_recorded())
+                    return add_gradients_of_twin(back, inputs,
+                                                 [&](const auto& in) { return plain_attention(rules, in); });
+                  const AttentionInputs gradients = gradients_of(rules, inputs, back);
+                  for (int input = 0; input < 3; ++input) back.add(input, gradients[input]);
+                });
+}
+
+Variable fast_attention(const AttentionRules& rules, const std::vector<Variable>& given) {
+  using Inputs = std::vector<Variable>;
+  if (const std::optional<Attention> op = attend_fused(rules, values_of(given))) {
+    return record_attention(
+        rules, op->output, given,
+        [op = *op, result = Saved(op->output)](const AttentionRules& own, const Inputs& inputs, Backward& back) {
+          back.use_result(result);  // Throws if it has been overwritten.
+          const Tensor gradient = back.gradient().value();
+          const std::optional<AttentionInputs> fused = fused_attention_gradients(op, gradient);
+          return fused ? *fused : attention_gradients(own, contiguous_values_of(inputs), {}, gradient.contiguous());
+        });
+  }
+  const Inputs copies{packed(given[0]), packed(given[1]), packed(given[2])};
   std::vector<Tensor> kept;
-  const Tensor result = attend_in_tiles(rules, {q.value(), k.value(), v.value()}, kept);
-  return record(
-      "attention", result, {q, k, v}, [rules, kept, saved = std::array{Saved(q), Saved(k), Saved(v)}](Backward& back) {
-        const std::vector inputs{back.use(saved[0]), back.use(saved[1]), back.use(saved[2])};
-        if (back.is_recorded())
-          return add_gradients_of_twin(back, inputs, [&](const auto& in) { return plain_attention(rules, in); });
-        const AttentionInputs gradients =
-            attention_gradients(rules, {inputs[0].value(), inputs[1].value(), inputs[2].value()}, kept,
-                                back.gradient().value().contiguous());
-        for (int input = 0; input < 3; ++input) back.add(input, gradients[input]);
+  const Tensor result = attend_in_tiles(rules, values_of(copies), kept);
+  return record_attention(
+      rules, result, copies, [kept](const AttentionRules& own, const Inputs& inputs, Backward& back) {
+        return attention_gradients(own, values_of(inputs), kept, back.gradient().value().contiguous());
       });
 }
 
@@ -163,7 +192,8 @@ Variable attention_with_past(const Variable& query, const Variable& key, const V
 Variable attention(const Variable& query, const Variable& key, const Variable& value, const AttentionOptions& options) {
   require_attention_fits(query, key, value);
   if (options.past != nullptr) return attention_with_past(query, key, value, options);
-  AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached};
+  AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached,
+                       static_cast<bool>(options.offsets)};
   if (rules.sequences.empty()) rules.sequences.push_back({});
   require(!options.window || (options.causal && *options.window > 0),
           "attention: a window must be positive, and needs causal");
@@ -173,7 +203,9 @@ Variable attention(const Variable& query, const Variable& key, const Variable& v
   // On the CPU, a tile's scores stay in the threads' caches from one pass to the next. A card needs few, large
   // launches.
   rules.most_scores_in_a_tile = query.device().is_cpu() ? int64_t{cpu_threads()} << 16 : int64_t{1} << 26;
-  const auto prepare = [](const Variable& x) { return reshape(packed(autocast(x)), with_four_axes(x.shape())); };
+  const auto prepare = [](const Variable& x) {
+    return x.rank() == 4 ? autocast(x) : reshape(packed(autocast(x)), with_four_axes(x.shape()));
+  };
   const Variable q = prepare(query);
   Variable k = prepare(key);
   Variable v = prepare(value);
@@ -189,11 +221,9 @@ Variable attention(const Variable& query, const Variable& key, const Variable& v
   }
   if (options.dropout) rules.dropout = nn::DropoutDraw::next(*options.dropout);
   if (is_empty) rules.dropout.reset();
-  if (rules.dropout)
-    rules.dropout_ids = ids_for_dropout(*rules.dropout, query, rules, static_cast<bool>(options.offsets));
-  const Variable result =
-      is_empty ? plain_attention(rules, {q, k, v}) : fused_attention(rules, q, packed(k), packed(v));
-  return reshape(result, query.shape().with(-1, value.size(-1)));
+  if (rules.dropout) rules.dropout_ids = ids_for_dropout(*rules.dropout, query, rules);
+  const Variable result = is_empty ? plain_attention(rules, {q, k, v}) : fast_attention(rules, {q, k, v});
+  return query.rank() == 4 ? result : reshape(result, query.shape().with(-1, value.size(-1)));
 }
 
 }  // namespace paddle_dp

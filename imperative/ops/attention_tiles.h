@@ -12,10 +12,10 @@ struct AttendedSequence {
   int64_t first_query, queries, first_key, keys;
 };
 
-/// Attention on a contiguous query [batch, heads, queries, width], and key and value [batch, key heads, keys, width].
+/// Attention on a query [batch, heads, queries, width], and key and value [batch, key heads, keys, width].
 struct AttentionRules {
   std::vector<AttendedSequence> sequences;
-  bool causal = false, cached = false;
+  bool causal = false, cached = false, is_packed = false;
   std::optional<int64_t> window;
   double scale = 1;
   int64_t most_scores_in_a_tile = 0;
@@ -31,6 +31,7 @@ struct AttentionRules {
   }
 };
 
+/// The functions below need contiguous ones.
 using AttentionInputs = std::array<Tensor, 3>;
 
 /// Computes the result a tile of scores at a time. `kept` gets the tiles' probabilities if they are few enough to keep.

@@ -31,7 +31,10 @@ void Flags::add_to(CommandLine& command_line) {
 
   command_line.add("--device", device, "auto takes a card if there is one", {"auto", "cpu", "gpu", "xpu"});
   command_line.add("--threads", threads, "CPU threads of each rank").by_default("the ranks divide the cores");
-  command_line.add("--amp", amp, "Mixed precision; fp16 turns loss scaling on", {"off", "fp16", "bf16"});
+  command_line.add("--amp", amp,
+                   "Mixed precision; auto is bf16 on GPUs from sm_80 on, else off; fp16 turns loss scaling on",
+                   {"auto", "off", "fp16", "bf16"});
+  command_line.add("--tf32", tf32, "Let such GPUs round float32 products and convolutions to TF32");
   command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this")
       .by_default(fmt::format("{} with --amp fp16, else no scaling", LossScalerOptions{}.initial_scale));
 

@@ -106,8 +106,9 @@ Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std
   if (!flags_.tensorboard.empty())
     curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every.value_or(1)});
   start_ = StartingPoint::find(world, flags_, checkpoints_.key);
-  say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}", world.size(), to_string(world.device().kind),
-                  threads, world.backend()));
+  const std::string precision = settle_precision(flags_, world, start_, checkpoints_);
+  say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}{}", world.size(), to_string(world.device().kind),
+                  threads, world.backend(), precision));
 }
 
 void Job::plan_outputs(const std::map<std::string, std::string>& files) {

@@ -2,6 +2,9 @@
 
 #include <climits>
 
+#include <paddle_dp/tensor_cores.h>
+
+#include "executor/state/agreement.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -76,6 +79,25 @@ DataLoaderOptions batches_for(const Flags& flags, Device device) {
           /*discard_remainder=*/false,
           /*prefetch=*/device.is_cpu() ? 0 : 2,
           sample_groups(flags)};
+}
+
+std::string settle_precision(Flags& flags, const Communicator& world, const StartingPoint& start,
+                             CheckpointOptions& checkpoints) {
+  constexpr const char* key = "amp";
+  const bool all_have_cores =
+      std::ranges::min(number_of_each_rank(world, has_bfloat16_cores(world.device()) ? 1 : 0)) == 1;
+  if (flags.amp == "auto") {
+    // A run that is resumed must not lose precision unasked.
+    const auto was_in_bf16 = [&] {
+      return start.weights && start.weights->metadata.contains(key) && start.weights->metadata.at(key) == "bf16";
+    };
+    flags.amp = all_have_cores && (!start.resumes || was_in_bf16()) ? "bf16" : "off";
+  }
+  checkpoints.metadata[key] = flags.amp;
+  const bool uses_tf32 = flags.tf32 && all_have_cores;
+  if (uses_tf32) allow_tf32(true);
+  const std::string amp = world.device().is_cpu() && flags.amp == "off" ? "" : ", --amp " + flags.amp;
+  return amp + (uses_tf32 ? ", TF32" : (flags.tf32 ? ", no TF32 on this device" : ""));
 }
 
 std::optional<DType> autocast_for(const Flags& flags) {

@@ -1,11 +1,10 @@
 #include "runtime/cuda/card.h"
 
-#include <mutex>
-#include <set>
+#include <paddle_dp/tensor_cores.h>
 
 #include "runtime/base/check.h"
-#include "runtime/base/log.h"
 #include "runtime/core/device_driver.h"
+#include "runtime/kernels/gpu_abilities.h"
 
 namespace paddle_dp::cuda {
 namespace {
@@ -33,6 +32,8 @@ std::string advice_on(cudaError_t error) {
   }
 }
 
+[[maybe_unused]] const bool tells_architecture = (gpu_abilities().architecture = architecture_of, true);
+
 }  // namespace
 
 void use_card(int index) {
@@ -42,6 +43,20 @@ void use_card(int index) {
 }
 
 Device own_card() { return claimed_card(DeviceKind::gpu); }
+
+int architecture_of(int index) {
+  use_card(index);
+  static const int architecture = [&] {
+    int major = 0;
+    int minor = 0;
+    PADDLE_DP_CUDA(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, index);
+    PADDLE_DP_CUDA(cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, index);
+    return major * 10 + minor;
+  }();
+  return architecture;
+}
+
+bool rounds_to_tf32(DType dtype) { return dtype == float32 && is_tf32_allowed() && has_bfloat16_cores(own_card()); }
 
 void fail_in(std::string_view call, std::string_view cause) {
   fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), call, cause);
@@ -54,11 +69,7 @@ void check(cudaError_t result, std::string_view call) {
 }
 
 void log_plain_kernel(std::string_view primitive, std::string_view cause) {
-  static std::mutex mutex;
-  static auto& warned_of = *new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  if (!warned_of.emplace(primitive).second) return log_verbose(1, "{} runs on a plain kernel: {}", primitive, cause);
-  log_warning("{} runs on a plain kernel, which is right but slow: {}. GLOG_v=1 shows each case", primitive, cause);
+  log_fallback(fmt::format("{} runs on a plain kernel", primitive), cause);
 }
 
 std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }

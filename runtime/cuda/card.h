@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 #include <paddle_dp/device.h>
+#include <paddle_dp/dtype.h>
 
 // The one card that this process uses, and its errors.
 namespace paddle_dp::cuda {
@@ -14,6 +15,10 @@ namespace paddle_dp::cuda {
 void use_card(int index);
 /// The card that has been opened.
 Device own_card();
+/// Opens the card, and gives such as 90 for sm_90.
+int architecture_of(int index);
+/// Whether products of `dtype` are to be rounded to TF32 on the open card.
+bool rounds_to_tf32(DType dtype);
 
 /// The CUDA stream of `stream`, ready for use by the calling thread.
 inline cudaStream_t use_stream(const Stream& stream) {
@@ -25,8 +30,7 @@ inline cudaStream_t use_stream(const Stream& stream) {
 [[noreturn]] void fail_in(std::string_view call, std::string_view cause);
 void check(cudaError_t result, std::string_view call);
 
-/// Says that `primitive` runs on a plain kernel of ours, because of `cause`. The first time for each primitive it is a
-/// warning, and after that it is shown by `GLOG_v=1`.
+/// Says, by `log_fallback`, that `primitive` runs on a plain kernel of ours because of `cause`.
 void log_plain_kernel(std::string_view primitive, std::string_view cause);
 
 /// Owns a handle of one of NVIDIA's libraries. `out()` is for the call that creates it.

@@ -2,6 +2,7 @@
 // transposed product: its A is our right operand, its B our left, and its D has n rows, as many as the bias.
 #include <array>
 #include <bit>
+#include <mutex>
 
 #include <cublasLt.h>
 #include <fmt/core.h>
@@ -67,20 +68,23 @@ struct MatmulProblem {
       : matrices{BlasMatrices(op.right), BlasMatrices(op.left), BlasMatrices(op.output)},
         batch(static_cast<int32_t>(op.output.size(0))),
         bias_alignment(op.bias ? alignment_of(op.bias.address()) : 0),
-        dtype(op.output.dtype()) {}
+        dtype(op.output.dtype()),
+        tf32(rounds_to_tf32(op.left.dtype())) {}
   auto operator<=>(const MatmulProblem&) const = default;
 
   std::array<BlasMatrices, 3> matrices;  // A, B and D.
   int32_t batch;
   uint32_t bias_alignment;  // 0 without a bias.
   DType dtype;
+  bool tf32;
 };
 
 class MatmulPlan {
  public:
   MatmulPlan(const MatmulProblem& problem, const Matmul& op) {
     const bool doubles = problem.dtype == float64;
-    PADDLE_DP_CUDA(cublasLtMatmulDescCreate, description_.out(), doubles ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+    const cublasComputeType_t in_floats = problem.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    PADDLE_DP_CUDA(cublasLtMatmulDescCreate, description_.out(), doubles ? CUBLAS_COMPUTE_64F : in_floats,
                    doubles ? CUDA_R_64F : CUDA_R_32F);
     describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, problem.matrices[0].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     describe<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, problem.matrices[1].transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -166,11 +170,12 @@ bool suits_blas(const Matmul& op) {
 
 // Leaves out the ReLU. Returns false if cuBLASLt cannot do it.
 bool run_on_cublas(const Matmul& op, const Stream& stream) {
-  static auto& cache = *new PlanCache<MatmulProblem, MatmulPlan>;  // CUDA is gone before static objects are.
+  static auto& cache = *new PlanCache<MatmulProblem, std::unique_ptr<MatmulPlan>>;  // Never destroyed: CUDA goes first.
+  static auto& mutex = *new std::mutex;
   use_stream(stream);
   const MatmulProblem problem(op);
-  const std::scoped_lock lock(cache.mutex);
-  if (cache.find(problem, problem, op).run(op, stream)) return true;
+  const std::scoped_lock lock(mutex);
+  if (cache.find(problem, [&] { return std::make_unique<MatmulPlan>(problem, op); })->run(op, stream)) return true;
   log_plain_kernel(Matmul::name, fmt::format("cuBLASLt has no algorithm for {} x {}", op.left, op.right));
   return false;
 }

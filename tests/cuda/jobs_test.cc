@@ -180,12 +180,12 @@ TEST_F(GpuJob, AFailureOfALibraryNamesTheCallTheRankAndTheCard) {
   EXPECT_THAT(fails("cudaGetDeviceCount:35"), says("cudaGetDeviceCount", "Install a driver for CUDA"));
   EXPECT_THAT(fails("cudaLaunchKernel:209"), says("cudaLaunchKernel", "CMAKE_CUDA_ARCHITECTURES"));
   EXPECT_THAT(fails("cublasLtMatmul:13"), says("cublasLtMatmul", "cuBLAS"));
-  EXPECT_THAT(fails("cudnnConvolution:5000"), says("cudnnConvolutionForward", "and its details"));
+  EXPECT_THAT(fails("cudnnBackendExecute:5000"), says("cudnnBackendExecute", "and its details"));
 }
 
 TEST_F(GpuJob, WhatALibraryDoesNotSupportRunsOnOurOwnKernelsWithOneWarning) {
   for (const auto& [refusal, primitive] :
-       {std::pair("cublasLtMatmul:15", "matmul"), std::pair("cudnnConvolution:3000", "convolution")}) {
+       {std::pair("cublasLtMatmul:15", "matmul"), std::pair("cudnnBackendExecute:3000", "convolution")}) {
     const Outcome outcome = alone(fmt::format("CARD_DOUBLE_FAILS={}", refusal), check + Words{"training"});
     const std::string warning = " runs on a plain kernel";
     EXPECT_THAT(outcome, Ended(0, AllOf(HasSubstr("PASSED on gpu"), HasSubstr(primitive + warning))));

@@ -19,6 +19,7 @@ struct Findings {
 };
 
 Findings check_kernels(const Communicator& world);
+Findings check_fast_paths(const Communicator& world);
 Findings check_collectives(const Communicator& world);
 Findings check_training(const Communicator& world);
 

@@ -21,8 +21,10 @@ void Findings::compare(const std::string& what, const Tensor& actual, const Tens
 namespace {
 
 using Check = Findings (*)(const Communicator&);
-const std::vector<std::pair<std::string, Check>> all_checks{
-    {"kernels", check_kernels}, {"collectives", check_collectives}, {"training", check_training}};
+const std::vector<std::pair<std::string, Check>> all_checks{{"kernels", check_kernels},
+                                                            {"fast-paths", check_fast_paths},
+                                                            {"collectives", check_collectives},
+                                                            {"training", check_training}};
 
 // Collective: rank 0 prints every rank's text, in order.
 void print_from_all(const Communicator& world, const std::string& text) {
@@ -80,7 +82,8 @@ int main(int argc, char** argv) {
       {"auto", std::nullopt}, {"cpu", DeviceKind::cpu}, {"gpu", DeviceKind::gpu}, {"xpu", DeviceKind::xpu}};
   std::string device = "auto";
   std::vector<std::string> wanted;
-  CLI::App app{"Checks the kernels, the collectives and a short training on the ranks that it is started on."};
+  CLI::App app{
+      "Checks the kernels, the fast paths, the collectives and a short training on the ranks that it is started on."};
   app.add_option("checks", wanted, with_default("Run only these", "all"))->check(CLI::IsMember(check::all_checks));
   app.add_option("--device", device, with_default("What to check", device))->check(CLI::IsMember(kinds));
   app.footer("Example: paddle-launch --nproc_per_node 2 paddle-dp-check");

@@ -60,5 +60,6 @@ void add_batch_norm_samples(Collection& all);
 void add_rows_samples(Collection& all);
 void add_matmul_samples(Collection& all);
 void add_image_samples(Collection& all);
+void add_attention_samples(Collection& all);
 
 }  // namespace paddle_dp::samples

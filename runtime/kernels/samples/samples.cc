@@ -40,10 +40,10 @@ void Collection::describe_into(std::string& label, const Tensor& tensor) {
 
 std::vector<Sample> all_samples() {
   Collection all;
-  for (const auto add :
-       {add_map_samples, add_update_samples, add_dropout_samples, add_reduce_samples, add_softmax_samples,
-        add_activation_gradient_samples, add_normalization_samples, add_sort_samples, add_lstm_samples,
-        add_rows_samples, add_matmul_samples, add_image_samples, add_batch_norm_samples, add_gru_samples}) {
+  for (const auto add : {add_map_samples, add_update_samples, add_dropout_samples, add_reduce_samples,
+                         add_softmax_samples, add_activation_gradient_samples, add_normalization_samples,
+                         add_sort_samples, add_lstm_samples, add_rows_samples, add_matmul_samples,
+                         add_attention_samples, add_image_samples, add_batch_norm_samples, add_gru_samples}) {
     add(all);
   }
   return std::move(all.samples);

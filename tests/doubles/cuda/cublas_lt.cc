@@ -1,10 +1,11 @@
-// cuBLASLt's column-major product, by the rules of cublasLt.h. Like a card of sm_75, it has no bfloat16.
+// cuBLASLt's column-major product, by the rules of cublasLt.h.
 #include <cstring>
 #include <map>
 #include <vector>
 
 #include <cublasLt.h>
 
+#include "tests/doubles/cuda/architecture.h"
 #include "tests/doubles/cuda/numbers.h"
 #include "tests/doubles/simulated_card.h"
 
@@ -58,7 +59,10 @@ struct BlasOperand {
     if (transposed) std::swap(rows, columns), std::swap(row_step, column_step);
   }
 
-  DType dtype() const { return type == CUDA_R_16F ? float16 : (type == CUDA_R_32F ? float32 : float64); }
+  DType dtype() const {
+    if (type == CUDA_R_16F || type == CUDA_R_16BF) return type == CUDA_R_16F ? float16 : bfloat16;
+    return type == CUDA_R_32F ? float32 : float64;
+  }
   int64_t at(int64_t matrix, int64_t row, int64_t column) const {
     return matrix * batch_step + row * row_step + column * column_step;
   }
@@ -75,29 +79,33 @@ struct BlasProduct {
         b(attributes_of(b_layout), description[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T),
         d(attributes_of(d_layout), false),
         bias(reinterpret_cast<const void*>(description[CUBLASLT_MATMUL_DESC_BIAS_POINTER])),
-        relu((description[CUBLASLT_MATMUL_DESC_EPILOGUE] & CUBLASLT_EPILOGUE_RELU) != 0) {
+        relu((description[CUBLASLT_MATMUL_DESC_EPILOGUE] & CUBLASLT_EPILOGUE_RELU) != 0),
+        tf32(description[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == CUBLAS_COMPUTE_32F_FAST_TF32) {
     selected_card();
     demand(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns, "the matrices' shapes do not fit");
     demand(a.batch == d.batch && b.batch == d.batch && a.type == b.type, "batches or the operands' types differ");
     demand(a.type == d.type || (d.type == CUDA_R_32F && (a.type == CUDA_R_16F || a.type == CUDA_R_16BF)),
            "the result has neither the operands' type nor, for 16-bit ones, float32");
     const bool wide = d.type == CUDA_R_64F;
-    demand(description[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) &&
-               description[CUBLASLT_MATMUL_DESC_SCALE_TYPE] == (wide ? CUDA_R_64F : CUDA_R_32F),
-           "the compute or scale type does not suit the matrices");
+    demand(
+        (tf32 ? a.type == CUDA_R_32F && simulated_architecture() >= 80
+              : description[CUBLASLT_MATMUL_DESC_COMPUTE_TYPE] == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F)) &&
+            description[CUBLASLT_MATMUL_DESC_SCALE_TYPE] == (wide ? CUDA_R_64F : CUDA_R_32F),
+        "the compute or scale type does not suit the matrices");
     demand(((description[CUBLASLT_MATMUL_DESC_EPILOGUE] & CUBLASLT_EPILOGUE_BIAS) != 0) == (bias != nullptr),
            "the bias pointer is not set together with its epilogue");
   }
 
   void compute(Numbers left, Numbers right, Numbers offsets, Numbers result) const {
+    const auto operand = [&](double value) { return tf32 ? rounded_to_tf32(value) : value; };
     std::vector<double> packed(a.rows * a.columns);
     std::vector<double> sums(d.rows);
     for (int64_t matrix = 0; matrix < d.batch; ++matrix) {
-      for (int64_t i = 0; i < std::ssize(packed); ++i) packed[i] = left[a.at(matrix, i % a.rows, i / a.rows)];
+      for (int64_t i = 0; i < std::ssize(packed); ++i) packed[i] = operand(left[a.at(matrix, i % a.rows, i / a.rows)]);
       for (int64_t column = 0; column < d.columns; ++column) {
         for (int64_t row = 0; row < d.rows; ++row) sums[row] = bias != nullptr ? offsets[row] : 0;
         for (int64_t k = 0; k < a.columns; ++k) {
-          const double factor = right[b.at(matrix, k, column)];
+          const double factor = operand(right[b.at(matrix, k, column)]);
           for (int64_t row = 0; row < d.rows; ++row) sums[row] += packed[k * a.rows + row] * factor;
         }
         for (int64_t row = 0; row < d.rows; ++row) {
@@ -109,7 +117,7 @@ struct BlasProduct {
 
   BlasOperand a, b, d;
   const void* bias;
-  bool relu;
+  bool relu, tf32;
 };
 
 // An algorithm relies on all the alignment that the heuristic was promised.
@@ -187,7 +195,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
                                               cublasLtMatmulPreference_t preference, int /*wanted*/,
                                               cublasLtMatmulHeuristicResult_t results[], int* found) {
   const BlasProduct product(attributes_of(description), a, b, d);
-  if (product.a.type == CUDA_R_16BF) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (product.a.type == CUDA_R_16BF && simulated_architecture() < 80) return CUBLAS_STATUS_NOT_SUPPORTED;
   *found = product.d.type == CUDA_R_64F && product.relu ? 0 : 1;  // Success need not come with an algorithm.
   const Attributes& promised = attributes_of(preference);
   uint64_t* fields = results[0].algo.data;

@@ -1,14 +1,10 @@
-// cuDNN's convolutions, by the rules of cudnn_cnn.h. Like a card of sm_75, it has no bfloat16.
-#include <array>
+// cuDNN's backend API: descriptors, heuristics and plans, by the rules of cudnn_graph.h.
+#include <algorithm>
 #include <cstdio>
-#include <vector>
 
-#include <cudnn.h>
+#include "tests/doubles/cuda/architecture.h"
+#include "tests/doubles/cuda/cudnn_graph.h"
 
-#include "tests/doubles/cuda/numbers.h"
-#include "tests/doubles/simulated_card.h"
-
-using namespace paddle_dp;
 using namespace paddle_dp::doubles;
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -16,119 +12,61 @@ struct cudnnContext {
   cudaStream_t stream = nullptr;
 };
 
-// With the channels last.
-struct cudnnTensorStruct {
-  cudnnDataType_t type;
-  int64_t n, c, h, w;
-
-  int64_t count() const { return n * c * h * w; }
-  int64_t at(int64_t image, int64_t y, int64_t x) const { return ((image * h + y) * w + x) * c; }
-  DType dtype() const { return type == CUDNN_DATA_HALF ? float16 : float32; }
-};
-
-struct cudnnFilterStruct : cudnnTensorStruct {};
-
-struct cudnnConvolutionStruct {
-  std::array<int, 2> padding, stride, dilation;
-  int groups = 1;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
-
 namespace {
 
-// The heuristic ranks all three, in this order.
-enum Algorithm : uint8_t { not_deterministic, not_supported, usable };
-constexpr size_t workspace_needed = 3000;
-
-enum Role : uint8_t { of_input, of_filter, of_output };
-
-struct CudnnConvolution {
-  CudnnConvolution(const cudnnTensorStruct* input, const cudnnTensorStruct* filter,
-                   const cudnnConvolutionStruct* its_settings, const cudnnTensorStruct* output)
-      : x(*input), w(*filter), y(*output), settings(*its_settings) {
-    const auto length = [&](int axis, int64_t size, int64_t taps) {
-      return 1 + (size + 2 * settings.padding[axis] - (taps - 1) * settings.dilation[axis] - 1) / settings.stride[axis];
-    };
-    demand(x.n == y.n && x.c == w.c * settings.groups && y.c == w.n && y.h == length(0, x.h, w.h) &&
-               y.w == length(1, x.w, w.w) && x.type == w.type && x.type == y.type,
-           "a convolution's descriptors do not fit");
-    demand(x.type != CUDNN_DATA_FLOAT || settings.math == CUDNN_FMA_MATH, "float32 would be rounded to TF32");
-  }
-
-  // Calls `visit(input, filter, output)` with the offsets of each run of `w.c` products.
-  template <class Visit>
-  void for_each_run(const Visit& visit) const {
-    for (int64_t pixel = 0; pixel < y.n * y.h * y.w; ++pixel) {
-      for (int64_t tap = 0; tap < w.h * w.w; ++tap) {
-        const int64_t row =
-            pixel / y.w % y.h * settings.stride[0] + tap / w.w * settings.dilation[0] - settings.padding[0];
-        const int64_t column =
-            pixel % y.w * settings.stride[1] + tap % w.w * settings.dilation[1] - settings.padding[1];
-        if (row < 0 || row >= x.h || column < 0 || column >= x.w) continue;
-        const int64_t under = x.at(pixel / (y.h * y.w), row, column);
-        for (int64_t k = 0; k < w.n; ++k) {
-          visit(under + k * settings.groups / w.n * w.c, (k * w.h * w.w + tap) * w.c, pixel * y.c + k);
-        }
-      }
-    }
-  }
-
-  void compute(Role written, const std::array<void*, 3>& addresses) const {
-    std::array values{std::vector<double>(x.count()), std::vector<double>(w.count()), std::vector<double>(y.count())};
-    for (int role = 0; role < 3; ++role) {
-      const Numbers given(addresses[role], x.dtype());
-      for (size_t i = 0; role != written && i < values[role].size(); ++i) values[role][i] = given[i];
-    }
-    for_each_run([&](int64_t input, int64_t filter, int64_t output) {
-      double* xs = &values[of_input][input];
-      double* ws = &values[of_filter][filter];
-      double& result = values[of_output][output];
-      for (int64_t c = 0; written == of_output && c < w.c; ++c) result += xs[c] * ws[c];
-      for (int64_t c = 0; written == of_input && c < w.c; ++c) xs[c] += result * ws[c];
-      for (int64_t c = 0; written == of_filter && c < w.c; ++c) ws[c] += result * xs[c];
-    });
-    for (size_t i = 0; i < values[written].size(); ++i)
-      Numbers(addresses[written], x.dtype()).set(i, values[written][i]);
-  }
-
-  template <class Ranked>
-  cudnnStatus_t rank(int wanted, int* found, Ranked* ranking) const {
-    if (x.type == CUDNN_DATA_BFLOAT16) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
-    for (*found = 0; *found < std::min(wanted, 3); ++*found) {
-      ranking[*found] = {.algo = static_cast<decltype(ranking->algo)>(*found),
-                         .status = *found == not_supported ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS,
-                         .determinism = *found == not_deterministic ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC};
-    }
-    return CUDNN_STATUS_SUCCESS;
-  }
-
-  cudnnStatus_t queue(cudnnHandle_t handle, Role written, const std::array<const void*, 3>& on_card, int algorithm,
-                      const void* alpha, const void* beta, void* workspace, size_t bytes) const {
-    if (const int error = injected_error("cudnnConvolution")) return static_cast<cudnnStatus_t>(error);
-    demand(algorithm == usable, "a convolution's algorithm is not deterministic, or not supported");
-    demand(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
-           "the double only overwrites");
-    demand(bytes >= workspace_needed, "cuDNN has less workspace than it asked for");
-    Submission submission(handle->stream);
-    submission.reach(workspace, bytes);
-    const auto reach = [&](Role role, int64_t count) -> void* {
-      demand(reinterpret_cast<uintptr_t>(on_card[role]) % 16 == 0, "a convolution's tensor is not aligned");
-      return submission.reach(on_card[role], count * size_of(x.dtype()));
-    };
-    const std::array addresses{reach(of_input, x.count()), reach(of_filter, w.count()), reach(of_output, y.count())};
-    submission.queue([*this, written, addresses] { compute(written, addresses); });
-    return CUDNN_STATUS_SUCCESS;
-  }
-
-  cudnnTensorStruct x, w, y;
-  cudnnConvolutionStruct settings;
-};
-
 constexpr cudnnStatus_t success = CUDNN_STATUS_SUCCESS;
+constexpr int64_t workspace_needed = 3000;
 
-cudnnStatus_t describe_tensor(cudnnTensorStruct* tensor, cudnnTensorFormat_t format, const cudnnTensorStruct& value) {
-  demand(format == CUDNN_TENSOR_NHWC && value.count() > 0, "a tensor is empty, or its channels are not last");
-  return *tensor = value, success;
+// The heuristic ranks them in this order. The first three must never run.
+enum class Engine : uint8_t { not_deterministic, narrow_sums, fails_to_build, tensor_cores, ordinary };
+
+BackendDescriptor& descriptor_of(cudnnBackendDescriptor_t handle) { return *static_cast<BackendDescriptor*>(handle); }
+
+Engine engine_of(const BackendDescriptor& descriptor) { return descriptor.one<Engine>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX); }
+const BackendDescriptor& graph_of(const BackendDescriptor& descriptor) {
+  return descriptor.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+}
+bool is_fusion(const BackendDescriptor& graph) { return graph.children.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).size() > 1; }
+
+std::vector<Engine> engines_for(const BackendDescriptor& graph) {
+  const cudnnDataType_t type = storage_type(graph);
+  const bool is_recent = simulated_architecture() >= 80;
+  if (is_fusion(graph) ? !is_recent || type == CUDNN_DATA_FLOAT : !is_recent && type == CUDNN_DATA_BFLOAT16) return {};
+  std::vector engines{Engine::not_deterministic, Engine::narrow_sums, Engine::fails_to_build};
+  if (is_recent || type == CUDNN_DATA_HALF) engines.push_back(Engine::tensor_cores);
+  if (!is_fusion(graph)) engines.push_back(Engine::ordinary);
+  return engines;
+}
+
+std::vector<cudnnBackendNumericalNote_t> notes_on(Engine engine) {
+  if (engine == Engine::not_deterministic)
+    return {CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
+  if (engine == Engine::narrow_sums) return {CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
+  if (engine == Engine::tensor_cores) return {CUDNN_NUMERICAL_NOTE_TENSOR_CORE};
+  return {};
+}
+
+size_t bytes_of(cudnnBackendAttributeType_t type) {
+  if (type == CUDNN_TYPE_BOOLEAN) return 1;
+  return type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
+                 type == CUDNN_TYPE_HANDLE
+             ? 8
+             : 4;
+}
+
+template <class T>
+cudnnStatus_t answer(const std::vector<T>& values, int64_t room, int64_t* count, void* destination) {
+  *count = std::ssize(values);
+  std::copy_n(values.begin(), std::min(room, *count), static_cast<T*>(destination));
+  return success;
+}
+
+// Makes a descriptor that the caller has created stand for `engine` on the graph of `source`.
+void describe_engine(cudnnBackendDescriptor_t handle, cudnnBackendDescriptorType_t type,
+                     const BackendDescriptor& source, Engine engine) {
+  BackendDescriptor& result = descriptor_of(handle);
+  demand(result.type == type, "a result of cuDNN's goes into a descriptor of another type");
+  result = {type, true, {{CUDNN_ATTR_ENGINE_GLOBAL_INDEX, std::string(1, static_cast<char>(engine))}}, source.children};
 }
 
 }  // namespace
@@ -141,99 +79,90 @@ void cudnnGetLastErrorString(char* message, size_t bytes) { std::snprintf(messag
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) { return selected_card(), *handle = new cudnnContext, success; }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) { return handle->stream = stream, success; }
 
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* x) { return *x = new cudnnTensorStruct{}, success; }
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* w) { return *w = new cudnnFilterStruct{}, success; }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* settings) {
-  return *settings = new cudnnConvolutionStruct{}, success;
-}
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t x) { return delete x, success; }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t w) { return delete w, success; }
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t settings) {
-  return delete settings, success;
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* handle) {
+  return *handle = new BackendDescriptor{type}, success;
 }
 
-cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
-                                         cudnnDataType_t type, int n, int c, int h, int w) {
-  return describe_tensor(tensor, format, {type, n, c, h, w});
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle) {
+  return delete &descriptor_of(handle), success;
 }
 
-cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type,
-                                         cudnnTensorFormat_t format, int k, int c, int h, int w) {
-  return describe_tensor(filter, format, {type, k, c, h, w});
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type, int64_t count, const void* values) {
+  BackendDescriptor& descriptor = descriptor_of(handle);
+  demand(!descriptor.is_final && !descriptor.has(name), "a cuDNN attribute is set twice, or too late");
+  if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    descriptor.values[name].assign(static_cast<const char*>(values), count * bytes_of(type));
+    return success;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const BackendDescriptor& other = descriptor_of(static_cast<const cudnnBackendDescriptor_t*>(values)[i]);
+    demand(other.is_final, "a cuDNN descriptor is used before it is finalised");
+    descriptor.children[name].push_back(std::make_shared<BackendDescriptor>(other));
+  }
+  return success;
 }
 
-cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t settings, int pad_h, int pad_w, int u, int v,
-                                              int dilation_h, int dilation_w, cudnnConvolutionMode_t mode,
-                                              cudnnDataType_t compute) {
-  demand(mode == CUDNN_CROSS_CORRELATION && compute == CUDNN_DATA_FLOAT, "the filter is flipped, or sums are narrow");
-  return *settings = {{pad_h, pad_w}, {u, v}, {dilation_h, dilation_w}}, success;
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
+  BackendDescriptor& descriptor = descriptor_of(handle);
+  if (descriptor.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
+    selected_card();
+    descriptor.one<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
+  }
+  if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    if (const int error = injected_error("cudnnBackendFinalize")) return static_cast<cudnnStatus_t>(error);
+    if (engine_of(descriptor.child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)) == Engine::fails_to_build)
+      return CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
+  }
+  return descriptor.is_final = true, success;
 }
 
-cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t settings, int groups) {
-  return settings->groups = groups, success;
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t room, int64_t* count,
+                                       void* values) {
+  const BackendDescriptor& descriptor = descriptor_of(handle);
+  demand(descriptor.is_final, "a cuDNN descriptor is read before it is finalised");
+  auto* const results = static_cast<cudnnBackendDescriptor_t*>(values);
+  switch (name) {
+    case CUDNN_ATTR_ENGINEHEUR_RESULTS: {
+      const std::vector<Engine> engines = engines_for(graph_of(descriptor));
+      *count = std::ssize(engines);
+      for (int64_t i = 0; i < std::min(room, *count); ++i)
+        describe_engine(results[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, descriptor, engines[i]);
+      return success;
+    }
+    case CUDNN_ATTR_ENGINECFG_ENGINE:
+      return describe_engine(results[0], CUDNN_BACKEND_ENGINE_DESCRIPTOR, descriptor, engine_of(descriptor)),
+             *count = 1, success;
+    case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
+      return answer(notes_on(engine_of(descriptor)), room, count, values);
+    case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
+      return answer(std::vector(is_fusion(graph_of(descriptor)) ? 1 : 0, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION), room,
+                    count, values);
+    case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
+      return answer(std::vector{workspace_needed}, room, count, values);
+    default:
+      violation("the double of cuDNN cannot read this attribute");
+  }
 }
 
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t settings, cudnnMathType_t math) {
-  return settings->math = math, success;
-}
-
-using Images = cudnnTensorDescriptor_t;
-using Filter = cudnnFilterDescriptor_t;
-using Geometry = cudnnConvolutionDescriptor_t;
-
-cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, Images x, Filter w, Geometry geometry, Images y,
-                                                     int wanted, int* found, cudnnConvolutionFwdAlgoPerf_t* ranking) {
-  return CudnnConvolution(x, w, geometry, y).rank(wanted, found, ranking);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t, Filter w, Images y, Geometry geometry,
-                                                          Images x, int wanted, int* found,
-                                                          cudnnConvolutionBwdDataAlgoPerf_t* ranking) {
-  return CudnnConvolution(x, w, geometry, y).rank(wanted, found, ranking);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t, Images x, Images y, Geometry geometry,
-                                                            Filter w, int wanted, int* found,
-                                                            cudnnConvolutionBwdFilterAlgoPerf_t* ranking) {
-  return CudnnConvolution(x, w, geometry, y).rank(wanted, found, ranking);
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Images, Filter, Geometry, Images,
-                                                      cudnnConvolutionFwdAlgo_t, size_t* bytes) {
-  return *bytes = workspace_needed, success;
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter, Images, Geometry, Images,
-                                                           cudnnConvolutionBwdDataAlgo_t, size_t* bytes) {
-  return *bytes = workspace_needed, success;
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Images, Images, Geometry, Filter,
-                                                             cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
-  return *bytes = workspace_needed, success;
-}
-
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, Images x, const void* input, Filter w,
-                                      const void* filter, Geometry geometry, cudnnConvolutionFwdAlgo_t algorithm,
-                                      void* workspace, size_t bytes, const void* beta, Images y, void* output) {
-  return CudnnConvolution(x, w, geometry, y)
-      .queue(handle, of_output, {input, filter, output}, algorithm, alpha, beta, workspace, bytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha, Filter w, const void* filter,
-                                           Images y, const void* output, Geometry geometry,
-                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace, size_t bytes,
-                                           const void* beta, Images x, void* input) {
-  return CudnnConvolution(x, w, geometry, y)
-      .queue(handle, of_input, {input, filter, output}, algorithm, alpha, beta, workspace, bytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha, Images x, const void* input,
-                                             Images y, const void* output, Geometry geometry,
-                                             cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace, size_t bytes,
-                                             const void* beta, Filter w, void* filter) {
-  return CudnnConvolution(x, w, geometry, y)
-      .queue(handle, of_filter, {input, filter, output}, algorithm, alpha, beta, workspace, bytes);
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
+  if (const int error = injected_error("cudnnBackendExecute")) return static_cast<cudnnStatus_t>(error);
+  const BackendDescriptor& arguments = descriptor_of(pack);
+  demand(descriptor_of(plan).is_final && arguments.is_final, "a plan or its arguments are not finalised");
+  const BackendDescriptor& configuration = descriptor_of(plan).child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  const Engine engine = engine_of(configuration);
+  demand(engine >= Engine::tensor_cores, "an engine is not deterministic, or rounds its sums");
+  const auto ids = arguments.all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  const auto pointers = arguments.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+  std::map<int64_t, void*> addresses;
+  for (size_t i = 0; i < ids.size(); ++i) addresses[ids[i]] = pointers.at(i);
+  demand(addresses.size() == pointers.size(), "a tensor has two addresses");
+  Submission submission(handle->stream);
+  submission.reach(arguments.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), workspace_needed);
+  const BackendDescriptor& graph = graph_of(configuration);
+  queue_graph(graph, addresses, engine == Engine::tensor_cores && storage_type(graph) == CUDNN_DATA_FLOAT, submission);
+  return success;
 }
 }
 // NOLINTEND(readability-identifier-naming)

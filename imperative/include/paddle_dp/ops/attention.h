@@ -56,7 +56,8 @@ struct AttentionOptions {
 
 /// softmax(scale * query x transposed key + mask) x value, on [..., heads, length, width]. The key and value may have
 /// fewer heads, each of which serves a group of consecutive query heads. The scores are float32 for 16-bit operands.
-/// They are made a few queries at a time, and again in backward, so memory grows linearly with the length.
+/// They are made a few queries at a time, and again in backward, so memory grows linearly with the length. Where it
+/// can, a GPU runs 16-bit attention as cuDNN's fused kernels, whose result is laid out as [..., length, heads, width].
 Variable attention(const Variable& query, const Variable& key, const Variable& value,
                    const AttentionOptions& options = {});
 

@@ -21,7 +21,9 @@ struct Flags {
 
   std::string device = "auto";
   std::optional<int64_t> threads;
-  std::string amp = "off";
+  /// A `Job` replaces "auto" by what it has chosen.
+  std::string amp = "auto";
+  bool tf32 = false;
   std::optional<double> loss_scale;
 
   bool sharded_update = false, no_sharded_update = false, print_plan = false;
