@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that make_data.py has written")
     parser.add_argument("--device", choices=["cpu", "gpu"], required=True)
     parser.add_argument("--recipes", help="as A,B,...; all by default")
-    parser.add_argument("--amp", default="off", help="one or more of off, fp16 and bf16, as A,B,...")
+    parser.add_argument("--amp", default="off", help="one or more of auto, off, fp16 and bf16, as A,B,...")
     parser.add_argument("--measure", type=int, metavar="SEEDS", help="print the bands that this many seeds give")
     parser.add_argument("--full", action="store_true", help="train the full recipes, on the following data")
     parser.add_argument("--images", default="", help="the folder of Fashion-MNIST; Debian's by default")

@@ -34,7 +34,7 @@ def write_data(folder: Path) -> None:
 
 
 def losses(command: list[str], device: str, folder: Path) -> list[float]:
-    flags = ["--steps", "3", "--batch", "4", "--device", device, "--report", "report"]
+    flags = ["--steps", "3", "--batch", "4", "--device", device, "--amp", "off", "--report", "report"]
     if subprocess.run(command + flags, cwd=folder, check=False, stdout=subprocess.DEVNULL).returncode != 0:
         sys.exit(f"{' '.join(command + flags)} failed")
     return [float(loss) for loss in json.loads((folder / "report").read_text())["losses"]]

@@ -44,7 +44,7 @@ def check_rehearsal(top: Path) -> None:
     status, output = check_gpu(top, "--rehearse", hidden=[BUILD, *DATASETS])
     assert status == 0 and re.search(r"verdict: REHEARSED: (\d+) of \1 stages", output)
     assert all(line.startswith("[rehearsal ") for line in output.splitlines())
-    for stage in ("bands", "bands-fp16", "bands-two-ranks", "memcheck", "racecheck", "speed", "speed-fp16"):
+    for stage in ("bands", "bands-amp", "bands-two-ranks", "memcheck", "racecheck", "speed"):
         assert f"] {stage}: went well" in output, stage
 
 
