@@ -17,16 +17,16 @@ add_dependencies(no_card_test paddle-dp-check paddle-launch)
 add_test(NAME gpu_verdicts COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/verdict_test.py)
 
 if(TARGET paddle_dp_cudnn_plans)
-  add_library(loading_driver MODULE)
-  paddle_dp_sources(loading_driver loading_driver.cc)
-  set_target_properties(loading_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib/loading_driver
+  add_library(empty_driver MODULE)
+  paddle_dp_sources(empty_driver empty_driver.cc)
+  set_target_properties(empty_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib/empty_driver
     OUTPUT_NAME cuda SUFFIX .so.1)
   paddle_dp_test(real_cudnn real_cudnn_test.cc)
   target_link_libraries(real_cudnn_test PRIVATE paddle_dp_cudnn_plans ${CUDNN_LIBRARY})
-  add_dependencies(real_cudnn_test loading_driver)
+  add_dependencies(real_cudnn_test empty_driver)
   get_filename_component(cudnn_folder ${CUDNN_LIBRARY} DIRECTORY)
   set_tests_properties(real_cudnn PROPERTIES ENVIRONMENT_MODIFICATION
-    "LD_LIBRARY_PATH=path_list_prepend:${cudnn_folder};LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:loading_driver>")
+    "LD_LIBRARY_PATH=path_list_prepend:${cudnn_folder};LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:empty_driver>")
 endif()
 
 if(NOT TARGET paddle_dp_nccl)

@@ -44,23 +44,23 @@ Attention attention_on(const Shape& query, int64_t key_heads, const AttentionPat
           Tensor::empty({std::max(sequences, query[0]), query[1], query[2]})};
 }
 
-void expect_flash_kernels(int architecture, const Attention& op) {
+void expect_fused(int architecture, const Attention& op) {
   for (const bool of_gradient : {false, true}) {
-    testing::internal::CaptureStdout();
     const Plan plan = plan_attention(described_card(architecture), architecture, AttentionProblem(op, of_gradient));
-    EXPECT_THAT(testing::internal::GetCapturedStdout(),
-                testing::HasSubstr(fmt::format("sm{}_flash_{}prop", architecture, of_gradient ? 'b' : 'f')));
     EXPECT_TRUE(plan.has_engine()) << plan.refusal();
+    // Forward stores no scores. Backward stores their gradients in 16 bits, and those of the grouped heads.
+    const int64_t scores = op.log_sums.numel() * op.key.size(2);
+    EXPECT_LE(plan.workspace_bytes(), of_gradient ? 3 * scores : scores / 100);
   }
 }
 
-TEST_F(RealCudnn, CompilesFlashKernelsForGpt2) {
+TEST_F(RealCudnn, CompilesFusedKernelsForGpt2) {
   for (const int architecture : {80, 90})
-    expect_flash_kernels(architecture, attention_on({16, 12, 1024, 64}, 12, {0.125F, true}));
+    expect_fused(architecture, attention_on({16, 12, 1024, 64}, 12, {0.125F, true}));
 }
 
-TEST_F(RealCudnn, CompilesFlashKernelsForPackedSequencesWithGroupedHeadsInAWindow) {
-  expect_flash_kernels(90, attention_on({1, 9, 512, 64}, 3, {0.125F, true, 100}, 8));
+TEST_F(RealCudnn, CompilesFusedKernelsForPackedSequencesWithGroupedHeadsInAWindow) {
+  expect_fused(90, attention_on({1, 9, 512, 64}, 3, {0.125F, true, 100}, 8));
 }
 
 TEST_F(RealCudnn, HasADeterministicEngineForEachKindOfConvolutionInResNet50) {

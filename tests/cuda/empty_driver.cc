@@ -1,23 +1,16 @@
-// Stands in for libcuda.so.1 under the real cuDNN, which loads the kernels that it has compiled even when it plans for
-// a card that is not there. This driver has no cards, accepts any code, and lists the kernels that are asked for.
-#include <cstdio>
+// Stands in for libcuda.so.1 on a host that has a driver and no card. The real cuDNN needs one to compile kernels.
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
 constexpr int no_device = 100;
 
-int cuInit(unsigned /*flags*/) { return no_device; }
 int cuDeviceGetCount(int* count) { return *count = 0, no_device; }
 int cuGetErrorString(int /*error*/, const char** text) { return *text = "no card", 0; }
-int cuLibraryLoadData(void** library) { return *library = library, 0; }
-int cuLibraryUnload(void* /*library*/) { return 0; }
-int cuLibraryGetKernel(void** kernel, void* library, const char* name) {
-  std::printf("%s\n", name);
-  return *kernel = library, 0;
-}
-
-// cuDNN looks these up, and does not call them while it plans.
+int cuInit() { return no_device; }
+int cuLibraryLoadData() { return no_device; }
+int cuLibraryUnload() { return no_device; }
+int cuLibraryGetKernel() { return no_device; }
 int cuLinkCreate() { return no_device; }
 int cuLinkAddData() { return no_device; }
 int cuLinkComplete() { return no_device; }
