@@ -43,10 +43,11 @@ def write_data(folder: Path, sizes: Sizes) -> None:
 
 
 def our_command(model: str, sizes: Sizes) -> str:
+    """The large models take tiny steps, so that random data cannot make them diverge."""
     return {
         "gpt2": f"train-gpt --gpt2 --tokens tokens --vocabulary {sizes.vocabulary} --context {sizes.context} "
-        f"--depth {sizes.depth} --width {sizes.width} --heads {sizes.heads} --held-out-windows 1",
-        "resnet50": f"train-resnet --model resnet50 --data . --size {sizes.side} --lr 0.01 --score-every 0",
+        f"--depth {sizes.depth} --width {sizes.width} --heads {sizes.heads} --held-out-windows 1 --lr 1e-5",
+        "resnet50": f"train-resnet --model resnet50 --data . --size {sizes.side} --lr 1e-5 --score-every 0",
         "mlp": "train-mnist --data .",
         "clicks": f"train-ctr --data train.csv --test test.csv --table-rows {sizes.table_rows} --width 16 "
         "--hidden 256,128",
@@ -55,7 +56,9 @@ def our_command(model: str, sizes: Sizes) -> str:
 
 def time_ours(model: str, sizes: Sizes, rehearsal: bool, folder: Path) -> float:
     command = f"{our_command(model, sizes)} --batch {sizes.batch(model)} --steps {steps_of(model, rehearsal)}"
-    command += f" --amp {'bf16' if MODELS[model][1] else 'off'} --device {'cpu' if rehearsal else 'gpu'} --report report"
+    command += (
+        f" --amp {'bf16' if MODELS[model][1] else 'off'} --device {'cpu' if rehearsal else 'gpu'} --report report"
+    )
     if subprocess.run(command.split(), cwd=folder, check=False).returncode != 0:
         sys.exit(f"{command} failed")
     return float(json.loads((folder / "report").read_text())["step_ms_median"])
@@ -147,7 +150,9 @@ def main() -> None:
     print("| Model | Type | Ours, ms | Eager, ms | Times as fast | Compiled, ms | Times as fast | TFLOP/s | Of peak |")
     print("|---" * 9 + "|", *(result.row(model) for model, result in results.items()), sep="\n")
     for model, (form, times) in TARGETS.items():
-        print(f"note: target for {model}, {times} times as fast as {form} PyTorch: {results[model].verdict(form, times)}")
+        print(
+            f"note: target for {model}, {times} times as fast as {form} PyTorch: {results[model].verdict(form, times)}"
+        )
     if lacking := [model for model, result in results.items() if "compiled" not in result.peer_ms]:
         print(f"as torch.compile failed, or took too long, for {', '.join(lacking)}")
         sys.exit(77)

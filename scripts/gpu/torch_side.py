@@ -64,7 +64,7 @@ def gpt2(sizes: Sizes) -> Training:
     blocks = [Block(sizes.width, sizes.heads) for _ in range(sizes.depth)]
     return Training(
         Classifier(tokens, Positions(sizes.context, sizes.width), *blocks, nn.LayerNorm(sizes.width), head),
-        partial(torch.optim.AdamW, fused=True),
+        partial(torch.optim.AdamW, lr=1e-5, fused=True),
         lambda: [torch.randint(sizes.vocabulary, (sizes.windows, sizes.context)) for _ in range(2)],
         attention_flops=12 * sizes.depth * sizes.windows * sizes.context**2 * sizes.width,
     )
@@ -95,7 +95,7 @@ def resnet50(sizes: Sizes) -> Training:
     model = Classifier(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10))
     return Training(
         model.to(memory_format=torch.channels_last),
-        partial(torch.optim.SGD, lr=0.01, momentum=0.9, weight_decay=5e-4, fused=True),
+        partial(torch.optim.SGD, lr=1e-5, momentum=0.9, weight_decay=5e-4, fused=True),
         lambda: [torch.rand(sizes.images, 1, sizes.side, sizes.side), torch.randint(10, (sizes.images,))],
     )
 
@@ -163,7 +163,9 @@ def main() -> None:
     device = "cpu" if rehearsal else "cuda"
     torch.backends.cudnn.benchmark = True
     with torch.device(device):
-        training = {make.__name__: make for make in (gpt2, resnet50, mlp, clicks)}[name](REHEARSAL if rehearsal else FULL)
+        training = {make.__name__: make for make in (gpt2, resnet50, mlp, clicks)}[name](
+            REHEARSAL if rehearsal else FULL
+        )
         batches = [training.draw_batch() for _ in range(4)]
     optimizer = training.optimizer(training.model.parameters())
     facts = {"flops": flops_of_a_step(training, batches[0]), "card": "" if rehearsal else torch.cuda.get_device_name()}

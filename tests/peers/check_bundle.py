@@ -80,7 +80,7 @@ def main() -> None:
     if subprocess.run(["unshare", "-Urm", "true"], check=False).returncode != 0:
         return print("skipped: hiding this host's data from the bundle needs a mount namespace")
     with tempfile.TemporaryDirectory(prefix="another host ") as name:
-        archive, top = Path(name, "paddle-dp.tar.gz"), Path(name, "paddle-dp").resolve()
+        archive, top = Path(name, "paddle-dp.tar.xz"), Path(name, "paddle-dp").resolve()
         subprocess.run(["scripts/bundle", archive], check=True)
         assert archive.stat().st_size <= 48 << 20
         subprocess.run(["tar", "-C", name, "-xf", archive], check=True)
