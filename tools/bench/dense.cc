@@ -1,7 +1,9 @@
 // Times the dense collectives, ours and the peers' in turn.
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <optional>
+#include <random>
 
 #include "runtime/base/check.h"
 #include "tools/bench/bench.h"
@@ -67,10 +69,11 @@ int rounds_for(int64_t bytes) {
   return static_cast<int>(std::clamp<int64_t>((int64_t{256} << 20) / bytes, 5, 101)) | 1;
 }
 
-nlohmann::json measure(const Communicator& world, Collective collective, const std::vector<Contender>& contenders,
+nlohmann::json measure(const Communicator& world, Collective collective, std::vector<Contender> contenders,
                        int rounds) {
   std::map<std::string, std::vector<double>> times;
   for (int round = 0; round < warm_up + rounds; ++round) {
+    std::ranges::shuffle(contenders, std::mt19937(round));  // A call's time depends on which came before it.
     for (const Contender& contender : contenders) {
       const double time = time_call(world, collective, contender, round);
       if (round >= warm_up) times[contender.name].push_back(time);
@@ -139,10 +142,13 @@ nlohmann::json run_dense(const Communicator& world, const Options& options) {
   nlohmann::json rows = nlohmann::json::array();
   for (const int64_t bytes : options.sizes) {
     const int64_t count = (bytes + 4 * unit - 1) / (4 * unit) * unit;
-    const Tensor own = Tensor::empty({count});
     std::vector<Contender> contenders{our_contender("ours", world, collective, world.allocate({count}, float32)),
-                                      our_contender("ours_private", world, collective, own)};
-    if (peers) contenders.insert(contenders.end(), {peers->mpi(collective, own), peers->gloo(collective, own)});
+                                      our_contender("ours_private", world, collective, Tensor::empty({count}))};
+    // Each has its own buffer: whoever comes second on one finds more of it in the cache, and is up to twice as fast.
+    if (peers) {
+      contenders.push_back(peers->mpi(collective, Tensor::empty({count})));
+      contenders.push_back(peers->gloo(collective, Tensor::empty({count})));
+    }
     rows.push_back(measure(world, collective, contenders, options.rounds > 0 ? options.rounds : rounds_for(bytes)));
   }
   if (world.rank() != 0) return rows;
