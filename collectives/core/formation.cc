@@ -5,6 +5,7 @@
 #include <map>
 
 #include "collectives/core/group.h"
+#include "collectives/hosts/rail_setup.h"
 #include "collectives/hosts/two_level.h"
 #include "collectives/shm/shm_backend.h"
 #include "runtime/base/cgroup.h"
@@ -30,6 +31,14 @@ void note_shared_cores(const Crowding& crowding) {
   if (crowding.ranks <= crowding.cores || !settings().rendezvous.empty()) return;
   log_warning("{} ranks share {} core(s), so they take turns; fewer ranks would be faster", crowding.ranks,
               crowding.cores);
+}
+
+// Cards with a back end of their own send nothing large through the hosts.
+int rails_of(const Topology& topology, Device device) {
+  if (card_backend_of(device.kind)) return 1;
+  size_t fewest = SIZE_MAX;
+  for (const Topology::Host& host : topology.hosts) fewest = std::min(fewest, host.ranks.size());
+  return static_cast<int>(fewest);
 }
 
 Seconds duration_or(std::optional<Seconds> given, const char* name, Seconds standard) {
@@ -99,16 +108,19 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   monitor_ = std::make_unique<Monitor>(topology, board, activity_, timeout, stall_warning);
   handover_->meet(topology, deadline);
 
-  std::unique_ptr<Leaders> leaders;
+  if (channel) host_ = std::make_unique<ShmBackend>(channel, *monitor_, job_.crowding);
+  if (topology.host_count() == 1) return;
+  const RailSetup setup{*monitor_, *job_.engine, *handover_, rails_of(topology, job_.options.device), deadline};
+  std::unique_ptr<Rail> rail;
   if (star) {
     constexpr Seconds longest_silence{10};
     const std::string ticket = fmt::format("{:016x}{}", contacts.first.secret, job_.token);
     star->connect(contacts.first.star, ticket, std::min(timeout / 2, longest_silence), deadline);
-    leaders = std::make_unique<Leaders>(*monitor_, *job_.engine, *star, ticket, deadline);
+    rail = setup.connect_leader(*star, ticket);
+  } else {
+    rail = setup.connect_member();
   }
-  if (channel) host_ = std::make_unique<ShmBackend>(channel, *monitor_, job_.crowding);
-  if (topology.host_count() > 1)
-    host_ = std::make_unique<TwoLevelBackend>(monitor_->topology(), std::move(host_), std::move(leaders));
+  host_ = std::make_unique<TwoLevelBackend>(monitor_->topology(), std::move(host_), std::move(rail), setup.rails);
 }
 
 void Group::connect_cards() {

@@ -15,6 +15,7 @@ struct alignas(128) Monitor::Board {
   // News of other hosts, from the leader. A rank is stored plus one, after the fields that go with it.
   alignas(128) std::atomic<int> slowest_rank;
   std::atomic<int64_t> slowest_progress;
+  std::atomic<bool> slowest_is_waiting;
   std::atomic<int> departed_rank;
   std::atomic<int64_t> departed_progress;
   std::atomic<bool> departed_orderly;
@@ -23,6 +24,7 @@ struct alignas(128) Monitor::Board {
 // Written by its rank alone, so that one that dies halfway through a report blocks no other.
 struct alignas(128) Monitor::Seat {
   std::atomic<int64_t> progress;
+  std::atomic<Clock::rep> last_check;
   std::atomic<bool> left;
   std::atomic<bool> reporting;
   int peer;
@@ -71,6 +73,7 @@ void Monitor::check(Wait& wait, int awaited) {
     raise({peer, fmt::format("{} {}", topology_.describe(peer),
                              gone->orderly ? "has left without making this call" : "has died or exited")});
   }
+  seat(topology_.local_rank).last_check = Clock::now().time_since_epoch().count();
   const int peer = blame(awaited);
   activity_.wait_for(peer);
   const Seconds waited = Clock::now() - wait.since;
@@ -86,10 +89,11 @@ void Monitor::check(Wait& wait, int awaited) {
 }
 
 int Monitor::blame(int awaited) const {
-  if (const Position here = slowest_here(); here.progress < progress_) return here.rank;
-  const int elsewhere = board_->slowest_rank - 1;
-  const bool is_behind = elsewhere >= 0 && board_->slowest_progress < progress_;
-  return is_behind && topology_.host_of[elsewhere] != topology_.host() ? elsewhere : awaited;
+  Position slowest{awaited, progress_, true};
+  if (const Position here = slowest_here(); here.is_behind(slowest)) slowest = here;
+  const Position elsewhere{board_->slowest_rank - 1, board_->slowest_progress, board_->slowest_is_waiting};
+  const bool is_news = elsewhere.rank >= 0 && topology_.host_of[elsewhere.rank] != topology_.host();
+  return is_news && slowest.progress >= progress_ && elsewhere.is_behind(slowest) ? elsewhere.rank : slowest.rank;
 }
 
 void Monitor::raise(const Failure& failure) {
@@ -120,10 +124,11 @@ std::optional<Failure> Monitor::failure() const {
 }
 
 Position Monitor::slowest_here() const {
+  const Clock::rep lately = (Clock::now() - 10 * interval).time_since_epoch().count();
   Position slowest{.progress = INT64_MAX};
   for (int local = 0; local < topology_.local_size(); ++local) {
-    const int64_t progress = seat(local).progress;
-    if (progress < slowest.progress) slowest = {topology_.local_ranks()[local], progress};
+    const Position position{topology_.local_ranks()[local], seat(local).progress, seat(local).last_check > lately};
+    if (position.is_behind(slowest)) slowest = position;
   }
   return slowest;
 }
@@ -152,6 +157,7 @@ std::optional<Departure> Monitor::departure() const {
 
 void Monitor::post_slowest(Position position) {
   board_->slowest_progress = position.progress;
+  board_->slowest_is_waiting = position.is_waiting;
   board_->slowest_rank = position.rank + 1;
 }
 

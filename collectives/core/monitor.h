@@ -22,6 +22,12 @@ struct Failure {
 struct Position {
   int rank = 0;
   int64_t progress = 0;
+  /// It has lately been waiting for a peer. So of the ranks in a call that does not end, it is not the cause.
+  bool is_waiting = false;
+
+  bool is_behind(const Position& other) const {
+    return std::pair(progress, is_waiting) < std::pair(other.progress, other.is_waiting);
+  }
 };
 
 /// A rank that will make no more calls.
@@ -63,7 +69,7 @@ class Monitor {
   void begin(const Fingerprint& call);
   void end();
   /// Warns of a stall, and throws if the wait cannot end or has lasted too long. It blames `awaited` unless a rank is
-  /// known not to have reached the call.
+  /// known not to have reached the call, or to be in it without waiting for anyone.
   void check(Wait& wait, int awaited);
   /// Breaks the group, and throws its first failure.
   [[noreturn]] void raise(const Failure& failure);

@@ -150,7 +150,7 @@ class GlooEngine final : public Engine {
 
  private:
   std::string bind_address_;
-  std::once_flag created_;  // Only leaders need the device and its thread.
+  std::once_flag created_;  // Only ranks on a rail need the device and its thread.
   std::shared_ptr<gloo::transport::Device> device_;
 };
 

@@ -51,15 +51,29 @@ std::string link_proof(const std::string& ticket, int sender, int receiver) {
 
 class UntilDeadline final : public LinkObserver {
  public:
-  explicit UntilDeadline(Clock::time_point deadline) : deadline_(deadline) {}
+  UntilDeadline(Clock::time_point deadline, const char* complaint) : deadline_(deadline), complaint_(complaint) {}
   void on_progress() override {}
   void on_waiting_for(int host) override {
-    if (Clock::now() >= deadline_) throw LinkError(host, "it has not proved the job's secret in time");
+    if (Clock::now() >= deadline_) throw LinkError(host, complaint_);
   }
 
  private:
   Clock::time_point deadline_;
+  const char* complaint_;
 };
+
+// Sends each other host its element of `sent`, and fills its element of `received`, which has the right length.
+void exchange_texts(Links& links, int host, std::vector<std::string> sent, std::vector<std::string>& received,
+                    UntilDeadline observer) {
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+  for (int peer = 0; peer < std::ssize(sent); ++peer) {
+    if (peer == host) continue;
+    sends.push_back({peer, reinterpret_cast<std::byte*>(sent[peer].data()), std::ssize(sent[peer])});
+    receives.push_back({peer, reinterpret_cast<std::byte*>(received[peer].data()), std::ssize(received[peer])});
+  }
+  links.exchange(sends, receives, observer);
+}
 
 }  // namespace
 
@@ -106,22 +120,26 @@ std::vector<FileDescriptor> admit_hosts(const FileDescriptor& listener, int coun
 
 void authenticate_links(Links& links, int host, int count, const std::string& ticket, Clock::time_point deadline) {
   std::vector<std::string> sent(count);
-  std::vector<std::string> received(count);
-  std::vector<Transfer> sends;
-  std::vector<Transfer> receives;
-  for (int peer = 0; peer < count; ++peer) {
-    if (peer == host) continue;
-    sent[peer] = link_proof(ticket, host, peer);
-    received[peer].resize(sent[peer].size());
-    sends.push_back({peer, reinterpret_cast<std::byte*>(sent[peer].data()), std::ssize(sent[peer])});
-    receives.push_back({peer, reinterpret_cast<std::byte*>(received[peer].data()), std::ssize(received[peer])});
-  }
-  UntilDeadline observer(deadline);
-  links.exchange(sends, receives, observer);
+  for (int peer = 0; peer < count; ++peer) sent[peer] = link_proof(ticket, host, peer);
+  std::vector<std::string> received(count, std::string(sent[0].size(), '\0'));
+  exchange_texts(links, host, std::move(sent), received, {deadline, "it has not proved the job's secret in time"});
   for (int peer = 0; peer < count; ++peer) {
     if (peer == host || rendezvous::same_token(received[peer], link_proof(ticket, peer, host))) continue;
     throw LinkError(peer, "a process that does not know the job's secret has taken its place");
   }
+}
+
+std::vector<std::string> swap_texts(Links& links, int host, const std::vector<std::string>& texts,
+                                    Clock::time_point deadline) {
+  const UntilDeadline observer(deadline, "it has not answered in time");
+  std::vector<std::string> lengths;
+  lengths.reserve(texts.size());
+  for (const std::string& text : texts) lengths.push_back(fmt::format("{:08}", text.size()));
+  std::vector<std::string> received = lengths;
+  exchange_texts(links, host, lengths, received, observer);
+  for (std::string& text : received) text.assign(std::stoul(text), '\0');
+  exchange_texts(links, host, texts, received, observer);
+  return received;
 }
 
 }  // namespace paddle_dp

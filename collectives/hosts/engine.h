@@ -10,7 +10,7 @@
 
 #include <paddle_dp/error.h>
 
-// What the library needs from Gloo or MPI: moving bytes between the leaders of two hosts. Their own collectives would
+// What the library needs from Gloo or MPI: moving bytes between ranks on two hosts. Their own collectives would
 // round 16-bit sums at each hop, add in an order that changes with the size, and count in 32 bits.
 namespace paddle_dp {
 
@@ -36,7 +36,8 @@ class LinkObserver {
   virtual void on_waiting_for(int host) = 0;
 };
 
-/// One group's connections from this host to the others. It is not used again after it has thrown.
+/// One rank's connections, in one group, to its counterparts on the other hosts. It is not used again after it has
+/// thrown.
 class Links {
  public:
   virtual ~Links() = default;

@@ -20,12 +20,12 @@ std::vector<Slice> consecutive_slices(int count, const BytesOf& bytes_of) {
 
 void TwoLevelBackend::begin(const Fingerprint& call) {
   local_->begin(call);
-  if (leaders_) leaders_->begin(call);
+  if (rail_) rail_->begin(call);
 }
 
 void TwoLevelBackend::barrier() {
   local_->barrier();
-  if (leaders_) leaders_->barrier();
+  if (leads()) rail_->barrier();
   local_->barrier();
 }
 
@@ -34,27 +34,31 @@ void TwoLevelBackend::broadcast(std::byte* data, int64_t bytes, int root) {
   const bool root_is_here = topology_.host_of[root] == topology_.host();
   const auto local_root = static_cast<int>(std::find(here.begin(), here.end(), root) - here.begin());
   root_is_here ? local_->broadcast(data, bytes, local_root) : local_->barrier();
-  if (leaders_) leaders_->broadcast(data, bytes, topology_.host_of[root]);
+  if (leads()) rail_->broadcast(data, bytes, topology_.host_of[root]);
   root_is_here ? local_->barrier() : local_->broadcast(data, bytes, 0);
 }
 
 void TwoLevelBackend::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
+  if (const int rails = rails_for(bytes); rails > 1) return all_reduce_striped(data, bytes, reduction, rails);
   const Reduction rest = reduce_to_leader(data, data, bytes, reduction);
-  if (leaders_) leaders_->all_reduce(data, bytes, rest);
+  if (leads()) rail_->all_reduce(data, bytes, rest);
   local_->broadcast(data, bytes, 0);
 }
 
 void TwoLevelBackend::reduce_scatter(const std::byte* whole, Slices slices, std::byte* part, Reduction reduction) {
-  const Tensor sums = scratch_bytes(leaders_ ? total_bytes(slices) : 0);
+  if (const int rails = rails_for(total_bytes(slices)); rails > 1)
+    return reduce_scatter_striped(whole, slices, part, reduction, rails);
+  const Tensor sums = scratch_bytes(leads() ? total_bytes(slices) : 0);
   const Reduction rest = reduce_to_leader(whole, sums.data<std::byte>(), total_bytes(slices), reduction);
-  if (leaders_) leaders_->reduce_scatter(sums.data<std::byte>(), holdings_of(slices), rest);
-  local_->all_to_all(sums.data<std::byte>(), leaders_ ? local_slices(slices) : all_for_leader(0), part,
+  if (leads()) rail_->reduce_scatter(sums.data<std::byte>(), holdings_of(slices), rest);
+  local_->all_to_all(sums.data<std::byte>(), leads() ? local_slices(slices) : all_for_leader(0), part,
                      all_for_leader(slices[topology_.rank].bytes));
 }
 
 void TwoLevelBackend::all_gather(const std::byte* part, std::byte* whole, Slices slices) {
   local_->all_gather(part, whole, local_slices(slices));
-  if (leaders_) leaders_->all_gather(whole, holdings_of(slices));
+  if (const int rails = rails_for(total_bytes(slices)); rails > 1) return all_gather_striped(whole, slices, rails);
+  if (leads()) rail_->all_gather(whole, holdings_of(slices));
   local_->broadcast(whole, total_bytes(slices), 0);
 }
 
@@ -70,7 +74,7 @@ void TwoLevelBackend::all_to_all(const std::byte* input, Slices sent, std::byte*
 
   const auto at_leader = [&](int side) {
     return consecutive_slices(here, [&](int local) {
-      return leaders_ ? total_bytes(Slices(tables).subspan((2 * local + side) * size, size)) : 0;
+      return leads() ? total_bytes(Slices(tables).subspan((2 * local + side) * size, size)) : 0;
     });
   };
   const std::vector<Slice> input_slices = at_leader(0);
@@ -78,7 +82,7 @@ void TwoLevelBackend::all_to_all(const std::byte* input, Slices sent, std::byte*
   const Tensor inputs = scratch_bytes(total_bytes(input_slices));
   const Tensor outputs = scratch_bytes(total_bytes(output_slices));
   local_->all_to_all(input, all_for_leader(total_bytes(sent)), inputs.data<std::byte>(), input_slices);
-  if (leaders_) route(tables, inputs.data<std::byte>(), input_slices, outputs.data<std::byte>(), output_slices);
+  if (leads()) route(tables, inputs.data<std::byte>(), input_slices, outputs.data<std::byte>(), output_slices);
   local_->all_to_all(outputs.data<std::byte>(), output_slices, output, all_for_leader(total_bytes(received)));
 }
 
@@ -112,7 +116,7 @@ void TwoLevelBackend::route(const std::vector<Slice>& tables, const std::byte* i
       receives.push_back(receive);
     }
   }
-  leaders_->exchange(sends, receives);
+  rail_->exchange(sends, receives);
 
   const std::byte* next = incoming.data<std::byte>();
   for (const Topology::Host& host : topology_.hosts) {
@@ -126,8 +130,7 @@ void TwoLevelBackend::route(const std::vector<Slice>& tables, const std::byte* i
   }
 }
 
-Reduction TwoLevelBackend::reduce_to_leader(const std::byte* input, std::byte* output, int64_t bytes,
-                                            Reduction reduction) {
+std::pair<Reduction, Reduction> TwoLevelBackend::in_two_stages(Reduction reduction) const {
   // A host's sum travels in the tensor's own type. Dividing it by a power of two keeps a 16-bit mean from overflowing.
   Reduction first{reduction.dtype, reduction.op};
   if (is_half(reduction.dtype) && reduction.divisor != 1) {
@@ -136,8 +139,14 @@ Reduction TwoLevelBackend::reduce_to_leader(const std::byte* input, std::byte* o
     }
     reduction.divisor /= first.divisor;
   }
-  local_->reduce_scatter(input, all_for_leader(bytes), output, first);
-  return reduction;
+  return {first, reduction};
+}
+
+Reduction TwoLevelBackend::reduce_to_leader(const std::byte* input, std::byte* output, int64_t bytes,
+                                            Reduction reduction) {
+  const auto [here, rest] = in_two_stages(reduction);
+  local_->reduce_scatter(input, all_for_leader(bytes), output, here);
+  return rest;
 }
 
 std::vector<Slice> TwoLevelBackend::all_for_leader(int64_t bytes) const {
@@ -152,8 +161,8 @@ std::vector<Slice> TwoLevelBackend::local_slices(Slices slices) const {
   return local;
 }
 
-Leaders::Holdings TwoLevelBackend::holdings_of(Slices slices) const {
-  Leaders::Holdings holdings(topology_.host_count());
+Rail::Holdings TwoLevelBackend::holdings_of(Slices slices) const {
+  Rail::Holdings holdings(topology_.host_count());
   for (int rank = 0; rank < topology_.size(); ++rank) {
     std::vector<Slice>& held = holdings[topology_.host_of[rank]];
     if (rank > 0 && topology_.host_of[rank - 1] == topology_.host_of[rank]) {

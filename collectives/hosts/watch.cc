@@ -57,14 +57,14 @@ class Watch::OwnSocket {
 };
 
 void Watch::Status::add(const Status& other) {
-  if (other.slowest.progress < slowest.progress) slowest = other.slowest;
+  if (other.slowest.is_behind(slowest)) slowest = other.slowest;
   if (other.departure && (!departure || other.departure->position.progress < departure->position.progress))
     departure = other.departure;
   if (!failure) failure = other.failure;
 }
 
 std::string Watch::Status::pack() const {
-  nlohmann::json fields{{"slowest", {slowest.rank, slowest.progress}}};
+  nlohmann::json fields{{"slowest", {slowest.rank, slowest.progress, slowest.is_waiting}}};
   if (departure) fields["departure"] = {departure->position.rank, departure->position.progress, departure->orderly};
   if (failure) fields["failure"] = {failure->peer, failure->cause};
   std::string packed;
@@ -74,7 +74,7 @@ std::string Watch::Status::pack() const {
 
 Watch::Status Watch::Status::unpack(const std::string& packed) {
   nlohmann::json fields = nlohmann::json::from_cbor(packed);
-  Status status{.slowest = {fields["slowest"][0], fields["slowest"][1]}};
+  Status status{.slowest = {fields["slowest"][0], fields["slowest"][1], fields["slowest"][2]}};
   if (const nlohmann::json& gone = fields["departure"]; !gone.is_null())
     status.departure = {{gone[0], gone[1]}, gone[2]};
   if (const nlohmann::json& bad = fields["failure"]; !bad.is_null()) status.failure = {bad[0], bad[1]};

@@ -51,6 +51,11 @@ void Channel::step() {
   unchecked_call_ = nullptr;
 }
 
+void Channel::confirm_reads() const {
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (const std::optional<Failure> failure = monitor_.failure()) monitor_.raise(*failure);
+}
+
 int Channel::first_missing(int peer) const {
   while (peer < size_ && (peer == rank_ || slot(peer, steps_).flag.load(std::memory_order_acquire) == steps_)) ++peer;
   return peer;

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstring>
 #include <memory>
+#include <vector>
 
 #include "collectives/core/monitor.h"
 #include "collectives/shm/segment.h"
@@ -59,6 +61,20 @@ class Channel {
   }
 
   void step();
+
+  /// Takes a step that sends this rank's element of `values` to all, and fills in the others.
+  template <class Plain>
+  void share(std::vector<Plain>& values) {
+    std::memcpy(to_all(sizeof(Plain)), &values[rank_], sizeof(Plain));
+    step();
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) std::memcpy(&values[peer], from_all(peer, sizeof(Plain)), sizeof(Plain));
+    }
+  }
+
+  /// For a rank that has read its peers' buffers, before the step that lets them go. It throws if the group is broken:
+  /// a peer that has tired of waiting has made that step already, but may have reused its buffer since.
+  void confirm_reads() const;
 
  private:
   struct alignas(128) Slot {

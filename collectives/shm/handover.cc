@@ -84,6 +84,19 @@ void Handover::meet(const Topology& topology, Clock::time_point deadline) const 
   for (int member = 1; member < std::ssize(members_); ++member) send_message(members_[member], "");
 }
 
+void Handover::send(int local_peer, const std::string& message) const {
+  send_message(local_peer == 0 ? leader_ : members_[local_peer], message);
+}
+
+std::string Handover::receive(const Topology& topology, int local_peer, Clock::time_point deadline) const {
+  std::optional<std::string> message = receive_message(local_peer == 0 ? leader_ : members_[local_peer], deadline);
+  if (message) return std::move(*message);
+  const int peer = topology.local_ranks()[local_peer];
+  throw CommunicationError(fmt::format("rank {}: cannot connect the hosts: {} is gone, or cannot reach them",
+                                       topology.rank, topology.describe(peer)),
+                           topology.rank, peer);
+}
+
 std::shared_ptr<Segment> Handover::offer(int64_t bytes) const {
   std::shared_ptr<Segment> segment = Segment::create(bytes);
   Parcel parcel{.id = segment->id()};

@@ -25,6 +25,10 @@ class Handover {
   /// During set-up: returns when all ranks of the host have called it, and throws if one is lost.
   void meet(const Topology& topology, Clock::time_point deadline) const;
 
+  /// During set-up: messages between the leader and another rank, each of which names the other by its local rank.
+  void send(int local_peer, const std::string& message) const;
+  std::string receive(const Topology& topology, int local_peer, Clock::time_point deadline) const;
+
   /// The leader's side: creates a segment and sends it. It does not wait, and a lost rank is no error here.
   std::shared_ptr<Segment> offer(int64_t bytes) const;
   /// The other ranks' side.

@@ -7,22 +7,20 @@
 namespace paddle_dp {
 
 bool ShmBackend::find_buffers(const std::byte* own) {
-  struct Place {
-    uint64_t segment = 0;
-    int64_t offset = 0;
-  };
   const Segment* segment = Segment::holding(own);
-  const Place own_place = segment != nullptr ? Place{segment->id(), own - segment->data()} : Place{};
-  std::memcpy(channel_.to_all(sizeof(Place)), &own_place, sizeof(Place));
-  channel_.step();
+  places_[rank_] = segment != nullptr ? Place{own, segment->id(), own - segment->data()} : Place{own};
+  channel_.share(places_);
   if (segment == nullptr) return false;
   for (int peer = 0; peer < size_; ++peer) {
-    Place place = own_place;
-    if (peer != rank_) std::memcpy(&place, channel_.from_all(peer, sizeof(Place)), sizeof(Place));
-    if (place.segment != own_place.segment) return false;
-    buffers_[peer] = segment->data() + place.offset;
+    if (places_[peer].segment != segment->id()) return false;
+    buffers_[peer] = segment->data() + places_[peer].offset;
   }
   return true;
+}
+
+void ShmBackend::release_buffers() {
+  channel_.confirm_reads();
+  channel_.step();
 }
 
 void ShmBackend::reduce_mapped(Slice slice, std::byte* output, Reduction reduction) {
@@ -44,7 +42,7 @@ void ShmBackend::reduce_into_all(Slice slice, Reduction reduction) {
 // Each rank reduces a share, for all. Every cache line is then fetched once.
 void ShmBackend::all_reduce_mapped(int64_t bytes, Reduction reduction) {
   reduce_into_all(share_of({0, bytes}, rank_, size_), reduction);
-  channel_.step();
+  release_buffers();
 }
 
 // The root copies a share to each peer, while the peers fetch the rest.
@@ -55,7 +53,7 @@ void ShmBackend::broadcast_mapped(int64_t bytes, int root) {
   for (int peer = 0; peer < size_ && rank_ == root; ++peer) {
     if (peer != root) copy(buffers_[peer], buffers_[root], pushed);
   }
-  channel_.step();
+  release_buffers();
 }
 
 void ShmBackend::all_gather_mapped(std::byte* whole, Slices slices) {
@@ -64,7 +62,7 @@ void ShmBackend::all_gather_mapped(std::byte* whole, Slices slices) {
     const int peer = (rank_ + distance) % size_;
     copy(whole + slices[peer].offset, buffers_[peer] + slices[peer].offset, slices[peer].bytes);
   }
-  channel_.step();
+  release_buffers();
 }
 
 }  // namespace paddle_dp

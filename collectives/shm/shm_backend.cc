@@ -1,4 +1,4 @@
-// Chooses between the algorithms of mapped.cc and staged.cc.
+// Chooses between the algorithms of mapped.cc, direct.cc and staged.cc.
 #include "collectives/shm/shm_backend.h"
 
 #include "collectives/shm/uncached_copy.h"
@@ -12,7 +12,8 @@ ShmBackend::ShmBackend(std::shared_ptr<Segment> segment, Monitor& monitor, Crowd
       tuning_(ShmTuning::choose(size_, crowding)),
       buffers_(size_),
       sources_(size_),
-      slices_(size_) {}
+      slices_(size_),
+      places_(size_) {}
 
 ShmBackend::Copy ShmBackend::copy_for(int64_t received) const {
   if (received >= tuning_.uncached_bytes) return copy_uncached;
@@ -25,6 +26,7 @@ void ShmBackend::broadcast(std::byte* data, int64_t bytes, int root) {
   if (bytes > tuning_.one_step_bytes && find_buffers(data)) return broadcast_mapped(bytes, root);
   std::fill(slices_.begin(), slices_.end(), Slice{});
   slices_[root].bytes = bytes;
+  if (bytes >= ShmTuning::direct_bytes && all_gather_direct(data, slices_)) return;
   all_gather_staged(data, slices_);
 }
 
@@ -39,14 +41,16 @@ void ShmBackend::reduce_scatter(const std::byte* whole, Slices slices, std::byte
     return reduce_scatter_staged(whole, slices, part, reduction);
   }
   reduce_mapped(slices[rank_], part, reduction);
-  channel_.step();
+  release_buffers();
 }
 
 void ShmBackend::all_gather(const std::byte* part, std::byte* whole, Slices slices) {
   if (part != whole + slices[rank_].offset) std::copy_n(part, slices[rank_].bytes, whole + slices[rank_].offset);
   if (size_ == 1) return;
-  if (longest(slices) <= tuning_.one_step_bytes || !find_buffers(whole)) return all_gather_staged(whole, slices);
-  all_gather_mapped(whole, slices);
+  if (longest(slices) <= tuning_.one_step_bytes) return all_gather_staged(whole, slices);
+  if (find_buffers(whole)) return all_gather_mapped(whole, slices);
+  if (total_bytes(slices) < ShmTuning::direct_bytes || !all_gather_direct(whole, slices))
+    all_gather_staged(whole, slices);
 }
 
 }  // namespace paddle_dp

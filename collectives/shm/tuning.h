@@ -10,9 +10,12 @@
 
 namespace paddle_dp {
 
-/// Every size at which shared memory changes its algorithm. The ranks of a host must agree on the first two,
+/// Every size at which shared memory changes its algorithm. The ranks of a host must agree on the first three,
 /// so only the others follow this core's caches.
 struct ShmTuning {
+  /// From here on, peers read the caller's own buffer through the kernel. Tensors this long lie in huge pages; pinning
+  /// small pages costs more than the copy that is saved.
+  static constexpr int64_t direct_bytes = 2 << 20;
   /// Up to here a call is one step through the channel, wherever its buffers lie.
   int64_t one_step_bytes;
   /// What one step carries to each peer. It stays in the cache until they have read it.

@@ -55,6 +55,12 @@ TEST_F(GlooHosts, AStoppedLeaderIsStuckAndNotDead) {
   for (const int rank : {0, 1, 3}) EXPECT_THAT(ranks[rank]->wait(), Ended(1, HasSubstr("rank 2 on host h2 is stuck")));
 }
 
+TEST_F(GlooHosts, AStoppedRankThatCarriesAStripeIsNamed) {
+  const std::vector<Process*> ranks = start_ranks("loop", "2");
+  kill(ranks[3]->pid(), SIGSTOP);
+  for (const int rank : {0, 1, 2}) EXPECT_THAT(ranks[rank]->wait(), Ended(1, HasSubstr("rank 3 on host h2 is stuck")));
+}
+
 TEST_F(GlooHosts, ACutLinkIsNamedOnBothSides) {
   const std::vector<Process*> ranks = start_ranks("loop", "6");
   cut_link();

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <deque>
 #include <filesystem>
+#include <thread>
 
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
@@ -40,7 +41,7 @@ TEST_F(Processes, JoinTwiceAndLogEachCollective) {
   for (Process& rank : ranks) EXPECT_EQ(rank.wait().status, 0);
   EXPECT_THAT(
       ranks[1].output(),
-      ContainsRegex("(rank 1: all_reduce #2 of 100000 float32 \\(sum\\).*rank 1 of 3 through shm: sum 6.*){2}"));
+      ContainsRegex("(rank 1: all_reduce #2 of 600000 float32 \\(sum\\).*rank 1 of 3 through shm: sum 6.*){2}"));
 }
 
 TEST_F(Processes, ExitingAfterTheLastCallIsNoFault) {
@@ -60,6 +61,25 @@ TEST_P(KilledRank, IsNamedThoughItsChildLives) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.output, HasSubstr("rank " + std::to_string(GetParam()) + " has died"));
   }
+}
+
+TEST_P(KilledRank, IsNamedWhileItsPeersReadItsMemory) {
+  start_all("gather");
+  for (const Process& rank : ranks) rank.wait_for_output("looping");
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  kill(ranks[GetParam()].pid(), SIGKILL);
+  for (const int survivor : {1, 2 - GetParam()})
+    ranks[survivor].wait_for_output("rank " + std::to_string(GetParam()) + " has died");
+}
+
+TEST_F(Processes, ARankThatWakesUpLateDoesNotTakeWhatItsPeersHaveOverwritten) {
+  start_all("gather", {{"PADDLE_DP_TIMEOUT", "1"}});
+  for (const Process& rank : ranks) rank.wait_for_output("looping");
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  kill(ranks[1].pid(), SIGSTOP);
+  for (const int other : {0, 2}) ranks[other].wait_for_output("rank 1 is stuck");
+  kill(ranks[1].pid(), SIGCONT);
+  ranks[1].wait_for_output("rank 1 is stuck");
 }
 
 TEST_F(Processes, AStoppedRankIsNamedAtTheDeadline) {

@@ -1,6 +1,7 @@
 // A rank that plays the part that its argument names, and prints what becomes of it.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -19,7 +20,7 @@ void say(const Communicator& world, const std::string& text) {
 }
 
 void say_sum(const Communicator& world) {
-  const Tensor sum = world.allocate({100'000}, float32);
+  const Tensor sum = world.allocate({600'000}, float32);
   sum.fill(world.rank() + 1);
   start_all_reduce(world, sum).wait();
   say(world, fmt::format("sum {}", sum.values<float>().back()));
@@ -39,13 +40,31 @@ void exit_after_the_last_call() {
 // A child inherits the rank's descriptors, and outlives it.
 void loop_until_a_fault() {
   const Communicator world = Communicator::from_environment();
-  const Tensor values = world.allocate({100'000}, float32);
+  const Tensor values = world.allocate({600'000}, float32);  // Between hosts, every rank carries a stripe of it.
   if (fork() == 0) {
     sleep(5);
     _exit(0);
   }
   say(world, fmt::format("pid {} is looping", getpid()));
   for (;;) all_reduce(world, values);
+}
+
+// No call may return with anything but that call's numbers, whenever a peer dies or gives up.
+void gather_until_a_fault() {
+  const Communicator world = Communicator::from_environment();
+  const Tensor whole = Tensor::empty({world.size(), 1 << 20}, int32);
+  say(world, "looping");
+  try {
+    for (int call = 0;; ++call) {
+      own_part(world, whole).fill(call);
+      all_gather(world, own_part(world, whole), whole);
+      if (std::ranges::count(whole.values<int32_t>(), call) < whole.numel()) return say(world, "a wrong result");
+    }
+  } catch (const CommunicationError& error) {
+    whole.fill(-1);
+    say(world, error.what());
+    pause();
+  }
 }
 
 void pass_two_to_the_31() {
@@ -81,11 +100,10 @@ void bring_own_mpi() {
 }  // namespace paddle_dp
 
 int main(int /*argc*/, char** argv) try {
-  const std::map<std::string, void (*)()> parts{{"twice", paddle_dp::sum_twice},
-                                                {"exit", paddle_dp::exit_after_the_last_call},
-                                                {"loop", paddle_dp::loop_until_a_fault},
-                                                {"huge", paddle_dp::pass_two_to_the_31},
-                                                {"own-mpi", paddle_dp::bring_own_mpi}};
+  const std::map<std::string, void (*)()> parts{
+      {"twice", paddle_dp::sum_twice},         {"exit", paddle_dp::exit_after_the_last_call},
+      {"loop", paddle_dp::loop_until_a_fault}, {"gather", paddle_dp::gather_until_a_fault},
+      {"huge", paddle_dp::pass_two_to_the_31}, {"own-mpi", paddle_dp::bring_own_mpi}};
   parts.at(argv[1])();
   return 0;
 } catch (const std::exception& error) {

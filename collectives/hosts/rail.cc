@@ -1,5 +1,6 @@
-#include "collectives/hosts/leaders.h"
+#include "collectives/hosts/rail.h"
 
+#include <condition_variable>
 #include <cstring>
 #include <thread>
 
@@ -18,45 +19,68 @@ constexpr int64_t network_chunk_bytes = 32 << 20;
 
 StatValue<int64_t>& network_bytes_sent = *new StatValue<int64_t>("network_bytes_sent");  // Outlives the threads.
 
+void keep_waking(const std::stop_token& stop, Links& links) {
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  std::unique_lock lock(mutex);
+  while (!stopped.wait_for(lock, stop, Monitor::interval, [&] { return stop.stop_requested(); })) links.wake();
+}
+
 }  // namespace
 
-Leaders::Leaders(Monitor& monitor, Engine& engine, Star& star, const std::string& ticket, Clock::time_point deadline)
+Rail::Rail(Monitor& monitor, Engine& engine, const std::function<Texts(const Texts&)>& swap, Star* star,
+           const std::string& ticket, Clock::time_point deadline)
     : monitor_(monitor),
+      engine_name_(engine.name()),
       host_(monitor.topology().host()),
       hosts_(monitor.topology().host_count()),
       headers_(hosts_),
       links_(engine.make_links(host_, hosts_)) {
-  std::vector<std::string> addresses(hosts_);
+  Texts addresses(hosts_);
   for (int distance = 1; distance < hosts_; ++distance)
     addresses[after(distance)] = links_->address_for(after(distance));
   try {
-    links_->connect(star.all_to_all(addresses, deadline));
-    watch_ = std::make_unique<Watch>(monitor_, star.take_sockets(), [this] { links_->wake(); });
+    links_->connect(swap(addresses));
+    if (star != nullptr) {
+      watch_ = std::make_unique<Watch>(monitor_, star->take_sockets(), [this] { links_->wake(); });
+    } else {
+      waker_ = std::jthread(keep_waking, std::ref(*links_));
+    }
     authenticate_links(*links_, host_, hosts_, ticket, deadline);
   } catch (const LinkError& error) {
-    const Topology& topology = monitor_.topology();
-    const int peer = topology.leader_of(error.host);
-    throw CommunicationError(fmt::format("rank {}: {} cannot connect to {}: {}", topology.rank, engine.name(),
-                                         topology.describe(peer), error.what()),
-                             topology.rank, peer);
+    fail_to_connect(error);
   }
 }
 
-void Leaders::on_progress() { checked_ = (wait_ = {}).since; }
+Rail::Texts Rail::swap(const Texts& texts, Clock::time_point deadline) try {
+  return swap_texts(*links_, host_, texts, deadline);
+} catch (const LinkError& error) {
+  fail_to_connect(error);
+}
 
-void Leaders::on_waiting_for(int host) {
+void Rail::fail_to_connect(const LinkError& error) const {
+  const Topology& topology = monitor_.topology();
+  const int peer = rank_on(error.host);
+  throw CommunicationError(fmt::format("rank {}: {} cannot connect to {}: {}", topology.rank, engine_name_,
+                                       topology.describe(peer), error.what()),
+                           topology.rank, peer);
+}
+
+void Rail::on_progress() { checked_ = (wait_ = {}).since; }
+
+void Rail::on_waiting_for(int host) {
   if (Clock::now() - checked_ < Monitor::interval / 2) return;
-  monitor_.check(wait_, monitor_.topology().leader_of(host));
+  monitor_.check(wait_, rank_on(host));
   checked_ = Clock::now();
 }
 
-void Leaders::transfer(std::span<const Transfer> sends, std::span<const Transfer> receives) try {
+void Rail::transfer(std::span<const Transfer> sends, std::span<const Transfer> receives) try {
   on_progress();
   links_->exchange(sends, receives, *this);
   for (const Transfer& send : sends) network_bytes_sent.increase(send.bytes);
 } catch (const LinkError& error) {
   // A lost connection is mostly an effect. The watch knows the cause a little later.
-  const int peer = monitor_.topology().leader_of(error.host);
+  const int peer = rank_on(error.host);
   for (const auto deadline = Clock::now() + std::chrono::seconds(1); Clock::now() < deadline;) {
     monitor_.check(wait_, peer);
     std::this_thread::sleep_for(Monitor::interval / 5);
@@ -65,13 +89,13 @@ void Leaders::transfer(std::span<const Transfer> sends, std::span<const Transfer
       {peer, fmt::format("the connection to {} is lost: {}", monitor_.topology().describe(peer), error.what())});
 }
 
-void Leaders::exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) {
+void Rail::exchange(std::span<const Transfer> sends, std::span<const Transfer> receives) {
   if (unchecked_call_ != nullptr) barrier();
   transfer(sends, receives);
 }
 
 // Bruck's allgather of the headers: each round doubles the run of them that a host holds.
-void Leaders::barrier() {
+void Rail::barrier() {
   if (unchecked_call_ != nullptr) headers_[0].call = *std::exchange(unchecked_call_, nullptr);
   for (int held = 1; held < hosts_; held *= 2) {
     const int64_t bytes = std::min(held, hosts_ - held) * int64_t{sizeof(Header)};
@@ -85,14 +109,14 @@ void Leaders::barrier() {
   }
 }
 
-Leaders::Holdings Leaders::even_holdings(Slice whole) const {
+Rail::Holdings Rail::even_holdings(Slice whole) const {
   Holdings holdings(hosts_);
   for (int host = 0; host < hosts_; ++host) holdings[host] = {share_of(whole, host, hosts_)};
   return holdings;
 }
 
 // A binomial tree, or for long data a scatter and an allgather, in which no link carries more than twice the data.
-void Leaders::broadcast(std::byte* data, int64_t bytes, int root) {
+void Rail::broadcast(std::byte* data, int64_t bytes, int root) {
   if (hosts_ <= 4 || bytes <= latency_bound_bytes) {
     const int depth = (host_ - root + hosts_) % hosts_;
     for (int reached = 1; reached < hosts_; reached *= 2) {
@@ -113,7 +137,7 @@ void Leaders::broadcast(std::byte* data, int64_t bytes, int root) {
   all_gather(data, holdings);
 }
 
-void Leaders::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
+void Rail::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
   if (bytes <= std::ssize(headers_[0].payload)) {
     std::copy_n(data, bytes, headers_[0].payload.begin());
     barrier();
@@ -132,7 +156,7 @@ void Leaders::all_reduce(std::byte* data, int64_t bytes, Reduction reduction) {
 }
 
 // Every host sends straight to the holder, which adds in the order of the hosts. That moves no more bytes than a ring.
-void Leaders::reduce_scatter(std::byte* data, const Holdings& holdings, Reduction reduction) {
+void Rail::reduce_scatter(std::byte* data, const Holdings& holdings, Reduction reduction) {
   const int64_t held = total_bytes(holdings[host_]);
   const Tensor received = Tensor::empty({held * (hosts_ - 1)}, uint8);
   std::vector<const std::byte*> sources(hosts_);
@@ -154,7 +178,7 @@ void Leaders::reduce_scatter(std::byte* data, const Holdings& holdings, Reductio
   }
 }
 
-void Leaders::all_gather(std::byte* data, const Holdings& holdings) {
+void Rail::all_gather(std::byte* data, const Holdings& holdings) {
   std::vector<Transfer> sends;
   std::vector<Transfer> receives;
   for (int distance = 1; distance < hosts_; ++distance) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "collectives/core/backend.h"
@@ -12,17 +13,26 @@
 
 namespace paddle_dp {
 
-/// The collectives among the leaders of a group's hosts, numbered by host, in place, on any engine.
+/// The collectives among the ranks that have one local rank on each of a group's hosts, numbered by host, in place, on
+/// any engine. The leaders' rail, that of local rank 0, carries every call; the others join in for large ones.
 ///
 /// The first operation of a call compares fingerprints in messages of a fixed size, since engines abort or return wrong
 /// results when payloads differ.
-class Leaders final : private LinkObserver {
+class Rail final : private LinkObserver {
  public:
   /// The slices that belong to each host.
   using Holdings = std::vector<std::vector<Slice>>;
 
-  /// Collective: connects the engine through `star`, and starts the watch on it. All leaders know `ticket`.
-  Leaders(Monitor& monitor, Engine& engine, Star& star, const std::string& ticket, Clock::time_point deadline);
+  /// One for each host. In a swap, element `h` goes to host `h`, and element `h` of the result has come from it.
+  using Texts = std::vector<std::string>;
+
+  /// Collective: connects the engine, whose addresses go through `swap`. All ranks of the rail prove that they know
+  /// `ticket`. The leaders give their `star`, on which their rail starts the watch.
+  Rail(Monitor& monitor, Engine& engine, const std::function<Texts(const Texts&)>& swap, Star* star,
+       const std::string& ticket, Clock::time_point deadline);
+
+  /// Collective, during set-up.
+  Texts swap(const Texts& texts, Clock::time_point deadline);
 
   void begin(const Fingerprint& call) { unchecked_call_ = &call; }
   void barrier();
@@ -42,12 +52,15 @@ class Leaders final : private LinkObserver {
   const Header& header_of(int host) const { return headers_[(host - host_ + hosts_) % hosts_]; }
   /// The host that is `distance` after this one. Taking peers in this order spreads the load over them.
   int after(int distance) const { return (host_ + distance) % hosts_; }
+  int rank_on(int host) const { return monitor_.topology().hosts[host].ranks[monitor_.topology().local_rank]; }
+  [[noreturn]] void fail_to_connect(const LinkError& error) const;
   Holdings even_holdings(Slice whole) const;
   void transfer(std::span<const Transfer> sends, std::span<const Transfer> receives);
   void on_progress() override;
   void on_waiting_for(int host) override;
 
   Monitor& monitor_;
+  const std::string engine_name_;
   const int host_;
   const int hosts_;
   const Fingerprint* unchecked_call_ = nullptr;
@@ -55,7 +68,9 @@ class Leaders final : private LinkObserver {
   Monitor::Wait wait_;
   Clock::time_point checked_;
   std::unique_ptr<Links> links_;
-  std::unique_ptr<Watch> watch_;  // Ends before the links.
+  // One of these two wakes the links, and ends before them.
+  std::unique_ptr<Watch> watch_;
+  std::jthread waker_;
 };
 
 }  // namespace paddle_dp
