@@ -53,7 +53,7 @@ def compare(recipe: str, args: argparse.Namespace, peers: dict[str, int]) -> dic
     }
     for name, ranks in peers.items():
         threads = max(1, len(os.sched_getaffinity(0)) // ranks)
-        commands[name] = ([*torchrun(ranks, "torch_steps.py"), recipe, *common], threads)
+        commands[name] = ([*torchrun(ranks, "torch_steps.py"), recipe, *common, *["--compile"] * args.compile], threads)
     return time_in_turn(commands, args.rounds)
 
 
@@ -64,6 +64,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--one-process", action="store_true", help="give PyTorch one process with all the cores")
+    parser.add_argument("--compile", action="store_true", help="run PyTorch's model through torch.compile")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--amp", choices=["off", "fp16", "bf16"], default="off")
     parser.add_argument("--text", type=Path, help="for the text recipes, in place of GCIDE")

@@ -150,7 +150,7 @@ def main() -> None:
     parser.add_argument("--bin", type=lambda path: Path(path).resolve(), default=ROOT / "build/bin")
     parser.add_argument("--rounds", type=int, default=5, help="how often each program runs")
     parser.add_argument("--plot", type=Path, default=ROOT / "build/speed.svg")
-    parser.set_defaults(ranks=2, device="cpu", amp="off", text=None, images=None, steps=None)
+    parser.set_defaults(ranks=2, device="cpu", amp="off", text=None, images=None, steps=None, compile=False)
     study = Study(parser.parse_args())
     if unknown := set(study.args.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
