@@ -5,6 +5,7 @@ import os
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from runs import ROOT, Ratio, launch, report_of, rounded, torchrun
 
@@ -30,15 +31,17 @@ class Timings:
     def median_ms(self) -> float:
         return statistics.median(self.ms)
 
+    def add(self, report: dict[str, Any]) -> None:
+        self.ms.append(report["step_ms_median"])
+        self.mib = max(self.mib, *report["peak_rss_mib"])
+
 
 def time_in_turn(commands: dict[str, tuple[list[str], int | None]], rounds: int) -> dict[str, Timings]:
     """Each command comes with its threads a rank, if it has to be told."""
     timings = {name: Timings([], 0) for name in commands}
     for _ in range(rounds):
         for name, (command, threads) in commands.items():
-            report = report_of([*command, "--report"], threads)
-            timings[name].ms.append(report["step_ms_median"])
-            timings[name].mib = max(timings[name].mib, *report["peak_rss_mib"])
+            timings[name].add(report_of([*command, "--report"], threads))
     return timings
 
 

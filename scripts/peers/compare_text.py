@@ -12,8 +12,7 @@ from typing import Any
 from hub import DISTILGPT2, MINILM, SMOLLM2, download
 from runs import ROOT, Ratio, launch, report_of, torchrun
 
-CAUSAL = """--context 128 --batch 4 --steps 8 --no-shuffle --lr 5e-5 --schedule constant --clip-norm 0
-    --held-out-windows 1"""
+CAUSAL = "--context 128 --batch 4 --no-shuffle --lr 5e-5 --schedule constant --clip-norm 0 --held-out-windows 1"
 PROMPT = "The history of the printing press began"
 
 
@@ -29,6 +28,7 @@ def compare(name: str, rounds: int, time: str, ours: list[str], theirs: list[str
 def compare_language_model(name: str, text: Path, rounds: int) -> None:
     folder = download(name)
     program = [*launch(ROOT / "build/bin", 2, "train-gpt"), "--init", folder, "--data", str(text), *CAUSAL.split()]
+    program += ["--steps", "8"]
     peer = [*torchrun(2, "torch_text.py"), "causal", folder, str(text)]
     ours, theirs = compare(f"{name}, a step", rounds, "step_ms_median", program, peer)
     gap = max(abs(our - their) for our, their in zip(ours["losses"], theirs["losses"], strict=True))

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,30 @@ def report_of(command: list[str], threads: int | None = None) -> Any:
         if run.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{run.stdout}{run.stderr}")
         return json.loads(report.read_text())
+
+
+def proportional_mib(pid: int) -> float:
+    """The proportional set sizes of a process and all below it, which count each shared page once."""
+    try:
+        own = re.findall(r"^Pss:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)
+        children = [
+            child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+        ]
+    except (FileNotFoundError, ProcessLookupError):  # It has just ended.
+        return 0
+    return sum(map(int, own)) / 1024 + sum(proportional_mib(int(child)) for child in children)
+
+
+def peak_mib_of_job(command: list[str]) -> float:
+    """Watching slows the job, so do not time the same run."""
+    peak = 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            peak = max(peak, proportional_mib(job.pid))
+            time.sleep(0.02)
+    if job.returncode != 0 or peak == 0:
+        sys.exit(f"{' '.join(command)} failed, or /proc does not show its memory")
+    return peak
 
 
 def launch(programs: Path, ranks: int, program: str) -> list[str]:

@@ -17,6 +17,7 @@ import torch.distributed as dist
 import transformers
 
 CONTEXT, WINDOWS, TEXTS, MAX_TOKENS = 128, 4, 32, 64
+CAUSAL_RATE = 5e-5
 
 
 def train(model: Any, rate: float, steps: int, batch_of: Callable[[int, slice], Any]) -> dict[str, Any]:
@@ -39,15 +40,28 @@ def train(model: Any, rate: float, steps: int, batch_of: Callable[[int, slice], 
     return {"losses": losses, "step_ms_median": 1e3 * statistics.median(times[1:])}
 
 
+def tokenizer_of(folder: str) -> Any:
+    # AutoTokenizer of transformers 5 gives SmolLM2 GPT-2's splitter, in place of the one in its tokenizer.json.
+    return transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+
+
+def causal_model(folder: str) -> Any:
+    """In evaluation mode, which leaves out dropout."""
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+
+
+def causal_batches(tokenizer: Any, text: Path) -> tuple[torch.Tensor, ...]:
+    ids = torch.tensor(tokenizer.encode(text.read_text(), add_special_tokens=False))
+    return ids.unfold(0, CONTEXT + 1, CONTEXT).split(WINDOWS)
+
+
 def causal(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
-    ids = torch.tensor(tokenizer.encode(Path(options.input).read_text(), add_special_tokens=False))
-    batches = ids.unfold(0, CONTEXT + 1, CONTEXT).split(WINDOWS)
+    batches = causal_batches(tokenizer, Path(options.input))
 
     def batch_of(step: int, own: slice) -> Any:
         return {"input_ids": batches[step][own, :-1], "use_cache": False}, batches[step][own, 1:]
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
-    return train(model.eval(), 5e-5, options.steps, batch_of)
+    return train(causal_model(options.model), CAUSAL_RATE, options.steps, batch_of)
 
 
 def classify(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
@@ -63,7 +77,7 @@ def classify(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
 
 
 def generate(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
+    model = causal_model(options.model)
     prompt = tokenizer(options.input, return_tensors="pt")
     model.generate(**prompt, max_new_tokens=2)  # The first call also pages the weights in.
     start = time.perf_counter()
@@ -80,9 +94,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=8, help="or tokens to generate")
     parser.add_argument("--beams", type=int, default=1)
     options = parser.parse_intermixed_args()
-    # AutoTokenizer of transformers 5 gives SmolLM2 GPT-2's splitter, in place of the one in its tokenizer.json.
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(options.model)
-    report = jobs[options.job](options, tokenizer)
+    report = jobs[options.job](options, tokenizer_of(options.model))
     if not dist.is_initialized() or dist.get_rank() == 0:
         Path(options.report).write_text(json.dumps(report))
     if dist.is_initialized():
