@@ -1,8 +1,11 @@
+#include <malloc.h>
 #include <omp.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "runtime/base/cgroup.h"
@@ -21,10 +24,19 @@ class CpuDriver final : public DeviceDriver {
     if (bytes >= huge_page && std::cmp_greater(bytes, memory_capacity())) return nullptr;
     void* memory = nullptr;
     if (posix_memalign(&memory, bytes >= huge_page ? huge_page : 64, bytes) != 0) return nullptr;
-    if (bytes >= huge_page) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    // A large block's size class is whole huge pages, so its last one is often only begun, and would waste the rest.
+    const size_t huge_pages = bytes / huge_page - (bytes > 4 * huge_page ? 1 : 0);
+    if (huge_pages > 0) madvise(memory, huge_pages * huge_page, MADV_HUGEPAGE);
     return memory;
   }
-  void release(int /*index*/, void* memory) override { std::free(memory); }
+  // Only emptying the cache releases memory. `free` alone would keep the pages of a block amid the heap.
+  void release(int /*index*/, void* memory) override {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    void* first_page = memory;
+    size_t bytes = malloc_usable_size(memory);
+    if (std::align(page, page, first_page, bytes) != nullptr) madvise(first_page, bytes / page * page, MADV_DONTNEED);
+    std::free(memory);
+  }
   void copy(void* destination, const void* source, size_t bytes, CopyDirection /*direction*/,
             const Stream& /*stream*/) override {
     std::memmove(destination, source, bytes);
