@@ -55,6 +55,12 @@ class Study:
     def bench(self, *arguments: str) -> list[str]:
         return [*launch(self.args.bin, 2, "paddle-dp-bench"), *arguments, "--json"]
 
+    def compiles(self, work: str) -> bool:
+        left_out = self.args.no_compile
+        return (
+            work != "word2vec" and left_out != [] and work not in (left_out or [])
+        )  # Inductor has no sparse gradients.
+
     def copy_us(self, size: int) -> float:
         return size / self.limits["copy"] / 1e3
 
@@ -205,8 +211,9 @@ def steps(study: Study) -> None:
         if study.args.only and recipe not in study.args.only:
             continue
         ours = [*launch(study.args.bin, 2, program), *flags, "--steps", str(count), "--device", "cpu"]
-        compiles = study.args.compile and recipe != "word2vec"  # Inductor has no sparse gradients.
-        note_steps(study, recipe, *time_against(ours, [recipe], [2, 1], count // 2, study.args.rounds, compiles))
+        note_steps(
+            study, recipe, *time_against(ours, [recipe], [2, 1], count // 2, study.args.rounds, study.compiles(recipe))
+        )
 
 
 def published(study: Study) -> None:
@@ -221,7 +228,7 @@ def published(study: Study) -> None:
             ours = [*launch(study.args.bin, 2, "train-gpt"), "--init", model, "--data", str(text), *CAUSAL.split()]
             ours += ["--steps", "5", "--device", "cpu"]
             note_steps(
-                study, work, *time_against(ours, [model, str(text)], [2], 2, study.args.rounds, study.args.compile)
+                study, work, *time_against(ours, [model, str(text)], [2], 2, study.args.rounds, study.compiles(work))
             )
             if name == DISTILGPT2:
                 mib = peak_mib_of_job(ours)
@@ -271,7 +278,7 @@ def main() -> None:
         choices=[*compare_steps.RUNS, *PUBLISHED],
         help="one recipe or model; may be repeated",
     )
-    parser.add_argument("--no-compile", dest="compile", action="store_false", help="leave out torch.compile")
+    parser.add_argument("--no-compile", nargs="*", metavar="WORK", help="leave out torch.compile for these, or for all")
     parser.add_argument("--bin", type=lambda path: Path(path).resolve(), default=ROOT / "build/bin")
     parser.add_argument("--rounds", type=int, default=3, help="how often each program runs")
     parser.add_argument("--plot", type=Path, default=ROOT / "build/speed.svg")
