@@ -46,12 +46,14 @@ struct Block {
   }
 };
 
-/// One instruction each. The address must be a multiple of 16.
+/// One instruction each. The address is in a tensor, and must be a multiple of 16.
 __host__ __device__ __forceinline__ uint4 load_16_bytes(const void* address) {
   return *static_cast<const uint4*>(address);
 }
 __host__ __device__ __forceinline__ void store_16_bytes(void* address, uint4 bytes) {
-  *static_cast<uint4*>(address) = bytes;
+#ifdef __CUDA_ARCH__
+  __stwb(static_cast<uint4*>(address), bytes);  // nvcc splits some plain assignments into narrow stores.
+#endif
 }
 
 template <class Kernel>

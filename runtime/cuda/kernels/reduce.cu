@@ -43,7 +43,7 @@ struct ReduceValues {
   PADDLE_DP_PORTABLE Value identity() const {
     return repeated<Outputs>(kind == Reduction::sum ? T{0} : worst<T>(kind == Reduction::max));
   }
-  PADDLE_DP_PORTABLE Value combine(Value a, const Value& b) const {
+  PADDLE_DP_PORTABLE Value combine(Value a, Value b) const {
     for (int k = 0; k < Outputs; ++k) a[k] = of_two(a[k], b[k]);
     return a;
   }
