@@ -1,4 +1,5 @@
 // The reference for a card's fused attention. On the CPU, ops use tiles of products instead.
+#include "runtime/base/check.h"
 #include "runtime/cpu/floating_kernel.h"
 #include "runtime/kernels/attention_loops.h"
 
@@ -13,19 +14,24 @@ struct HostFloats {
   float* first;
 };
 
-void attend_in_loops(const Attention& op) {
-  const AttentionLoops<HostFloats> loops(op);
+template <class Primitive, class Loops>
+void run_attention_loops(const Primitive& op) {
+  const Loops loops(op);
   for (int64_t row = 0; row < loops.rows; ++row) loops(row);
 }
 
-void attention_gradient_in_loops(const AttentionGradient& op) {
-  const AttentionGradientLoops<HostFloats> loops(op);
-  for (int64_t row = 0; row < loops.rows; ++row) loops(row);
+template <class Primitive>
+void refuse_float64(const Primitive& /*op*/) {
+  fail("{}: the primitive takes 16-bit types, not float64", Primitive::name);
 }
+
+template <class Primitive, class Loops>
+constexpr Kernel<Primitive> kernel_of_loops =
+    floating_kernel<Primitive, run_attention_loops<Primitive, Loops>, refuse_float64<Primitive>>;
 
 const KernelRegistration attention_kernels[] = {
-    {DeviceKind::cpu, floating_kernel<Attention, attend_in_loops, attend_in_loops>},
-    {DeviceKind::cpu, floating_kernel<AttentionGradient, attention_gradient_in_loops, attention_gradient_in_loops>}};
+    {DeviceKind::cpu, kernel_of_loops<Attention, AttentionLoops<HostFloats>>},
+    {DeviceKind::cpu, kernel_of_loops<AttentionGradient, AttentionGradientLoops<HostFloats>>}};
 
 }  // namespace
 }  // namespace paddle_dp

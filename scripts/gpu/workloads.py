@@ -25,7 +25,7 @@ class Sizes:
 
 
 FULL = Sizes()
-REHEARSAL = Sizes(2, 16, 301, depth=1, width=32, heads=2, images=2, side=32, clicks=32, table_rows=1000)
+REHEARSAL = Sizes(2, 16, 301, depth=1, width=32, heads=2, images=8, side=32, clicks=32, table_rows=1000)
 
 # The steps of one timing, and whether it is in bfloat16. The small models stay in float32, because autocast's extra
 # launches would slow eager PyTorch there.

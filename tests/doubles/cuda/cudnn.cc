@@ -107,7 +107,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
   BackendDescriptor& descriptor = descriptor_of(handle);
   if (descriptor.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
     selected_card();
-    descriptor.one<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
+    demand(descriptor.has(CUDNN_ATTR_OPERATIONGRAPH_HANDLE), "a graph names no card");
   }
   if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     if (const int error = injected_error("cudnnBackendFinalize")) return static_cast<cudnnStatus_t>(error);
