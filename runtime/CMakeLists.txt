@@ -8,7 +8,7 @@ paddle_dp_library(base base/*.cc)
 paddle_dp_public_headers(base)
 target_link_libraries(paddle_dp_base PRIVATE glog::glog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-paddle_dp_library(runtime core/*.cc kernels/*.cc cpu/*.cc)
+paddle_dp_library(runtime core/*.cc capture/*.cc kernels/*.cc cpu/*.cc)
 paddle_dp_vectorised(cpu/*_simd.cc)
 target_include_directories(paddle_dp_runtime SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(paddle_dp_runtime

@@ -23,6 +23,7 @@ ALLOWED = {
         "imperative/include",
         "imperative/autograd/gradient_control.h",
         "imperative/autograd/part_context.h",
+        "imperative/optim/gated_update.h",
     ],
     "executor/state": ["runtime", "collectives"],
     "models/datasets": [*LIBRARY, "models/include/paddle_dp/programs/datasets"],

@@ -5,6 +5,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "runtime/capture/capture.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -37,6 +38,8 @@ void Work::wait() const {
 bool Work::done() const { return !pending_ || pending_->on_host.wait_for(Seconds(0)) == std::future_status::ready; }
 
 namespace {
+
+constexpr std::string_view calls_collective = "it calls a collective";
 
 bool is_ready_for(Device device, const Tensor& tensor) {
   return !tensor || (tensor.device() == device && tensor.is_contiguous());
@@ -133,6 +136,7 @@ void Group::take_part(const Fingerprint& id, int64_t bytes, const Body& body) {
 }
 
 void Group::run(Call& call) {
+  capture::refuse(calls_collective);
   if (goes_by_card(call)) return start(std::move(call)).wait();
   await_started_calls();
   call.id.sequence = ++sequence_;
@@ -140,6 +144,7 @@ void Group::run(Call& call) {
 }
 
 Work Group::start(Call call) {
+  capture::refuse(calls_collective);
   call.id.on_card = goes_by_card(call);
   Work work;
   work.pending_ = std::make_shared<Work::Pending>();

@@ -74,7 +74,7 @@ TrainingState list_state(const Replica& replica) {
       state.tensors[fmt::format("extras/{}/{}", extra.name, name)] = StateTensor::replicated(tensor);
   }
   for (const Companion& companion : replica.companions) {
-    require(!companion.replica().has_open_step, "the companion '{}' cannot be saved, as it has a step open",
+    require(companion.replica().open_step == nullptr, "the companion '{}' cannot be saved, as it has a step open",
             companion.name());
     TrainingState other = list_state(companion.replica());
     (*state.manifest.mutable_companions())[companion.name()] = std::move(other.manifest);

@@ -16,9 +16,26 @@ void require_finite_last_step(Replica& replica) {
   for (const Companion& companion : replica.companions) require_finite_last_step(companion.replica());
 }
 
+std::string plan_of(const Replica& replica) {
+  std::string text = to_string(replica.synchroniser.plan());
+  if (replica.capture) text += '\n' + replica.capture->describe();
+  if (replica.card_commit && !replica.card_commit->obstacle().empty())
+    text += fmt::format(" The host waits for the card before the update, because {}.", replica.card_commit->obstacle());
+  return text;
+}
+
+// A forward that asks for this may branch on it.
+template <class Number>
+Number of_this_step(Number number) {
+  capture::refuse("it asks the DataParallel for its step, position or loss scale");
+  return number;
+}
+
 }  // namespace
 
 const Batch& Step::Parts::Iterator::operator*() const { return transaction->enter_part(index); }
+void Step::Parts::Iterator::operator++() { index = transaction->next_part_to_run(index); }
+Step::Parts::Iterator Step::Parts::begin() const { return {transaction_, transaction_->first_part_to_run(loop_)}; }
 size_t Step::Parts::size() const { return transaction_->parts().size(); }
 
 Step::Step(std::unique_ptr<Transaction> transaction) : transaction_(std::move(transaction)) {}
@@ -44,15 +61,22 @@ Companion::Companion(std::string name, const DataParallel& parallel)
     : name_(std::move(name)), replica_(parallel.replica_) {}
 
 std::string DataParallel::plan() const {
-  std::string text = to_string(replica_->synchroniser.plan());
+  std::string text = plan_of(*replica_);
   for (const Companion& companion : replica_->companions)
-    text +=
-        fmt::format("\n\nThe companion '{}'. {}", companion.name(), to_string(companion.replica().synchroniser.plan()));
+    text += fmt::format("\n\nThe companion '{}'. {}", companion.name(), plan_of(companion.replica()));
   return text;
+}
+
+void DataParallel::forget_recordings() const {
+  if (replica_->capture) replica_->capture->doubt_all();
 }
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
+  forget_recordings();  // Programs change their settings between epochs.
+  for (const Companion& companion : replica_->companions) {
+    if (companion.replica().capture) companion.replica().capture->doubt_all();
+  }
   // Each epoch may have a loader of its own, but a resume in the middle of one needs the same.
   constexpr std::string_view of_this_epoch = "in this epoch, ";
   const bool resumes_midway = replica_->resumes_an_epoch && position.step > 0;
@@ -74,7 +98,7 @@ DataParallel::Steps DataParallel::steps(BatchSource source) const {
 }
 
 void DataParallel::save_checkpoint() const {
-  require(!replica_->has_open_step, "save_checkpoint: a step is open; commit it first");
+  require(replica_->open_step == nullptr, "save_checkpoint: a step is open; commit it first");
   require_finite_last_step(*replica_);
   replica_->compare_merged_buffers();
   if (replica_->checkpoints) replica_->checkpoints->save();
@@ -82,7 +106,7 @@ void DataParallel::save_checkpoint() const {
 
 void DataParallel::check_final_loss(double loss) const {
   Replica& replica = *replica_;
-  require(!replica.has_open_step, "check_final_loss: a step is open; commit it first");
+  require(replica.open_step == nullptr, "check_final_loss: a step is open; commit it first");
   require_finite_last_step(replica);
   const NamedTensors weights = replica.model.dense_state();
   const auto bad = std::ranges::find_if(
@@ -100,18 +124,18 @@ void DataParallel::check_final_loss(double loss) const {
 void DataParallel::add_settings(const NamedValues& settings) const { replica_->record_settings(settings, true); }
 
 std::string DataParallel::serialize() const {
-  require(!replica_->has_open_step, "serialize: a step is open; commit it first");
+  require(replica_->open_step == nullptr, "serialize: a step is open; commit it first");
   return pack_state(*replica_);
 }
 
 void DataParallel::restore(std::string_view bytes) const {
-  require(!replica_->has_open_step, "restore: a step is open; commit it first");
+  require(replica_->open_step == nullptr, "restore: a step is open; commit it first");
   require(!replica_->checkpoints, "restore: this run has a checkpoint folder, and resumes from that");
   unpack_state(*replica_, bytes);
 }
 
 const std::filesystem::path& DataParallel::resumed_from() const { return replica_->resumed_from; }
-DataPosition DataParallel::position() const { return replica_->position; }
+DataPosition DataParallel::position() const { return of_this_step(replica_->position); }
 
 Step DataParallel::open_step(std::vector<Batch> parts) const {
   auto transaction = std::make_unique<Transaction>(replica_, std::move(parts));
@@ -134,9 +158,9 @@ bool DataParallel::is_stop_requested() const {
 }
 
 bool DataParallel::was_stopped() const { return replica_->was_stopped; }
-int64_t DataParallel::steps_taken() const { return replica_->steps_taken; }
-int64_t DataParallel::steps_skipped() const { return replica_->steps_skipped; }
-double DataParallel::loss_scale() const { return replica_->scaler ? replica_->scaler->scale() : 1; }
+int64_t DataParallel::steps_taken() const { return of_this_step(replica_->steps_taken); }
+int64_t DataParallel::steps_skipped() const { return of_this_step(replica_->steps_skipped); }
+double DataParallel::loss_scale() const { return of_this_step(replica_->scaler ? replica_->scaler->scale() : 1); }
 
 void DataParallel::Steps::advance() {
   if (current_ && !current_->transaction_->is_committed()) current_->transaction_->skip();

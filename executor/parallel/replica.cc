@@ -50,6 +50,8 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
       compare_every_(options.compare_every) {
   for (const Optimizer& optimizer : optimizers) first_learning_rates.push_back(optimizer.base_learning_rate());
   if (!scaler && synchroniser.plan().needs_scaler) scaler.emplace();
+  if (options.capture) capture.emplace(world.device(), synchroniser);
+  if (options.capture && world.device().kind == DeviceKind::gpu) card_commit.emplace(world, synchroniser, optimizers);
   require_fit_companions();
   broadcast_initial_state();
   if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);

@@ -8,7 +8,9 @@
 #include "executor/parallel/digests.h"
 #include "executor/parallel/divergence.h"
 #include "executor/state/agreement.h"
+#include "executor/step/card_commit.h"
 #include "executor/step/exchange.h"
+#include "executor/step/part_capture.h"
 #include "executor/step/step_buffers.h"
 #include "executor/sync/synchroniser.h"
 
@@ -61,6 +63,8 @@ class Replica {
   std::vector<double> first_learning_rates;
   Synchroniser synchroniser;
   StepExchange exchange;
+  std::optional<PartCapture> capture;     ///< Empty if that option is off.
+  std::optional<CardCommit> card_commit;  ///< Only on a GPU, with that option.
   std::optional<LossScaler> scaler;
   const std::vector<Companion> companions;
   /// For the opening votes. Companions use their leader's, so that ranks that open different models' steps meet.
@@ -70,7 +74,7 @@ class Replica {
   int64_t steps_taken = 0, steps_skipped = 0;
   DataPosition position;
   bool resumes_an_epoch = false;  ///< Whether the next `steps` passes over `position.step` steps.
-  bool has_open_step = false;
+  Transaction* open_step = nullptr;
   std::atomic<bool> stop_requested = false;
   bool was_stopped = false;
   LossHistory loss_history;

@@ -69,7 +69,8 @@ StepExchange::Ending StepExchange::finish(Ending own) {
     return std::ranges::count(ranks, true, [&](const Whereabouts& rank) { return rank.ending.*field; });
   };
   const Ending all{count_of(&Ending::vetoes) > 0, count_of(&Ending::wants_whole_sums) > 0,
-                   count_of(&Ending::has_single_loss) > 0, count_of(&Ending::has_loss_terms) > 0};
+                   count_of(&Ending::has_single_loss) > 0, count_of(&Ending::has_loss_terms) > 0,
+                   count_of(&Ending::decides_on_host) > 0};
   require(all.vetoes || count_of(&Ending::wants_whole_sums) % world_.size() == 0,
           "reduce_gradients is collective, but only some ranks have called it");
   require(!all.has_single_loss || !all.has_loss_terms,

@@ -34,6 +34,7 @@ class StepExchange {
   /// What a rank says when its backward is over. Of all ranks together, each field says whether any has said so.
   struct Ending {
     bool vetoes = false, wants_whole_sums = false, has_single_loss = false, has_loss_terms = false;
+    bool decides_on_host = false;
   };
 
   /// Collective. Its communicator is split from `parent`, so that aborting that one ends its waits.
@@ -68,7 +69,7 @@ class StepExchange {
   struct Whereabouts {
     Call call;
     Ending ending;
-    int32_t padding = 0;
+    std::array<uint8_t, 3> padding{};
   };
 
   void sum_here(const Tensor& totals, const Variable& layer);

@@ -1,15 +1,16 @@
+// The opening and the closing. transaction_parts.cc has what lies between.
 #include "executor/step/transaction.h"
 
 #include <cmath>
 #include <numeric>
-
-#include <paddle_dp/ops.h>
 
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/parallel/run_settings.h"
 #include "executor/step/diagnosis.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
+#include "runtime/capture/capture.h"
+#include "runtime/kernels/update_rules.h"
 
 namespace paddle_dp {
 
@@ -18,7 +19,8 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
       parts_(std::move(parts)),
       split_(replica_->world, replica_->groups(), parts_),
       buffers_(replica_->world, replica_->buffers_in_steps(), split_.is_reproducible()) {
-  require(!replica_->has_open_step, "DataParallel: the previous step is still open; commit it first");
+  capture::refuse("it opens another step");
+  require(replica_->open_step == nullptr, "DataParallel: the previous step is still open; commit it first");
   announce_step(replica_->steps_taken + 1);
   const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
   OpeningVote own{.models = replica_->model_number,
@@ -44,19 +46,16 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   replica_->exchange.begin_step();
   if (!split_.is_reproducible()) buffers_.add_samples(own.samples);
   context_.step = replica_->steps_taken;
-  context_.defer = [this](std::function<void()> change, const std::vector<Variable>& buffers) {
-    buffers_.defer(split_.group(), std::move(change), buffers);
-  };
-  if (replica_->world.size() > 1 && !split_.is_reproducible())
-    context_.add_rest_of_batch = std::bind_front(&StepExchange::sum_for_layer, &replica_->exchange);
+  connect_layers();
   // A program that has made the batch itself may run forward on it without going through the parts.
   if (parts_.size() == 1) context_.sample_ids = parts_[0].ids;
   PartContext::current() = &context_;
   StepExchange::current() = &replica_->exchange;
-  replica_->has_open_step = true;
+  replica_->open_step = this;
 }
 
 Transaction::~Transaction() {
+  stop_recording();
   // The peers may be waiting in this step. Telling them also ends the sums that this rank has started.
   if (!is_committed_ && std::uncaught_exceptions() > exceptions_at_start_) {
     replica_->world.abort("an exception ended its step");
@@ -71,6 +70,7 @@ Transaction::~Transaction() {
 }
 
 void Transaction::skip() {
+  stop_recording();
   veto();
   replica_->synchroniser.drop_stray_gradients();
   commit();
@@ -80,7 +80,7 @@ void Transaction::release() noexcept {
   if (std::exchange(is_released_, true)) return;
   leave_part();
   replica_->synchroniser.end_step();
-  replica_->has_open_step = false;
+  replica_->open_step = nullptr;
   try {
     buffers_.roll_back();
   } catch (const DeviceError& error) {
@@ -88,86 +88,9 @@ void Transaction::release() noexcept {
   }
 }
 
-const Batch& Transaction::enter_part(size_t index) {
-  const Batch& part = parts_[index];
-  if (closing_) return part;
-  if (split_.is_reproducible()) {
-    if (split_.enter(part)) buffers_.end_group();
-    buffers_.add_samples(part.size());
-    if (term_gradients_.is_empty()) split_.end_earlier_groups(std::bind_front(&Transaction::end_group, this));
-  }
-  context_.sample_ids = part.ids;
-  context_.sample_group = split_.group();
-  if (std::exchange(has_entered_part_, true)) context_.random_calls.clear();
-  PartContext::current() = &context_;
-  StepExchange::current() = &replica_->exchange;
-  forward_scope_.emplace("forward", EventType::forward);
-  return part;
-}
-
-void Transaction::leave_part() {
-  forward_scope_.reset();
-  if (PartContext::current() == &context_) PartContext::current() = nullptr;
-  if (StepExchange::current() == &replica_->exchange) StepExchange::current() = nullptr;
-  split_.leave();
-}
-
-void Transaction::begin_backward() {
-  require(!closing_, "backward: this step's gradients have been summed already");
-  require(!NoGrad::is_active(), "backward: called under NoGrad");
-  require(has_entered_part_ || (parts_.size() <= 1 && !split_.is_reproducible()),
-          "backward: take this step's batches from step.parts(), which tells it and the layers whose samples they see");
-  require(backward_calls_++ < parts_.size(),
-          "backward: called more often than the step has parts, {}; give it several losses at once, as terms",
-          parts_.size());
-  forward_scope_.reset();
-  StepExchange::current() = &replica_->exchange;
-}
-
-void Transaction::expect_last_backward() const {
-  if (backward_calls_ == parts_.size() && split_.is_in_last_group() && !is_watched_)
-    replica_->synchroniser.expect_last_backward();
-}
-
-void Transaction::run_backward(const Variable& sum, double factor, bool keep_graph) const {
-  const Synchroniser::Collecting collecting(replica_->synchroniser);
-  if (!sum.requires_grad()) return;  // This rank's branch used no parameter.
-  const autograd::PartialBackward partial(replica_->world.size() > 1);
-  sum.backward({.seed = scalar_like(sum, loss_scale_ * factor), .keep_graph = keep_graph});
-}
-
-void Transaction::backward(const Loss& loss) {
-  begin_backward();
-  const RecordEvent scope("backward", EventType::backward);
-  losses_.push_back({loss.sum().value(), loss.count(), split_.group()});
-  expect_last_backward();
-  run_backward(loss.sum(), 1 / divisor());
-}
-
-void Transaction::backward(const std::vector<LossTerm>& terms) {
-  begin_backward();
-  const RecordEvent scope("backward", EventType::backward);
-  terms_.add(terms);
-  if (opening_.ranks_with_one_part < replica_->world.size() || split_.is_reproducible()) {
-    for (const LossTerm& term : terms) {
-      run_backward(term.loss.sum(), term.weight / divisor(), &term != &terms.back());
-      const Synchroniser::Collecting collecting(replica_->synchroniser);
-      term_gradients_.take(split_.group(), term.name);
-    }
-    return;
-  }
-  const TermTotals totals = terms_.totals(replica_->exchange);
-  Variable total = Tensor::zeros({}, float32, replica_->world.device());
-  for (const LossTerm& term : terms) {
-    const double count = totals.at(term.name).mean.count;
-    if (count != 0 && term.loss.sum().requires_grad()) total = total + term.loss.sum() * (term.weight / count);
-  }
-  expect_last_backward();
-  run_backward(total, 1);
-}
-
 void Transaction::veto() {
   require(!is_committed_, "veto: this step has been committed already");
+  capture::refuse("it calls veto");
   vetoes_ = true;
   replica_->exchange.veto();
 }
@@ -180,33 +103,56 @@ void Transaction::end_group(int group) {
 
 // Collective: sums the gradients, and holds the closing vote.
 void Transaction::close(bool wants_whole_sums) {
+  stop_recording("the program leaves the loop over the parts early");
   leave_part();
   buffers_.require_all_merged();
+  const bool can_decide_on_card = replica_->card_commit && replica_->card_commit->obstacle().empty();
   const StepExchange::Ending ending = replica_->exchange.finish({.wants_whole_sums = wants_whole_sums,
                                                                  .has_single_loss = !losses_.empty(),
-                                                                 .has_loss_terms = !terms_.is_empty()});
+                                                                 .has_loss_terms = !terms_.is_empty(),
+                                                                 .decides_on_host = !can_decide_on_card});
   if (ending.has_loss_terms) term_totals_ = terms_.totals(replica_->exchange.world());
   split_.end_all_groups(std::bind_front(&Transaction::end_group, this));
   replica_->synchroniser.reduce(ending.wants_whole_sums);
-  closing_ = vote();
-  const double count = closing_->loss.count;
-  gradient_scale_ = (ending.has_loss_terms || count <= 0 ? 1 : divisor() / count) / loss_scale_;
+  awaits_card_ = !ending.decides_on_host && !ending.vetoes && !ending.wants_whole_sums && !ending.has_loss_terms;
+  vote();
   if (!ending.wants_whole_sums) return;
-  replica_->synchroniser.expose_sums(closing_->used, std::exchange(gradient_scale_, 1));
+  replica_->synchroniser.expose_sums(closing_->used, gradient_scale());
   sums_are_exposed_ = true;
 }
 
-ClosingVote Transaction::vote() const {
-  ClosingVote closing = hold_closing_vote(replica_->world, {.losses = losses_,
-                                                            .groups = replica_->groups(),
-                                                            .norm_terms = replica_->synchroniser.norm_terms(),
-                                                            .uses = replica_->synchroniser.uses(),
-                                                            .vetoes = vetoes_,
-                                                            .has_edited_model = replica_->has_edited_model(),
-                                                            .changes_other_buffers = buffers_.changes_other_buffers(),
-                                                            .rates_digest = digest_of_rates(replica_->optimizers)});
-  if (!term_totals_.empty()) closing.loss = weighted_total(term_totals_, samples());
-  return closing;
+ClosingBallot Transaction::ballot() const {
+  return {.losses = losses_,
+          .groups = replica_->groups(),
+          .norm_terms = replica_->synchroniser.norm_terms(),
+          .uses = replica_->synchroniser.uses(),
+          .vetoes = vetoes_,
+          .has_edited_model = replica_->has_edited_model(),
+          .changes_other_buffers = buffers_.changes_other_buffers(),
+          .rates_digest = digest_of_rates(replica_->optimizers)};
+}
+
+void Transaction::vote() {
+  ClosingBallot own = ballot();
+  if (awaits_card_) {
+    own.losses = {};
+    own.norm_terms.clear();
+  }
+  closing_ = hold_closing_vote(replica_->world, own, awaits_card_ ? cpu : replica_->world.device());
+  if (!term_totals_.empty()) closing_->loss = weighted_total(term_totals_, samples());
+}
+
+void Transaction::vote_and_update_on_card(CardCommit& card) {
+  awaits_card_ = false;
+  if (!card.is_ready_for(closing_->used)) return vote();
+  card.run(ballot(), divisor(), loss_scale_, *closing_);
+  updating_card_ = &card;
+}
+
+// Each of several terms has been divided by its own count already.
+double Transaction::gradient_scale() const {
+  if (sums_are_exposed_) return 1;
+  return rule::true_gradient_scale(divisor(), term_totals_.empty() ? closing_->loss.count : 0, loss_scale_);
 }
 
 void Transaction::reduce_gradients() {
@@ -219,16 +165,18 @@ StepResult Transaction::commit() {
   if (!closing_) close(false);
   if (sums_are_exposed_) {  // Since the first vote, the program may have changed the gradients, or vetoed.
     replica_->synchroniser.take_back_sums();
-    closing_ = vote();
+    vote();
   }
   is_committed_ = true;
   if (closing_->rates_differ) require_same_on_all_ranks(replica_->world, settings_of(replica_->optimizers));
   replica_->compare_replicas(closing_->ranks_that_edited);
+  if (awaits_card_ && replica_->card_commit) vote_and_update_on_card(*replica_->card_commit);
 
   StepResult result{
       .loss = closing_->loss, .samples = samples(), .loss_scale = loss_scale_, .vetoed_by = closing_->vetoed_by};
   for (const auto& [name, total] : term_totals_) result.terms[name] = total.mean;
   if (!result.vetoed_by && result.loss.count != 0) update(result);
+  if (updating_card_ != nullptr) updating_card_->finish(result.applied);
   release();
   replica_->end_step(result.applied);
   step_scope_.end();
@@ -240,7 +188,7 @@ void Transaction::update(StepResult& result) {
   const std::vector<double>& squares = closing_->squared_norms;
   const bool loss_is_finite = std::isfinite(result.loss.value());
   if (loss_is_finite)
-    result.gradient_norm = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * gradient_scale_;
+    result.gradient_norm = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)) * gradient_scale();
   result.applied = loss_is_finite && std::isfinite(*result.gradient_norm);
   // A lower scale can mend a gradient, but not a loss.
   std::optional<LossScaler>& scaler = replica_->scaler;
@@ -249,7 +197,8 @@ void Transaction::update(StepResult& result) {
 
   NonFiniteSteps& bad_steps = replica_->non_finite_steps;
   if (result.applied) {
-    replica_->synchroniser.update({closing_->used, squares, gradient_scale_, *result.gradient_norm});
+    if (updating_card_ == nullptr)
+      replica_->synchroniser.update({closing_->used, squares, gradient_scale(), *result.gradient_norm});
     buffers_.commit(closing_->changes_other_buffers);
     replica_->loss_history.add(replica_->steps_taken, result.loss.value());
     bad_steps.clear();

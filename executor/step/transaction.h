@@ -34,6 +34,10 @@ class Transaction {
   const std::vector<Batch>& parts() const { return parts_; }
   /// Gives random layers other masks than in `other`, a step of another model on the same samples.
   void follow(const Transaction& other) { context_.step = Generator(other.context_.step).fork(context_.step).bits(); }
+  /// The index of the part that the program's loop gets first, or after part `done`, or the number of parts. With
+  /// capture, these replay the parts before it.
+  size_t first_part_to_run(Step::Site loop);
+  size_t next_part_to_run(size_t done);
   const Batch& enter_part(size_t index);
   /// These are as in `Step`.
   void backward(const Loss& loss);
@@ -49,20 +53,28 @@ class Transaction {
  private:
   // The samples, but never 0. Dividing by them keeps float16 gradients in range until the true count is known.
   double divisor() const { return static_cast<double>(std::max<int64_t>(samples(), 1)); }
+  void connect_layers();
+  size_t replay_parts_from(size_t index);
+  void stop_recording(std::string_view reason = {}) noexcept;
   void begin_backward();
   void expect_last_backward() const;
-  void run_backward(const Variable& sum, double factor, bool keep_graph = false) const;
+  void run_backward(const Variable& sum, const Tensor& seed, bool keep_graph = false) const;
+  Tensor seed_for(DType dtype, double factor) const;
   void end_group(int group);
   void leave_part();
   void close(bool wants_whole_sums);
-  ClosingVote vote() const;
+  ClosingBallot ballot() const;
+  void vote();
+  void vote_and_update_on_card(CardCommit& card);
+  // Turns the summed gradients into the true ones.
+  double gradient_scale() const;
   void update(StepResult& result);
   NonFiniteCause find_cause() const;
   void release() noexcept;
 
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   RecordEvent step_scope_{"step", EventType::step};
-  std::optional<RecordEvent> forward_scope_;
+  std::optional<RecordEvent> pass_scope_;  // Forward or backward.
   const int exceptions_at_start_ = std::uncaught_exceptions();
   std::shared_ptr<Replica> replica_;
   std::vector<Batch> parts_;
@@ -72,7 +84,9 @@ class Transaction {
   PartContext context_;
   double loss_scale_ = 1;
 
-  size_t backward_calls_ = 0;
+  std::optional<Step::Site> captured_loop_;
+  std::optional<size_t> entered_ahead_;  // The part that capture has entered, and left to the program.
+  size_t backward_calls_ = 0, backward_calls_before_part_ = 0;
   std::vector<PartLoss> losses_;  // Read at the closing, so that a card is waited for once.
   TermLedger terms_;
   TermGradients term_gradients_{replica_->synchroniser};
@@ -82,8 +96,9 @@ class Transaction {
   bool has_bad_gradient_ = false;
 
   std::optional<ClosingVote> closing_;
-  double gradient_scale_ = 1;  // Turns the summed gradients into the true ones.
   bool has_entered_part_ = false, skips_when_dropped_ = false;
+  bool awaits_card_ = false;  // Whether the closing still lacks the losses and the norms.
+  CardCommit* updating_card_ = nullptr;
   bool sums_are_exposed_ = false, vetoes_ = false, is_committed_ = false, is_released_ = false;
 };
 

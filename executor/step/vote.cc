@@ -23,26 +23,24 @@ struct Counts {
   }
 };
 
-// Views of the float64 vector that the closing sums. In a reproducible run only one rank adds to each group's loss.
-struct Sheet {
-  static constexpr int64_t count_fields = sizeof(Counts) / sizeof(double);
+constexpr int64_t count_fields = sizeof(Counts) / sizeof(double);
 
-  Sheet(const Tensor& vector, int64_t groups, int64_t parameters) {
-    int64_t next = 0;
-    const auto take = [&](int64_t length) { return vector.slice(0, std::exchange(next, next + length), length); };
-    loss_sums = take(groups);
-    loss_counts = take(groups);
-    squared_norms = take(parameters);
-    uses = take(parameters);
-    counts = take(count_fields);
-  }
+}  // namespace
 
-  static int64_t length(int64_t groups, int64_t parameters) { return 2 * (groups + parameters) + count_fields; }
+ClosingSheet::ClosingSheet(Tensor whole, int64_t groups, int64_t parameters) : vector(std::move(whole)) {
+  int64_t next = 0;
+  const auto take = [&](int64_t length) { return vector.slice(0, std::exchange(next, next + length), length); };
+  loss_sums = take(groups);
+  loss_counts = take(groups);
+  squared_norms = take(parameters);
+  uses = take(parameters);
+  counts = take(count_fields);
+}
 
-  Tensor loss_sums, loss_counts, squared_norms, uses, counts;
-};
-
-void measure_on_device(const Sheet& sheet, const ClosingBallot& ballot) {
+ClosingSheet ClosingSheet::measure(const ClosingBallot& ballot, Device device) {
+  const int64_t groups = std::max(ballot.groups, 1);
+  const int64_t parameters = std::ssize(ballot.uses);
+  ClosingSheet sheet(Tensor::zeros({2 * (groups + parameters) + count_fields}, float64, device), groups, parameters);
   const auto add = [](const Tensor& totals, int group, const Tensor& term) {
     const Tensor total = totals.slice(0, group, 1);
     launch(Map<fn::Add>{{}, {total, term.to(total.device()).reshape({1})}, total});
@@ -55,9 +53,16 @@ void measure_on_device(const Sheet& sheet, const ClosingBallot& ballot) {
   for (const Tensor& terms : ballot.norm_terms)
     squares.inputs.push_back(terms ? terms.contiguous() : sheet.counts.slice(0, 0, 0));
   if (!squares.inputs.empty()) launch(squares);
+  return sheet;
 }
 
-}  // namespace
+void ClosingSheet::read_measures(ClosingVote& vote) const {
+  const std::span<double> norms = squared_norms.values<double>();
+  vote.squared_norms.assign(norms.begin(), norms.end());
+  vote.loss = {};
+  for (int64_t group = 0; group < loss_sums.numel(); ++group)
+    vote.loss.add(Mean{loss_sums.data<double>()[group], loss_counts.data<double>()[group]});
+}
 
 OpeningVote hold_opening_vote(const Communicator& world, OpeningVote own) {
   all_reduce(world, Tensor::wrap(&own, {sizeof own / sizeof(int64_t)}, int64));
@@ -69,29 +74,22 @@ OpeningVote hold_opening_vote(const Communicator& world, OpeningVote own) {
   return own;
 }
 
-ClosingVote hold_closing_vote(const Communicator& world, const ClosingBallot& ballot) {
-  const int64_t groups = std::max(ballot.groups, 1);
-  const int64_t parameters = std::ssize(ballot.uses);
-  Tensor vector = Tensor::zeros({Sheet::length(groups, parameters)}, float64, world.device());
-  measure_on_device(Sheet(vector, groups, parameters), ballot);
-  vector = vector.to(cpu);
-  const Sheet sheet(vector, groups, parameters);
+ClosingVote hold_closing_vote(const Communicator& world, const ClosingBallot& ballot, Device device) {
+  const ClosingSheet measured = ClosingSheet::measure(ballot, device);
+  const ClosingSheet sheet = measured.of(measured.vector.to(cpu));
   std::ranges::copy(ballot.uses, sheet.uses.data<double>());
   const double digest = ballot.rates_digest;
   Counts counts{ballot.vetoes ? 1.0 : 0.0, ballot.has_edited_model ? 1.0 : 0.0,
                 ballot.changes_other_buffers ? 1.0 : 0.0, digest, digest * digest};
   std::memcpy(sheet.counts.address(), &counts, sizeof counts);
 
-  all_reduce(world, vector);
+  all_reduce(world, sheet.vector);
 
   std::memcpy(&counts, sheet.counts.address(), sizeof counts);
-  const std::span<double> norms = sheet.squared_norms.values<double>();
-  ClosingVote vote{.squared_norms = {norms.begin(), norms.end()},
-                   .ranks_that_edited = static_cast<int>(counts.edits),
+  ClosingVote vote{.ranks_that_edited = static_cast<int>(counts.edits),
                    .changes_other_buffers = counts.other_buffers > 0,
                    .rates_differ = counts.digests_differ(world.size())};
-  for (int64_t group = 0; group < groups; ++group)
-    vote.loss.add(Mean{sheet.loss_sums.data<double>()[group], sheet.loss_counts.data<double>()[group]});
+  sheet.read_measures(vote);
   for (const double ranks : sheet.uses.values<double>()) vote.used.push_back(ranks > 0);
   if (counts.vetoes > 0) {
     const std::vector<int64_t> vetoes = number_of_each_rank(world, ballot.vetoes ? 1 : 0);

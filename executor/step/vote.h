@@ -56,7 +56,20 @@ struct ClosingVote {
   bool rates_differ = false;
 };
 
-/// It waits for a card only once.
-ClosingVote hold_closing_vote(const Communicator& world, const ClosingBallot& ballot);
+/// Views of the float64 vector that the closing sums. In a reproducible run only one rank adds to each group's loss.
+struct ClosingSheet {
+  /// Zeros on `device`, and the ballot's losses and norms. It does not wait for a card.
+  static ClosingSheet measure(const ClosingBallot& ballot, Device device);
+  /// Cuts another such vector into the same views.
+  ClosingSheet of(const Tensor& other) const { return {other, loss_sums.numel(), uses.numel()}; }
+  /// For a sheet on the CPU: sets the loss and the norms.
+  void read_measures(ClosingVote& vote) const;
+
+  ClosingSheet(Tensor whole, int64_t groups, int64_t parameters);
+  Tensor vector, loss_sums, loss_counts, squared_norms, uses, counts;
+};
+
+/// The losses and the norm terms are on `device`, which it waits for only once.
+ClosingVote hold_closing_vote(const Communicator& world, const ClosingBallot& ballot, Device device);
 
 }  // namespace paddle_dp

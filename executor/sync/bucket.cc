@@ -3,6 +3,7 @@
 #include "collectives/algorithms/common_room.h"
 #include "collectives/core/lengths.h"
 #include "runtime/base/log.h"
+#include "runtime/capture/capture.h"
 
 namespace paddle_dp {
 namespace {
@@ -202,9 +203,12 @@ void BucketQueue::note_gradient(Bucket& bucket, SyncedParameter& member) {
   if (!member.step.arrival) member.step.arrival = arrivals_++;
   if (!is_overlapping_) return;
   ++bucket.ready_;
-  for (; started_ < buckets_.size() && buckets_[started_]->ready_ == buckets_[started_]->places_.size(); ++started_) {
-    buckets_[started_]->seal();
-    buckets_[started_]->reducer_->start(true);
+  while (started_ < buckets_.size() && buckets_[started_]->ready_ == buckets_[started_]->places_.size()) {
+    capture::call_in_order({}, [this](std::span<const Tensor>) {
+      buckets_[started_]->seal();
+      buckets_[started_]->reducer_->start(true);
+      ++started_;
+    });
   }
 }
 

@@ -7,6 +7,7 @@
 #include "executor/sync/one_thread.h"
 #include "executor/sync/parameter_facts.h"
 #include "runtime/base/check.h"
+#include "runtime/core/half_copy.h"
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp {
@@ -54,6 +55,7 @@ std::vector<uint8_t> Synchroniser::changeable_facts() const {
 
 void Synchroniser::rebuild() {
   plan_ = make_plan(options_, facts_of(parameters_, optimizers_), world_.size(), step_);
+  ++plan_number_;
   syncs_.clear();
   // Until a backward has shown better, gradients are expected in the reverse of the parameters' order.
   std::unordered_map<std::string_view, size_t> learned;
@@ -77,6 +79,7 @@ void Synchroniser::rebuild() {
       parameter.put_gradient({});
       is_learning_order_ |= world_.size() > 1 && !parameter.variable.is_sparse() && !learned.contains(parameter.name);
     }
+    if (!plan_.parameters[i].shares_memory) keep_half_copy(parameter.variable.value());
     parameter.owner = plan_.placements[i].owner;
     parameter.position = position++;
     parameter.slice = {};
@@ -210,37 +213,51 @@ void Synchroniser::take_back_sums() {
   }
 }
 
-// The update goes in stages: one for each bucket whose all-gather can run during the next stages, and one for the rest.
-void Synchroniser::update(const Totals& totals) {
-  const RecordEvent scope("update", EventType::update);
+// There is a stage for each bucket whose all-gather can run during the next stages, and one for the rest.
+std::vector<Synchroniser::UpdateStage> Synchroniser::begin_update(const std::vector<bool>& used) {
   const std::vector<Bucket*> early = buckets_.gathered_early();
-  std::unordered_map<const SyncedParameter*, size_t> stage_of;
-  for (size_t stage = 0; stage < early.size(); ++stage) {
-    for (const SyncedParameter* member : early[stage]->members()) stage_of[member] = stage;
+  std::vector<UpdateStage> stages(early.size() + 1);
+  std::unordered_map<const SyncedParameter*, UpdateStage*> stage_of;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    stages[i].gradients.resize(optimizers_.size());
+    stages[i].places.resize(optimizers_.size());
+    if (i == early.size()) break;
+    stages[i].gathered = early[i];
+    for (const SyncedParameter* member : early[i]->members()) stage_of[member] = &stages[i];
   }
-  std::vector gradients(early.size() + 1, std::vector<std::vector<WeightGradient>>(optimizers_.size()));
   for (size_t i = 0; i < parameters_.size(); ++i) {
     SyncedParameter& parameter = parameters_[i];
-    if (!totals.used[i]) continue;
-    if (parameter.control) {
-      const size_t stage = stage_of.contains(&parameter) ? stage_of.at(&parameter) : early.size();
-      WeightGradient& own =
-          gradients[stage][*parameter.optimizer_number].emplace_back(sync_of_[i]->begin_update(parameter, step_));
-      own.squared_norm = totals.squared_norms[i];
-    } else {
-      parameter.put_gradient(scaled_in_place(parameter.step.sum, totals.gradient_scale));
-    }
+    if (!used[i] || !parameter.control) continue;
+    UpdateStage& stage = stage_of.contains(&parameter) ? *stage_of.at(&parameter) : stages.back();
+    stage.gradients[*parameter.optimizer_number].push_back(sync_of_[i]->begin_update(parameter, step_));
+    stage.places[*parameter.optimizer_number].push_back(i);
   }
-  for (size_t stage = 0; stage <= early.size(); ++stage) {
+  return stages;
+}
+
+void Synchroniser::update(const Totals& totals) {
+  const RecordEvent scope("update", EventType::update);
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const SyncedParameter& parameter = parameters_[i];
+    if (totals.used[i] && !parameter.control)
+      parameter.put_gradient(scaled_in_place(parameter.step.sum, totals.gradient_scale));
+  }
+  for (UpdateStage& stage : begin_update(totals.used)) {
     for (size_t i = 0; i < optimizers_.size(); ++i) {
+      for (size_t j = 0; j < stage.places[i].size(); ++j)
+        stage.gradients[i][j].squared_norm = totals.squared_norms[stage.places[i][j]];
       // The bits of a norm or of a matrix product depend on the threads.
       const OneThread alone(plan_.groups > 0 && optimizers_[i].rule().needs_whole_tensors);
-      optimizers_[i].apply(gradients[stage][i], totals.gradient_scale, totals.norm);
+      optimizers_[i].apply(stage.gradients[i], totals.gradient_scale, totals.norm);
       // All stages are one step of the schedule.
-      if (stage < early.size()) optimizers_[i].set_steps(optimizers_[i].steps() - 1);
+      if (stage.gathered != nullptr) optimizers_[i].set_steps(optimizers_[i].steps() - 1);
     }
-    if (stage < early.size()) early[stage]->start_gathering_weights();
+    if (stage.gathered != nullptr) stage.gathered->start_gathering_weights();
   }
+  publish();
+}
+
+void Synchroniser::publish() {
   for (const auto& sync : syncs_) sync->publish();
   has_updated_ = true;
 }

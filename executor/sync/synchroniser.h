@@ -20,6 +20,10 @@ class Synchroniser {
   Synchroniser& operator=(const Synchroniser&) = delete;
 
   const Plan& plan() const { return plan_; }
+  /// Counts how often the strategies have been made anew.
+  int64_t plan_number() const { return plan_number_; }
+  /// Whether this step's backward is to show the order of the gradients.
+  bool is_learning_order() const { return is_learning_order_; }
   /// Those of the optimizers, in their order, and then the model's others.
   const std::deque<SyncedParameter>& parameters() const { return parameters_; }
 
@@ -67,6 +71,16 @@ class Synchroniser {
   };
   /// Collective: runs the optimizers, and gives every rank the new weights.
   void update(const Totals& totals);
+  /// The same in pieces, for a caller that runs the optimizers itself: the stages in order, and then `publish`.
+  struct UpdateStage {
+    /// For each optimizer: its gradients, and the places of their parameters in `parameters`.
+    std::vector<std::vector<WeightGradient>> gradients;
+    std::vector<std::vector<size_t>> places;
+    /// The bucket whose all-gather is to be started after this stage, if any.
+    Bucket* gathered = nullptr;
+  };
+  std::vector<UpdateStage> begin_update(const std::vector<bool>& used);
+  void publish();
   /// Ends a step, whether or not it was summed. Only a parameter without an optimizer keeps a gradient, from `update`.
   void end_step() noexcept;
   /// @}
@@ -97,6 +111,7 @@ class Synchroniser {
   std::deque<SyncedParameter> parameters_;
   std::vector<size_t> optimizer_sizes_;
   Plan plan_;
+  int64_t plan_number_ = 0;
   std::vector<uint8_t> facts_of_plan_;  // Empty if the strategies must be made anew.
   std::vector<std::string> gradient_order_;
   bool is_learning_order_ = false;

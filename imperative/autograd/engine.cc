@@ -4,7 +4,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
-#include "runtime/kernels/rows.h"
+#include "runtime/core/row_groups.h"
 
 namespace paddle_dp::autograd {
 
@@ -122,9 +122,7 @@ void Engine::add_rows_to_dense(Pending& pending) {
   const bool is_final = node.hooks.empty() && std::holds_alternative<std::monostate>(node.leaf->gradient);
   const Tensor total = is_final ? node.room_for_gradient() : Tensor::empty(node.shape, node.dtype, node.device);
   total.copy_from(pending.dense.value());
-  const SelectedRows merged = merge_rows(std::get<SelectedRows>(std::exchange(pending.sparse, {})));
-  const Tensor sums = embedding(total, merged.rows).value() + merged.value;
-  launch(ScatterRows{as_table(sums), merged.rows, as_table(total)});
+  add_rows(total, std::get<SelectedRows>(std::exchange(pending.sparse, {})));
   pending.dense = total;
 }
 

@@ -4,6 +4,7 @@
 
 #include "imperative/autograd/node.h"
 #include "runtime/base/check.h"
+#include "runtime/capture/capture.h"
 
 namespace paddle_dp::autograd {
 namespace {
@@ -74,6 +75,30 @@ void GradientControl::put(Gradient gradient) const {
   leaf.factors.reset();
   leaf.merged = false;
   leaf.partial_version.reset();
+}
+
+const Tensor& GradientControl::buffer() const { return Access::leaf(parameter_).buffer; }
+
+size_t GradientControl::hooks() const {
+  const Node& node = Access::parameter_node(parameter_);
+  return node.hooks.size() + node.leaf->ready_hooks.size();
+}
+
+void GradientControl::hand_over_gradient() const {
+  Leaf* leaf = &Access::leaf(parameter_);
+  if (const auto* dense = std::get_if<Tensor>(&leaf->gradient); dense != nullptr && !leaf->buffer)
+    capture::hand_over({*dense}, [leaf](std::span<const Tensor> got) { leaf->gradient = got[0]; });
+  if (const auto* sparse = std::get_if<SelectedRows>(&leaf->gradient)) {
+    capture::hand_over({sparse->rows, sparse->value}, [leaf, height = sparse->height](std::span<const Tensor> got) {
+      leaf->gradient = SelectedRows{got[0], got[1], height};
+    });
+  }
+  if (const std::optional<FactoredRows>& factors = leaf->factors) {
+    capture::hand_over({factors->rows, factors->sources, factors->weights, factors->vectors},
+                       [leaf, height = factors->height](std::span<const Tensor> got) {
+                         leaf->factors = {got[0], got[1], got[2], got[3], height};
+                       });
+  }
 }
 
 Variable standing_for(const Variable& parameter, const Tensor& rows) {

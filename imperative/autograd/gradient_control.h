@@ -40,6 +40,13 @@ class GradientControl {
   /// Makes this the gradient, without a copy.
   void put(Gradient gradient) const;
 
+  /// As `collect_into` has set it.
+  const Tensor& buffer() const;
+  /// How many hooks of both kinds the parameter has.
+  size_t hooks() const;
+  /// Has each replay of the recording that is under way leave the gradient as it is now, unless that is in `buffer`.
+  void hand_over_gradient() const;
+
  private:
   Variable parameter_;
 };

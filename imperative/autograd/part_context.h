@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,12 +23,15 @@ struct PartContext {
   /// If set, it adds to `totals` those that the same layer has computed on the rest of the batch. `layer` is one of
   /// the caller's parameters, and identifies it.
   std::function<void(const Tensor& totals, const Variable& layer)> add_rest_of_batch;
+  /// It gets the tensors that it works with as its argument, and keeps none of the step's, so that a replay can call
+  /// it.
+  using Change = std::function<void(std::span<const Tensor> values)>;
   /// If set, it takes a change to a layer's `buffers`, and makes it only if the step is applied.
-  std::function<void(std::function<void()> change, std::vector<Variable> buffers)> defer;
+  std::function<void(const Change& change, std::vector<Tensor> values, const std::vector<Variable>& buffers)> defer;
 
   /// Makes the layers leave their buffers as they are.
   void discard_changes() {
-    defer = [](const std::function<void()>&, const std::vector<Variable>&) {};
+    defer = [](const Change&, const std::vector<Tensor>&, const std::vector<Variable>&) {};
   }
 
   /// This thread's, or null. The pointer may be assigned.

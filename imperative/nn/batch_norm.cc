@@ -100,17 +100,20 @@ AddRestOfBatch rest_of_batch_for(const BatchNorm& layer, const BatchNormOptions&
 }
 
 void track_statistics(const BatchNorm& layer, const Tensor& statistics, double momentum) {
-  const auto update = [=, running_mean = layer.running_mean, running_var = layer.running_var] {
+  const auto update = [momentum, running_mean = layer.running_mean,
+                       running_var = layer.running_var](std::span<const Tensor> given) {
     const auto wide = [&](const Variable& buffer) {
       return buffer.value().to(summing_type(running_mean.dtype())).contiguous();
     };
-    const BatchNormTracking op{statistics, momentum, wide(running_mean), wide(running_var)};
+    const BatchNormTracking op{given[0], momentum, wide(running_mean), wide(running_var)};
     launch(op);
     if (op.running_mean.address() != running_mean.value().address()) running_mean.value().copy_from(op.running_mean);
     if (op.running_var.address() != running_var.value().address()) running_var.value().copy_from(op.running_var);
   };
   const PartContext* part = PartContext::current();
-  part != nullptr && part->defer ? part->defer(update, {layer.running_mean, layer.running_var}) : update();
+  const std::vector moments{statistics};
+  part != nullptr && part->defer ? part->defer(update, moments, {layer.running_mean, layer.running_var})
+                                 : update(moments);
 }
 
 BufferMerge merging_for(const BatchNormOptions& options) {

@@ -3,9 +3,12 @@
 #include "imperative/autograd/part_context.h"
 #include "imperative/nn/dropout_draw.h"
 #include "imperative/ops/support.h"
+#include "runtime/capture/capture.h"
 
 namespace paddle_dp::nn {
 namespace {
+
+Tensor as_key(uint64_t bits) { return Tensor::from<int64_t>({static_cast<int64_t>(bits)}); }
 
 // An id for each entry of packed sequences, from its sample's id and its position in that sample.
 Tensor ids_of_packed_entries(const Tensor& sample_ids, const Tensor& offsets, int64_t entries) {
@@ -35,15 +38,16 @@ Variable drop_runs(const DropoutDraw& draw, const Variable& x, const Tensor& ids
 std::optional<DropoutDraw> DropoutDraw::next(const Dropout& layer, const SampleLayout& layout) {
   if (!layer.is_training() || layer.rate_ == 0) return std::nullopt;
   PartContext* part = PartContext::current();
-  if (part == nullptr) return DropoutDraw{layer.rate_, layer.outside_steps_->bits()};
-  const uint64_t key =
-      Generator(layer.key_).fork(part->step).fork(std::ranges::count(part->random_calls, layer.key_)).bits();
+  if (part == nullptr) return DropoutDraw{layer.rate_, as_key(layer.outside_steps_->bits())};
+  const Tensor key = capture::varying([seed = layer.key_, call = std::ranges::count(part->random_calls, layer.key_)] {
+    return as_key(Generator(seed).fork(PartContext::current()->step).fork(call).bits());
+  });
   part->random_calls.push_back(layer.key_);
   return DropoutDraw{layer.rate_, key, layout.axis ? part->sample_ids : Tensor{}, layout.entries};
 }
 
 Tensor DropoutDraw::mask(const Tensor& ids, int64_t length, DType dtype) const {
-  const DropoutMask op{key, rate, ids.contiguous().reshape({ids.numel()}),
+  const DropoutMask op{key.to(ids.device()), rate, ids.contiguous().reshape({ids.numel()}),
                        Tensor::empty({ids.numel(), length}, dtype, ids.device())};
   if (op.mask.numel() > 0) launch(op);
   return op.mask;

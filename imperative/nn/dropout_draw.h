@@ -14,7 +14,7 @@ struct DropoutDraw {
   Tensor mask(const Tensor& ids, int64_t length, DType dtype) const;
 
   double rate = 0;
-  uint64_t key = 0;
+  Tensor key;  ///< int64[1], on the CPU.
   /// Undefined if the input counts as one sample.
   Tensor sample_ids;
   int64_t entries_of_a_sample = 1;

@@ -7,6 +7,7 @@
 #include "imperative/autograd/node.h"
 #include "imperative/autograd/part_context.h"
 #include "runtime/base/check.h"
+#include "runtime/capture/capture.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
 
@@ -197,7 +198,11 @@ void Module::train(bool training) const {
   for (const Module& module : Parts::tree_of(*this)) module.parts_->training = training;
 }
 
-bool Module::is_training() const { return parts_->training; }
+bool Module::is_training() const {
+  if (capture::is_recording())
+    capture::guard([parts = parts_, was_training = parts_->training] { return parts->training == was_training; });
+  return parts_->training;
+}
 
 void Module::freeze(bool frozen) const {
   for (const Variable& parameter : parameters()) parameter.set_requires_grad(!frozen);

@@ -28,11 +28,11 @@ void gru_derivative(Backward& back, const Tensor& weight, const Tensor& gates, c
   const Tensor of_hidden_terms = Tensor::empty_like(gates);
   const Tensor from_terms = Tensor::zeros(states[0].shape(), states.dtype(), states.device());
   const Tensor carried = from_terms.clone();
-  Tensor packed;
+  ProductSeries series;
   for (int64_t time = length - 1; time >= 0; --time) {
     launch(GruCellGradient{gates[time], candidates[time], states[time], from_outputs[time + 1], from_terms, carried,
                            of_input_terms[time], of_hidden_terms[time]});
-    multiply_into(from_terms, of_hidden_terms[time], weight, {}, false, &packed);
+    multiply_into(from_terms, of_hidden_terms[time], weight, {}, false, &series);
   }
   back.add(0, of_input_terms);
   const Tensor rows = as_rows(of_hidden_terms).value();
@@ -61,9 +61,9 @@ Variable gru_over_time(const Variable& input_terms, const Variable& weight, cons
   const Tensor states = Tensor::empty(candidates.shape().with(0, terms.size(0) + 1), terms.dtype(), terms.device());
   states[0].copy_from(hidden.value());
   const Tensor columns = weight.value().transpose(0, 1);
-  Tensor packed;
+  ProductSeries series;
   for (int64_t time = 0; time < gates.size(0); ++time) {
-    multiply_into(gates[time], states[time], columns, {}, false, &packed);
+    multiply_into(gates[time], states[time], columns, {}, false, &series);
     launch(GruCell{terms[time], offsets, states[time], gates[time], candidates[time], states[time + 1]});
   }
   const std::array saved{Saved(input_terms), Saved(weight), Saved(bias), Saved(hidden), Saved(states)};

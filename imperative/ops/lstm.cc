@@ -27,12 +27,12 @@ void lstm_derivative(Backward& back, const Tensor& weight, const Tensor& gates, 
   const Tensor gate_gradients = Tensor::empty_like(gates);
   const Tensor hidden_gradient = from_hidden[length].clone();
   const Tensor cell_gradient = from_cells[length].clone();
-  Tensor packed;
+  ProductSeries series;
   for (int64_t time = length - 1; time >= 0; --time) {
     const LstmCellGradient op{gates[time],     cells[time],   cells[time + 1],
                               hidden_gradient, cell_gradient, gate_gradients[time]};
     launch(op);
-    multiply_into(hidden_gradient, op.gate_gradients, weight, {}, false, &packed);
+    multiply_into(hidden_gradient, op.gate_gradients, weight, {}, false, &series);
     launch(Map<fn::Add>{{}, {hidden_gradient, from_hidden[time]}, hidden_gradient});
     launch(Map<fn::Add>{{}, {cell_gradient, from_cells[time]}, cell_gradient});
   }
@@ -65,9 +65,9 @@ Variable lstm_over_time(const Variable& input_terms, const Variable& weight, con
   hiddens[0].copy_from(hidden.value());
   cells[0].copy_from(cell.value());
   const Tensor columns = weight.value().transpose(0, 1);
-  Tensor packed;
+  ProductSeries series;
   for (int64_t time = 0; time < gates.size(0); ++time) {
-    multiply_into(gates[time], hiddens[time], columns, {}, false, &packed);
+    multiply_into(gates[time], hiddens[time], columns, {}, false, &series);
     launch(LstmCell{terms[time], cells[time], gates[time], cells[time + 1], hiddens[time + 1]});
   }
   const std::array saved{Saved(input_terms), Saved(weight), Saved(hidden), Saved(cell), Saved(states)};

@@ -127,7 +127,7 @@ Variable record_linear(const LinearPass& pass, const Variable& weight, const Var
 }  // namespace
 
 void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu,
-                   Tensor* packed_b) {
+                   ProductSeries* series) {
   if (output.numel() == 0) return;
   if (a.size(-1) == 0) {
     bias ? output.copy_from(relu ? paddle_dp::relu(bias).value() : bias) : output.fill(0);
@@ -139,7 +139,8 @@ void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const
                   bias ? bias.contiguous() : bias,
                   output.reshape({batch.numel(), output.size(-2), output.size(-1)}),
                   relu,
-                  packed_b};
+                  series != nullptr ? series->packed : nullptr,
+                  series != nullptr && !std::exchange(series->has_begun, true)};
   output.dtype() == a.dtype() ? launch(op) : launch(WideMatmul{op});
 }
 

@@ -1,5 +1,7 @@
 #include "imperative/ops/support.h"
 
+#include "runtime/core/half_copy.h"
+
 namespace paddle_dp {
 
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
@@ -65,7 +67,9 @@ Variable packed(const Variable& x) {
 
 Variable autocast(const Variable& x) {
   const std::optional<DType> half = Autocast::current();
-  return x && half && is_floating(x.dtype()) && x.dtype() != float64 ? cast(x, *half) : x;
+  if (!x || !half || !is_floating(x.dtype()) || x.dtype() == float64) return x;
+  const Tensor kept = half_copy_of(x.value(), *half);
+  return kept ? record("cast", kept, {x}, [](Backward& back) { back.add(0, back.gradient()); }) : cast(x, *half);
 }
 
 void require_alike(std::string_view op, std::initializer_list<Variable> operands) {

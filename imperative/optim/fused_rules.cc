@@ -3,6 +3,7 @@
 
 #include "imperative/optim/optimizer_state.h"
 #include "imperative/optim/option_checks.h"
+#include "runtime/core/half_copy.h"
 #include "runtime/kernels/rows.h"
 #include "runtime/kernels/update.h"
 
@@ -15,6 +16,7 @@ UpdateTarget<Rule> target_of(const Rule& rule, const PlannedUpdate& update) {
   target.every_row = update.every_row;
   if (const auto* dense = std::get_if<Tensor>(&update.given.gradient)) {
     target.gradient = *dense;
+    target.half_weight = current_half_copy(target.weight);
     std::ranges::copy(update.state.tensors, target.state.begin());
     return target;
   }
@@ -26,17 +28,51 @@ UpdateTarget<Rule> target_of(const Rule& rule, const PlannedUpdate& update) {
   return target;
 }
 
+template <class Rule>
+std::vector<Tensor> weights_with_half_copies(const Update<Rule>& op) {
+  std::vector<Tensor> weights;
+  for (const UpdateTarget<Rule>& target : op.targets) {
+    if (target.half_weight) weights.push_back(target.weight);
+  }
+  return weights;
+}
+
+template <class Rule>
+GatedUpdate::Kernel gated(Update<Rule> op) {
+  constexpr int64_t each = sizeof(UpdateSettings<Rule>);
+  GatedUpdate::Kernel kernel{Tensor::empty({std::ssize(op.targets), each}, uint8), {}, weights_with_half_copies(op)};
+  auto* next = kernel.settings.data<UpdateSettings<Rule>>();
+  for (const UpdateTarget<Rule>& target : op.targets) *next++ = {target.rule, target.preparation};
+  for (const detail::Operand& operand : detail::operands_of(op)) kernel.operands.push_back(*operand.tensor);
+  kernel.launch = [plain = std::move(op)](const Tensor& settings, std::span<const Tensor> scales) {
+    Update<Rule> update = plain;
+    for (int64_t i = 0; i < std::ssize(update.targets); ++i) {
+      update.targets[i].settings = settings[i];
+      update.targets[i].scale = scales[i];
+    }
+    launch(update);
+  };
+  return kernel;
+}
+
 // `kernel_rule` gives the kernel's arguments for one parameter's update.
 template <class KernelRule>
 std::shared_ptr<Optimizer::State> fused(const std::vector<Variable>& parameters, const UpdateRule& rule,
                                         const OptimizerOptions& options, KernelRule kernel_rule) {
-  const auto runner = [kernel_rule](const UpdateRule& /*rule*/, std::span<const PlannedUpdate> updates) {
+  const auto primitive = [kernel_rule](std::span<const PlannedUpdate> updates) {
     Update<decltype(kernel_rule(updates.front()))> op;
     op.targets.reserve(updates.size());
     for (const PlannedUpdate& update : updates) op.targets.push_back(target_of(kernel_rule(update), update));
-    launch(op);
+    return op;
   };
-  return std::make_shared<Optimizer::State>(parameters, rule, runner, options);
+  const auto runner = [primitive](const UpdateRule& /*rule*/, std::span<const PlannedUpdate> updates) {
+    const auto op = primitive(updates);
+    launch(op);
+    std::ranges::for_each(weights_with_half_copies(op), note_half_copy_updated);
+  };
+  auto state = std::make_shared<Optimizer::State>(parameters, rule, runner, options);
+  state->gated_kernel = [primitive](std::span<const PlannedUpdate> updates) { return gated(primitive(updates)); };
+  return state;
 }
 
 enum class Decay : uint8_t { l2, decoupled };
@@ -54,7 +90,7 @@ std::shared_ptr<Optimizer::State> adam_state(const std::vector<Variable>& parame
   const OptimizerOptions common{options.learning_rate, options.weight_decay.value_or(decay == Decay::l2 ? 0 : 0.01),
                                 options.clipping, options.lazy};
   return fused(parameters, adam, common, [=](const PlannedUpdate& update) {
-    const auto steps = static_cast<double>(update.state.steps);
+    const auto steps = static_cast<double>(update.step);
     const double correction = std::sqrt(1 - std::pow(options.beta2, steps));
     return rule::Adam{update.rate * correction / (1 - std::pow(options.beta1, steps)), options.epsilon * correction,
                       options.beta1, options.beta2, 1 - update.rate * update.weight_decay};

@@ -5,6 +5,7 @@
 #include "imperative/autograd/node.h"
 #include "imperative/optim/optimizer_state.h"
 #include "runtime/base/check.h"
+#include "runtime/capture/capture.h"
 #include "runtime/core/format.h"
 #include "runtime/kernels/reduce.h"
 
@@ -29,11 +30,6 @@ std::vector<double> squared_gradient_norms(const std::vector<Variable>& paramete
   }
   launch(op);
   return op.output.to_vector<double>();
-}
-
-double factor_to_limit(double norm, double limit) {
-  constexpr double guard = 1e-6;  // As in PyTorch, so that results agree.
-  return limit > 0 ? std::min(1.0, limit / (norm + guard)) : 1;
 }
 
 [[noreturn]] void fail_diverged(const Optimizer::State& state, const std::vector<double>& squares) {
@@ -98,34 +94,41 @@ Optimizer::Optimizer(const std::vector<Variable>& parameters, UpdateRule rule, c
   require_usable(state_->rule);
 }
 
-void Optimizer::apply(std::span<const WeightGradient> gradients, double gradient_scale, double norm) const {
-  const double rate = learning_rate();
-  require(std::isfinite(rate), "the schedule gives the learning rate {} after {} updates", rate, steps());
-  const Clipping& limits = clipping();
-  const double scale = gradient_scale * factor_to_limit(norm, limits.global_norm);
+std::vector<PlannedUpdate> Optimizer::State::plan(const Optimizer& optimizer, std::span<const WeightGradient> gradients,
+                                                  const std::function<double(const WeightGradient&)>& scale_of) {
+  const double rate = optimizer.learning_rate();
+  require(std::isfinite(rate), "the schedule gives the learning rate {} after {} updates", rate, steps);
   std::vector<PlannedUpdate> updates;
   updates.reserve(gradients.size());
   for (const WeightGradient& given : gradients) {
     const Tensor& weight = given.weight;
     require(!is_half(weight.dtype()), "an optimizer needs float32 or float64 master weights, not {}; use Autocast",
             given.parameter.value());
-    const GroupOptions group = group_of(given.parameter);
+    const GroupOptions group = optimizer.group_of(given.parameter);
     const double decay = *group.weight_decay;
-    const rule::Preparation preparation{
-        .scale = scale * factor_to_limit(std::sqrt(given.squared_norm) * std::abs(scale), limits.norm) * given.factor,
-        .limit = limits.value > 0 ? limits.value : INFINITY,
-        .l2 = rule().applies_weight_decay ? 0 : decay};
-    ParameterState& state = state_->slot_of(given.parameter).state;
-    while (state.tensors.size() < rule().state.size())
+    const rule::Preparation preparation{.scale = scale_of(given) * given.factor,
+                                        .limit = options.clipping.value > 0 ? options.clipping.value : INFINITY,
+                                        .l2 = rule.applies_weight_decay ? 0 : decay};
+    ParameterState& state = slot_of(given.parameter).state;
+    while (state.tensors.size() < rule.state.size())
       state.tensors.push_back(Tensor::zeros(weight.shape(), weight.dtype(), weight.device()));
     require(state.tensors.empty() || state.tensors[0].numel() == weight.numel(),
             "apply: the weights {} are not the piece of their parameter that its state is kept for", weight);
-    updates.push_back({given, state, rate * group.learning_rate_factor, rule().applies_weight_decay ? decay : 0,
-                       preparation, updates_every_row(given.parameter)});
+    updates.push_back({given, state, state.steps + 1, rate * group.learning_rate_factor,
+                       rule.applies_weight_decay ? decay : 0, preparation,
+                       optimizer.updates_every_row(given.parameter)});
   }
+  return updates;
+}
+
+void Optimizer::apply(std::span<const WeightGradient> gradients, double gradient_scale, double norm) const {
+  const std::vector<PlannedUpdate> updates = state_->plan(*this, gradients, [&](const WeightGradient& given) {
+    return rule::clipped_scale(gradient_scale, norm, clipping().global_norm, given.squared_norm, clipping().norm);
+  });
   for (const PlannedUpdate& update : updates) {
-    ++update.state.steps;
-    update.given.parameter.value().mark_changed();  // A view of spaced rows counts its writes apart.
+    update.state.steps = update.step;
+    // A view of spaced rows counts its writes apart.
+    if (std::holds_alternative<SelectedRows>(update.given.gradient)) update.given.parameter.value().mark_changed();
   }
   state_->runner(rule(), updates);
   ++state_->steps;
@@ -183,7 +186,12 @@ void Optimizer::set_learning_rate(double rate) const { state_->options.learning_
 void Optimizer::set_schedule(Schedule schedule) const { state_->schedule = std::move(schedule); }
 const Clipping& Optimizer::clipping() const { return state_->options.clipping; }
 void Optimizer::set_clipping(const Clipping& clipping) const { state_->options.clipping = checked_clipping(clipping); }
-int64_t Optimizer::steps() const { return state_->steps; }
+
+int64_t Optimizer::steps() const {
+  capture::refuse("it asks an optimizer for its steps or its learning rate");
+  return state_->steps;
+}
+
 void Optimizer::set_steps(int64_t steps) const { state_->steps = steps; }
 const UpdateRule& Optimizer::rule() const { return state_->rule; }
 bool Optimizer::is_lazy() const { return state_->options.lazy; }

@@ -4,6 +4,7 @@
 
 #include <paddle_dp/optimizer.h>
 
+#include "imperative/optim/gated_update.h"
 #include "runtime/kernels/update_rules.h"
 
 namespace paddle_dp {
@@ -11,7 +12,8 @@ namespace paddle_dp {
 /// What one update does to one parameter, whatever the rule.
 struct PlannedUpdate {
   const WeightGradient& given;
-  ParameterState& state;  ///< Its `steps` counts this update, and its tensors exist.
+  ParameterState& state;  ///< Its tensors exist.
+  int64_t step;           ///< The parameter's updates, including this one.
   double rate, weight_decay;
   /// How the given gradient becomes the one that the rule sees.
   rule::Preparation preparation;
@@ -38,9 +40,14 @@ struct Optimizer::State {
   void add(const std::vector<Variable>& more, const GroupOptions& group);
   /// Throws if the optimizer does not have the parameter.
   Slot& slot_of(const Variable& parameter);
+  /// The next update of `optimizer`, whose state this is. `scale_of` turns a gradient into the true, clipped one.
+  std::vector<PlannedUpdate> plan(const Optimizer& optimizer, std::span<const WeightGradient> gradients,
+                                  const std::function<double(const WeightGradient&)>& scale_of);
 
   UpdateRule rule;
   RuleRunner runner;
+  /// Null unless the rule is a kernel.
+  std::function<GatedUpdate::Kernel(std::span<const PlannedUpdate>)> gated_kernel;
   OptimizerOptions options;
   Schedule schedule;
   int64_t steps = 0;

@@ -18,7 +18,7 @@ Tensor prepared_gradient(const rule::Preparation& preparation, const Tensor& wei
 void apply_to_tensors(const UpdateRule& rule, const PlannedUpdate& update, const Tensor& weight, const Tensor& gradient,
                       const std::vector<Tensor>& state) {
   rule.apply({weight, prepared_gradient(update.preparation, weight, gradient), state, update.rate, update.weight_decay,
-              update.state.steps});
+              update.step});
 }
 
 // Some rows of a table, copied out so that a rule can work on them, and later copied back.

@@ -38,7 +38,9 @@ void Flags::add_to(CommandLine& command_line) {
   command_line.add("--loss-scale", loss_scale, "Scale the loss dynamically, starting from this")
       .by_default(fmt::format("{} with --amp fp16, else no scaling", LossScalerOptions{}.initial_scale));
 
-  command_line.add("--print-plan", print_plan, "Show how each parameter is kept the same on all ranks");
+  command_line.add("--capture", capture, "Record each shape of step once, and replay it", {"on", "off"});
+  command_line.add("--print-plan", print_plan,
+                   "Show how each parameter is kept the same on all ranks, and in the end what was replayed");
   command_line.add("--sharded-update", sharded_update,
                    "Shard the update also where that adds traffic, as under --compress");
   command_line.add("--no-sharded-update", no_sharded_update, "Update all the weights on every rank");

@@ -322,6 +322,10 @@ void Job::finish(const nn::Module& model, const DataParallel& parallel, const Sc
   if (!history_.losses().empty())
     say(fmt::format("{} steps ({} skipped), median {:.2f} ms a step", parallel.steps_taken(), parallel.steps_skipped(),
                     history_.median_step_ms()));
+  if (flags_.print_plan && flags_.capture == "on") {
+    const std::string plan = parallel.plan();
+    say(plan.substr(plan.rfind('\n') + 1));
+  }
   if (scores.contains("evaluated"))
     say(fmt::format("{} {} on {:.0f} samples", scored_on, describe(scores), scores.at("evaluated")));
   if (after_scores) after_scores();

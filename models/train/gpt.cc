@@ -70,14 +70,17 @@ void require_flags_agree(const Options& options, const dp::Pretrained& stored, c
 
 // The forward gives hidden states, so that the loss can make the logits a few at a time.
 dp::Task next_token_task(const dp::LanguageModel& net) {
-  return {
-      .forward =
-          [&net](const dp::Batch& batch) {
-            const bool is_packed = batch.fields.contains("offsets");
-            return net.hidden_states(is_packed ? dp::TokenSequences{batch["tokens"], batch["offsets"]}
-                                               : batch["tokens"]);
-          },
-      .loss = [&net](const dp::Variable& hidden, const dp::Batch& batch) { return net.loss(hidden, batch["labels"]); }};
+  const auto is_packed = [](const dp::Batch& batch) { return batch.fields.contains("offsets"); };
+  return {.forward =
+              [=, &net](const dp::Batch& batch) {
+                return net.hidden_states(is_packed(batch) ? dp::TokenSequences{batch["tokens"], batch["offsets"]}
+                                                          : batch["tokens"]);
+              },
+          .loss =
+              [=, &net](const dp::Variable& hidden, const dp::Batch& batch) {
+                const auto of_prompts = is_packed(batch) ? std::optional(dp::ignored_label) : std::nullopt;
+                return net.loss(hidden, batch["labels"], of_prompts);
+              }};
 }
 
 void train(models::Job& job, const Options& options) {

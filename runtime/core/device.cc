@@ -6,6 +6,7 @@
 #include <paddle_dp/device.h>
 
 #include "runtime/core/device_driver.h"
+#include "runtime/core/graph.h"
 
 namespace paddle_dp {
 
@@ -31,6 +32,7 @@ Stream::Stream(Device device) : device_(device), native_(driver_of(device.kind).
 const Stream& Stream::compute(Device device) {
   static const Stream host(cpu);
   if (device.is_cpu()) return host;
+  if (const Stream* capturing = Graph::capturing_stream(device)) return *capturing;
   static std::mutex mutex;
   static auto& streams = *new std::map<std::pair<DeviceKind, int>, Stream>;  // Outlives every tensor.
   const std::scoped_lock lock(mutex);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <memory>
 
 #include <paddle_dp/device.h>
@@ -39,6 +40,13 @@ class DeviceDriver {
   virtual void wait_for_event(const Stream& stream, void* event) = 0;
   virtual bool has_happened(void* event) = 0;
   virtual void synchronize(void* event) = 0;
+
+  /// As in `Graph`. The other two are called only if this is true.
+  virtual bool has_graphs() const { return false; }
+  virtual std::shared_ptr<void> capture_graph(const Stream& /*stream*/, const std::function<void()>& /*queue_work*/) {
+    return nullptr;
+  }
+  virtual void launch_graph(void* /*graph*/, const Stream& /*stream*/) {}
 };
 
 /// Makes `driver` that of its kind, in place of the one that a module would give. It is never destroyed.

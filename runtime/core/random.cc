@@ -3,6 +3,7 @@
 #include <paddle_dp/random.h>
 
 #include "runtime/base/check.h"
+#include "runtime/capture/capture.h"
 #include "runtime/kernels/philox.h"
 
 namespace paddle_dp {
@@ -37,6 +38,7 @@ Tensor Generator::skip_tensor(const Shape& shape, int draws_for_an_element) {
 }
 
 uint64_t Generator::bits() {
+  capture::refuse("it draws random numbers on the host");
   if (drawn_++ % 2 == 1) return spare_;
   const RandomBlock block = philox(key_, stream_of_draws, drawn_ / 2);
   spare_ = join_words(block.words[2], block.words[3]);

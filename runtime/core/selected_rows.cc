@@ -7,11 +7,20 @@
 
 namespace paddle_dp {
 
-RowGroups group_equal_rows(const Tensor& rows, int64_t height) {
+namespace {
+
+GroupRows launch_grouping(const Tensor& rows, int64_t height) {
   const auto indices = [&](int64_t length) { return Tensor::empty({length}, int64, rows.device()); };
   const int64_t length = rows.numel();
-  const GroupRows all{rows.contiguous(), height, indices(length), indices(length), indices(length + 1), indices(1)};
+  GroupRows all{rows.contiguous(), height, indices(length), indices(length), indices(length + 1), indices(1)};
   launch(all);
+  return all;
+}
+
+}  // namespace
+
+RowGroups group_equal_rows(const Tensor& rows, int64_t height) {
+  const GroupRows all = launch_grouping(rows, height);
   const auto count = static_cast<int64_t>(all.count.item());
   return {all.order, all.distinct.slice(0, 0, count), all.offsets.slice(0, 0, count + 1)};
 }
@@ -32,10 +41,20 @@ SelectedRows merge_rows(const SelectedRows& sparse) {
   return {groups.distinct, sums, sparse.height};
 }
 
+void add_rows(const Tensor& dense, const SelectedRows& sparse) {
+  require_well_formed(sparse);
+  const GroupRows all = launch_grouping(sparse.rows, sparse.height);
+  const int64_t most_groups = std::min(sparse.rows.numel(), sparse.height);
+  const Tensor terms = as_table(sparse.value);
+  const Tensor sums = Tensor::empty({most_groups, terms.size(1)}, terms.dtype(), terms.device());
+  launch(SumRows{terms, all.order, all.offsets.slice(0, 0, most_groups + 1), {}, sums});
+  launch(AddToRows{sums, all.distinct.slice(0, 0, most_groups), all.count, as_table(dense)});
+}
+
 Tensor to_dense(const SelectedRows& sparse) {
-  const SelectedRows merged = merge_rows(sparse);
-  Tensor dense = Tensor::zeros(merged.dense_shape(), merged.value.dtype(), merged.value.device());
-  launch(ScatterRows{as_table(merged.value), merged.rows, as_table(dense)});
+  require_well_formed(sparse);
+  Tensor dense = Tensor::zeros(sparse.dense_shape(), sparse.value.dtype(), sparse.value.device());
+  add_rows(dense, sparse);
   return dense;
 }
 

@@ -1,26 +1,15 @@
 // Creating tensors and viewing them. Nothing here reads an element.
-#include <atomic>
 #include <numeric>
 
 #include <paddle_dp/tensor.h>
 
 #include "runtime/base/check.h"
-#include "runtime/core/allocator.h"
+#include "runtime/capture/recorder.h"
 #include "runtime/core/axis.h"
 #include "runtime/core/format.h"
+#include "runtime/core/tensor_storage.h"
 
 namespace paddle_dp {
-
-struct Tensor::Storage {
-  ~Storage() {
-    if (allocator != nullptr) allocator->release(block);
-  }
-
-  CachingAllocator* allocator = nullptr;  // Null for wrapped memory.
-  CachingAllocator::Block block;
-  std::shared_ptr<void> owner;
-  std::atomic<uint64_t> version = 0;
-};
 
 namespace {
 
@@ -48,6 +37,7 @@ Tensor Tensor::wrap(void* memory, const Shape& shape, DType dtype, Device device
   tensor.shape_ = shape;
   tensor.dtype_ = dtype;
   tensor.device_ = device;
+  if (capture::Recorder* recorder = capture::Recorder::current()) recorder->note_new(tensor);
   return tensor;
 }
 
@@ -118,7 +108,7 @@ Tensor Tensor::slice(int axis, int64_t start, int64_t length, int64_t step) cons
   Tensor view = *this;
   view.shape_[axis] = length;
   if (length > 1) view.strides_[axis] *= step;
-  if (view.numel() > 0) view.address_ = data<std::byte>() + first * strides_[axis] * size_of(dtype_);
+  if (view.numel() > 0) view.address_ = static_cast<std::byte*>(address_) + first * strides_[axis] * size_of(dtype_);
   return view;
 }
 

@@ -2,6 +2,7 @@
 #include <paddle_dp/tensor.h>
 
 #include "runtime/base/check.h"
+#include "runtime/capture/recorder.h"
 #include "runtime/core/device_driver.h"
 #include "runtime/core/format.h"
 #include "runtime/kernels/map.h"
@@ -14,6 +15,7 @@ void copy_bytes(const Tensor& destination, const Tensor& source) {
   const Device from = source.device();
   const Device to = destination.device();
   if (from != to && !from.is_cpu() && !to.is_cpu()) return copy_bytes(destination, source.to(cpu));
+  if (capture::Recorder* recorder = capture::Recorder::current()) return recorder->copy(destination, source);
   const Device card = to.is_cpu() ? from : to;
   CopyDirection direction = CopyDirection::within_device;
   if (from != to) direction = to.is_cpu() ? CopyDirection::to_host : CopyDirection::to_device;

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "runtime/cpu/fused_map.h"
 #include "runtime/cpu/map_driver.h"
 #include "runtime/cpu/simd_registration.h"
 #include "runtime/cpu/transpose.h"
@@ -43,7 +44,14 @@ void map_kernel(const Map<Function>& op, const Stream& /*stream*/) {
 }
 
 template <class... Function>
+void fused_map_kernel(const FusedMap& op, const Stream& /*stream*/) {
+  static const std::array loops{loop_for<Function>(float32, std::make_index_sequence<Function::Takes::arity>{})...};
+  run_fused_map(op, loops);
+}
+
+template <class... Function>
 void register_maps(const std::tuple<Function...>& /*functions*/) {
+  KernelRegistration(DeviceKind::cpu, Kernel<FusedMap>{fused_map_kernel<Function...>});
   (KernelRegistration(DeviceKind::cpu, map_kernel<Function>), ...);
 }
 

@@ -123,7 +123,7 @@ Tensor panels_of(const Tensor& matrix) {
 void multiply_by_panels(const Matmul& op) {
   const GemmSize size{op.output.size(1), op.output.size(2), op.left.size(2)};
   Tensor& panels = *op.packed_right;
-  if (!panels) panels = panels_of(op.right);
+  if (op.starts_series) panels = panels_of(op.right);
   const MatrixLayout left(op.left);
   parallel_for(panels.size(0), size.m * size.k * panel_width / 16, [&](int64_t first, int64_t last) HWY_ATTR {
     for (int64_t i = first; i < last; ++i) {

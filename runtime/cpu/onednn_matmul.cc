@@ -57,10 +57,9 @@ void run_on_onednn(const Matmul& op) {
   dnnl::memory plain = onednn::memory(plan.right, op.right);
   dnnl::memory weights = plain;
   if (op.packed_right != nullptr) {
-    const bool is_first = !*op.packed_right;
-    if (is_first) *op.packed_right = onednn::room_for(plan.packed);
+    if (op.starts_series) *op.packed_right = onednn::room_for(plan.packed);
     weights = onednn::memory(plan.packed, *op.packed_right);
-    if (is_first) dnnl::reorder(plain, weights).execute(stream, plain, weights);
+    if (op.starts_series) dnnl::reorder(plain, weights).execute(stream, plain, weights);
   }
   std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_SRC, onednn::memory(plan.left, op.left)},
                                                   {DNNL_ARG_WEIGHTS, weights},

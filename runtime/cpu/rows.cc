@@ -92,7 +92,7 @@ void group_rows(const GroupRows& op, const Stream& /*stream*/) {
     count += row != previous ? 1 : 0;
     previous = row;
   }
-  offsets[count] = std::ssize(rows);
+  std::fill(offsets + count, offsets + rows.size() + 1, std::ssize(rows));
   *op.count.data<int64_t>() = count;
 }
 

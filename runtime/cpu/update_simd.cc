@@ -74,9 +74,27 @@ void update_target(const UpdateTarget<Rule>& target) {
 
 template <class Rule>
 void update(const Update<Rule>& op, const Stream& /*stream*/) {
-  for (const UpdateTarget<Rule>& target : op.targets) {
+  const auto run = [](const UpdateTarget<Rule>& target) {
     target.weight.dtype() == float64 ? update_target<double>(target) : update_target<float>(target);
+    if (target.half_weight) target.half_weight.copy_from(target.weight.reshape(target.half_weight.shape()));
+  };
+  for (const UpdateTarget<Rule>& target : op.targets) {
+    if (!target.settings) {
+      run(target);
+    } else if (const double scale = *target.scale.template data<double>(); !std::isnan(scale)) {
+      const auto& settings = *target.settings.template data<UpdateSettings<Rule>>();
+      UpdateTarget<Rule> settled = target;
+      settled.rule = settings.rule;
+      settled.preparation = settings.preparation;
+      settled.preparation.scale *= scale;
+      run(settled);
+    }
   }
+}
+
+void judge_step(const JudgeStep& op, const Stream& /*stream*/) {
+  const StepJudge judge(op);
+  for (int64_t i = 0; i < judge.parameters; ++i) op.scales.data<double>()[i] = judge.scale_of(i);
 }
 
 template <class... Rule>
@@ -84,7 +102,10 @@ void register_rules(const std::tuple<Rule...>& /*rules*/) {
   (KernelRegistration(DeviceKind::cpu, update<Rule>), ...);
 }
 
-void register_update_kernels() { register_rules(rule::All{}); }
+void register_update_kernels() {
+  register_rules(rule::All{});
+  KernelRegistration(DeviceKind::cpu, judge_step);
+}
 
 }  // namespace
 }  // namespace paddle_dp::HWY_NAMESPACE

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "runtime/core/device_driver.h"
+#include "runtime/core/graph.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/faults.h"
 #include "runtime/cuda/pinned.h"
@@ -74,6 +75,7 @@ class CudaDriver final : public DeviceDriver {
 
   void copy(void* destination, const void* source, size_t bytes, CopyDirection direction,
             const Stream& stream) override {
+    if (direction != CopyDirection::within_device) require_no_capture(stream, "a copy to or from the host");
     auto* to = static_cast<std::byte*>(destination);
     const auto* from = static_cast<const std::byte*>(source);
     if (direction == CopyDirection::to_device) return copier_.upload(to, from, bytes, stream);
@@ -89,6 +91,7 @@ class CudaDriver final : public DeviceDriver {
   }
 
   std::shared_ptr<void> record_event(const Stream& stream) override {
+    require_no_capture(stream, "a wait for the card");
     cudaStream_t native = use_stream(stream);
     cudaEvent_t event = nullptr;
     PADDLE_DP_CUDA(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
@@ -119,7 +122,35 @@ class CudaDriver final : public DeviceDriver {
     throw_filed_fault();
   }
 
+  bool has_graphs() const override { return true; }
+
+  // The mode is relaxed, so that a kernel may allocate its scratch memory, and other threads may go on as before.
+  std::shared_ptr<void> capture_graph(const Stream& stream, const std::function<void()>& queue_work) override {
+    cudaStream_t native = use_stream(stream);
+    Owned<cudaGraph_t, cudaGraphDestroy> graph;
+    PADDLE_DP_CUDA(cudaStreamBeginCapture, native, cudaStreamCaptureModeRelaxed);
+    try {
+      queue_work();
+    } catch (...) {
+      cudaStreamEndCapture(native, graph.out());
+      cudaGetLastError();
+      throw;
+    }
+    PADDLE_DP_CUDA(cudaStreamEndCapture, native, graph.out());
+    cudaGraphExec_t executable = nullptr;
+    PADDLE_DP_CUDA(cudaGraphInstantiate, &executable, graph, 0);
+    return shared_handle<cudaGraphExecDestroy>(executable);
+  }
+
+  void launch_graph(void* graph, const Stream& stream) override {
+    PADDLE_DP_CUDA(cudaGraphLaunch, static_cast<cudaGraphExec_t>(graph), use_stream(stream));
+  }
+
  private:
+  static void require_no_capture(const Stream& stream, std::string_view what) {
+    if (Graph::capturing_stream(stream.device()) != nullptr) fail_in(what, "it cannot be part of a CUDA graph");
+  }
+
   // An aborted collective leaves partial sums that look like any other numbers, and later kernels spread them. So the
   // error is never cleared: no thread may read a result from this card again.
   void throw_if_spoiled() {

@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "runtime/core/graph.h"
+#include "runtime/cuda/card.h"
+
 namespace paddle_dp::cuda {
 
 /// What a library has chosen for each problem that it has seen. Callers keep other threads out while they use a plan.
@@ -12,13 +15,23 @@ class PlanCache {
   template <class Make>
   Plan& find(const Key& key, const Make& make) {
     constexpr size_t most_plans = 4096;  // Shapes that follow the data would grow it for ever.
-    if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-    if (plans_.size() >= most_plans) plans_.clear();
-    return plans_.emplace(key, make()).first->second;
+    auto known = plans_.find(key);
+    if (known == plans_.end()) {
+      if (plans_.size() >= most_plans)
+        std::erase_if(plans_, [](const auto& entry) { return !entry.second.is_in_graph; });
+      known = plans_.emplace(key, Entry{make()}).first;
+    }
+    known->second.is_in_graph |= Graph::capturing_stream(own_card()) != nullptr;
+    return known->second.plan;
   }
 
  private:
-  std::map<Key, Plan> plans_;
+  struct Entry {
+    Plan plan;
+    bool is_in_graph = false;  // A graph may run kernels that its plan owns, so that plan stays.
+  };
+
+  std::map<Key, Entry> plans_;
 };
 
 }  // namespace paddle_dp::cuda

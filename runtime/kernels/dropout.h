@@ -10,10 +10,12 @@ namespace paddle_dp {
 /// Element j of a row comes from word j % 4 of `philox(key, sample_ids[row], j / 4)`, wherever that row is held.
 struct DropoutMask {
   static constexpr std::string_view name = "dropout_mask";
-  uint64_t key = 0;
+  Tensor key;  ///< int64[1], so that a replay can give another.
   double dropped = 0;
   Tensor sample_ids, mask;
-  static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.sample_ids), writes(self.mask); }
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.key), reads(self.sample_ids), writes(self.mask);
+  }
 };
 
 template <class T>

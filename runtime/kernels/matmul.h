@@ -12,7 +12,9 @@ struct Matmul {
   Tensor left, right, bias, output;
   bool relu = false;
   /// Optional, for a series of products of one shape with the same `right`: where a kernel may keep its own form of it.
-  Tensor* packed_right = nullptr;
+  /// The first of a series makes that form anew, also when it is replayed.
+  std::shared_ptr<Tensor> packed_right{};
+  bool starts_series = false;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.left), reads(self.right), reads(self.bias), writes(self.output);
   }

@@ -26,6 +26,15 @@ struct ScatterRows {
   }
 };
 
+/// table[rows[i]] += values[i] for each i below count[0], for a floating type. Those rows are distinct and valid.
+struct AddToRows {
+  static constexpr std::string_view name = "add_to_rows";
+  Tensor values, rows, count, table;
+  static void tensors(auto& self, auto&& reads, auto&& writes) {
+    reads(self.values), reads(self.rows), reads(self.count), writes(self.table);
+  }
+};
+
 /// output[g] = the sum of weights[i] * table[rows[i]] for i from offsets[g] up to offsets[g + 1].
 /// Offsets must ascend from 0 to the number of rows. The table and output have one type, which is floating or int64;
 /// 16-bit ones are summed in float32. The weights are optional, and have the type that is summed in.
@@ -52,8 +61,8 @@ struct DotRows {
 };
 
 /// Sorts n row numbers into g groups of equal ones. `order`[n] gets their positions, stably sorted by row;
-/// the first g of `distinct`[n] each group's row; the first g + 1 of `offsets`[n + 1] where each group starts in
-/// `order`, and then n; and `count`[1] gets g. The rest of `distinct` and `offsets` is unspecified.
+/// the first g of `distinct`[n] each group's row; the first g of `offsets`[n + 1] where each group starts in
+/// `order`, and all its others n; and `count`[1] gets g. The rest of `distinct` is unspecified.
 struct GroupRows {
   static constexpr std::string_view name = "group_rows";
   Tensor rows;

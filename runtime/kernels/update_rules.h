@@ -79,6 +79,23 @@ struct Preparation {
   }
 };
 
+/// Undoes what backward has multiplied the losses by, `loss_scale / divisor`, and divides by their true `count`.
+PADDLE_DP_PORTABLE double true_gradient_scale(double divisor, double count, double loss_scale) {
+  return (count <= 0 ? 1 : divisor / count) / loss_scale;
+}
+
+PADDLE_DP_PORTABLE double factor_to_limit(double norm, double limit) {
+  constexpr double guard = 1e-6;  // As in PyTorch, so that results agree.
+  const double factor = limit / (norm + guard);
+  return limit > 0 && factor < 1 ? factor : 1;
+}
+
+/// `scale`, lowered so that the true gradients' `norm` and this gradient's own are within their limits. 0 is no limit.
+PADDLE_DP_PORTABLE double clipped_scale(double scale, double norm, double limit, double own_squares, double own_limit) {
+  const double for_all = scale * factor_to_limit(norm, limit);
+  return for_all * factor_to_limit(std::sqrt(own_squares) * std::abs(for_all), own_limit);
+}
+
 /// Each device registers a kernel for every rule listed here.
 using All = std::tuple<Sgd, Momentum, Adagrad, Adam>;
 

@@ -2,8 +2,9 @@ paddle_dp_test(samples samples_test.cc)
 target_link_libraries(samples_test PRIVATE paddle_dp_samples)
 
 # These two programs need a card. scripts/bundle packs them.
-paddle_dp_test(gpu classifier_test.cc gpu_test.cc ops_test.cc tensor_cores_test.cc text_test.cc)
-target_link_libraries(gpu_test PRIVATE paddle_dp_samples op_cases PaddleDP::text nlohmann_json::nlohmann_json)
+paddle_dp_test(gpu capture_test.cc classifier_test.cc gpu_test.cc ops_test.cc tensor_cores_test.cc text_test.cc)
+target_link_libraries(gpu_test PRIVATE paddle_dp_samples op_cases PaddleDP::executor PaddleDP::text
+  nlohmann_json::nlohmann_json)
 paddle_dp_program(gpu_rank gpu_rank.cc)
 target_link_libraries(gpu_rank PRIVATE PaddleDP::executor)
 if(TARGET paddle_dp_gpu)

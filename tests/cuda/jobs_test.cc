@@ -3,6 +3,7 @@
 
 #include "tests/cuda/card_training.h"
 #include "tests/jobs/two_hosts.h"
+#include "tests/models/replayed_recipes.h"
 
 namespace paddle_dp::test {
 namespace {
@@ -68,6 +69,21 @@ TEST_P(GpuRanks, TrainAKeyedTableAsTheCpuDoes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(OnDoubles, GpuRanks, testing::Values(2, 3, 8));
+
+class ReplayedOnCards : public GpuJob, public testing::WithParamInterface<std::string> {};
+
+TEST_P(ReplayedOnCards, ARecipeGivesTheEagerBits) {
+  expect_replay_equals_eager(GetParam(), folder, [&](const Words& program) { return launch(2, program); });
+}
+
+INSTANTIATE_TEST_SUITE_P(OnDoubles, ReplayedOnCards, testing::ValuesIn(replayed_recipes));
+
+TEST_F(GpuJob, ReplaysPassTheirCheckAndDoWithoutGraphsIfCudaRefusesThem) {
+  EXPECT_THAT(launch(3, check + Words{"replay"}), Ended(0, HasSubstr("verdict: PASSED on gpu")));
+  EXPECT_THAT(alone("CARD_DOUBLE_FAILS=cudaStreamEndCapture:901", check + Words{"replay"}),
+              Ended(1, AllOf(HasSubstr("replayed without a graph"), HasSubstr("no graph was made"),
+                             Not(HasSubstr("the losses")))));
+}
 
 TEST_F(GpuJob, TheOtherModelsTrainAsOnTheCpu) {
   expect_trains(2, mnist_training(folder, "--steps 2 --model cnn --amp fp16 --loss-scale 128"), 5e-3);

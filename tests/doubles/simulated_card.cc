@@ -8,8 +8,10 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -30,6 +32,7 @@ struct Queue {
   std::condition_variable changed;
   int64_t queued = 0, done = 0;
   VectorClock follows;
+  std::optional<CapturedWork> captured;  // While it is being captured.
 };
 
 namespace {
@@ -62,6 +65,8 @@ struct Card {
   int64_t used_bytes = 0;
   std::atomic<int> opened = -1;
   std::atomic<int64_t> downloads = 0;
+  std::atomic<int64_t> pieces = 0, pieces_in_graphs = 0, graph_launches = 0;  // Waits are not counted.
+  int captures = 0;
   std::atomic<int> suspects = 0;  // Pieces of work with a rule at stake that have not run.
 };
 
@@ -153,8 +158,10 @@ void await(const Marker& marker) {
   if (card().opened < 0) return;
   // Suspects get their turn, unless their stream is stuck.
   for (int naps = 0; card().suspects > 0 && naps < 5000; ++naps) std::this_thread::sleep_for(lateness);
-  fmt::print(stderr, "simulated card {}: {} downloads, {} allocations\n", card().opened.load(), card().downloads.load(),
-             card().allocations.size());
+  fmt::print(stderr, "simulated card {}: {} downloads, {} allocations, {} launches, {} of them graphs with {} nodes\n",
+             card().opened.load(), card().downloads.load(), card().allocations.size(),
+             card().pieces - card().pieces_in_graphs + card().graph_launches, card().graph_launches.load(),
+             card().pieces_in_graphs.load());
 }
 
 }  // namespace
@@ -220,6 +227,7 @@ void free_on_card(void* address) {
   const std::scoped_lock lock(card().mutex);
   const auto found = card().allocations.find(reinterpret_cast<uintptr_t>(address));
   demand(found != card().allocations.end() && !found->second.freed, "this address cannot be freed");
+  demand(card().captures == 0, "memory is freed during a capture, which synchronises the card");
   Allocation& allocation = found->second;
   demand(seen_by_thread()[allocation.last_user] >= allocation.last_use, "memory is freed while a stream may use it");
   allocation.freed = true;
@@ -257,12 +265,15 @@ void destroy_event(void* event) {
 void record_event(void* event, void* stream) {
   const std::scoped_lock lock(card().mutex);
   Queue& queue = queue_of(stream);
+  demand(!queue.captured, "an event is recorded in a capture, and so will never happen");
   queue.follows[&queue] = queue.queued;
   marker_of(event) = {&queue, queue.follows};
 }
 
 void wait_for_event(void* stream, void* event) {
   Submission submission(stream);
+  demand(!queue_of(stream).captured, "a captured stream waits for an event from outside its graph");
+  --card().pieces;
   const Marker marker = marker_of(event);
   merge(queue_of(stream).follows, marker.follows);
   submission.queue([marker] { await(marker); });
@@ -291,12 +302,43 @@ std::byte* reach_at_once(const void* address, size_t bytes) {
 
 void count_download() { ++card().downloads; }
 
+void begin_capture(void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  demand(!queue_of(stream).captured, "the stream is being captured already");
+  queue_of(stream).captured.emplace();
+  ++card().captures;
+}
+
+CapturedWork end_capture(void* stream) {
+  const std::scoped_lock lock(card().mutex);
+  std::optional<CapturedWork> graph = std::exchange(queue_of(stream).captured, {});
+  if (!graph) violation("the stream is not being captured");
+  --card().captures;
+  return std::move(*graph);
+}
+
+void launch_graph(const CapturedWork& graph, void* stream) {
+  for (const auto& put_together : graph) submit(stream, put_together);
+  card().pieces_in_graphs += std::ssize(graph);
+  ++card().graph_launches;
+}
+
+void submit(void* stream, const std::function<void(Submission&)>& put_together) {
+  {
+    const std::scoped_lock lock(card().mutex);
+    if (std::optional<CapturedWork>& graph = queue_of(stream).captured) return graph->push_back(put_together);
+  }
+  Submission submission(stream);
+  put_together(submission);
+}
+
 Submission::Submission(void* stream) : lock_(card().mutex), queue_(queue_of(stream)) {
   merge(queue_.follows, seen_by_thread());
 }
 
 std::byte* Submission::reach(const void* address, size_t bytes) {
   Allocation& allocation = allocation_of(address, bytes);
+  if (queue_.captured) return reached_in_capture_.emplace_back(address, bytes), on_host(address);
   demand(may_use(queue_, allocation), unordered_use);
   allocation.last_user = &queue_;
   allocation.last_use = queue_.queued + 1;
@@ -304,6 +346,7 @@ std::byte* Submission::reach(const void* address, size_t bytes) {
 }
 
 void Submission::reach_all(void* arguments, size_t bytes) {
+  demand(!queue_.captured, "a kernel must go through submit");
   for (size_t at = 0; at + sizeof(void*) <= bytes; at += sizeof(void*)) {
     void* word = nullptr;
     std::memcpy(&word, static_cast<std::byte*>(arguments) + at, sizeof word);
@@ -320,6 +363,13 @@ void Submission::reach_all(void* arguments, size_t bytes) {
 }
 
 void Submission::queue(std::function<void()> work) {
+  if (queue_.captured) {
+    return queue_.captured->push_back([reached = reached_in_capture_, work](Submission& again) {
+      for (const auto& [address, bytes] : reached) again.reach(address, bytes);
+      again.queue(work);
+    });
+  }
+  ++card().pieces;
   queue_.waiting.push_back({std::chrono::steady_clock::now() + lateness, std::move(work), rule_at_stake_});
   ++queue_.queued;
   if (rule_at_stake_ != nullptr) ++card().suspects;

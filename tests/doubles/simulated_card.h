@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 // The card behind the doubles of CUDA and of libxpurt. It is stricter than a real one:
 // - Its addresses are not the host's: reading one crashes. New memory holds NaNs, and ends at a guard page.
@@ -12,6 +13,8 @@
 // - Two streams may use one allocation only if events put the uses in order. That is checked when work is queued, so
 //   a missing wait or a block freed early fails every time, and not only when the race is lost.
 // - A process may open one card only, and each thread must select it.
+// - A stream that is being captured runs nothing. Its work meets these rules each time that the graph is launched, with
+//   the arguments that it was captured with. During a capture, no memory may be freed and that stream takes no event.
 // A broken rule ends the process with "card double: ...".
 //
 // CARD_DOUBLE_MEMORY is the card's size in bytes. CARD_DOUBLE_FAILS=function:code makes that function return that
@@ -53,6 +56,16 @@ std::byte* reach_at_once(const void* address, size_t bytes);
 void count_download();
 
 struct Queue;
+class Submission;
+
+/// A graph is a list of work, each piece of which is put together anew at every launch.
+using CapturedWork = std::vector<std::function<void(Submission&)>>;
+void begin_capture(void* stream);
+CapturedWork end_capture(void* stream);
+void launch_graph(const CapturedWork& graph, void* stream);
+
+/// Queues the one piece of work that `put_together` makes, or adds it to the stream's graph.
+void submit(void* stream, const std::function<void(Submission&)>& put_together);
 
 /// One piece of work. Nothing else is queued while it is being put together.
 class Submission {
@@ -74,6 +87,7 @@ class Submission {
   std::unique_lock<std::mutex> lock_;
   Queue& queue_;
   const char* rule_at_stake_ = nullptr;
+  std::vector<std::pair<const void*, size_t>> reached_in_capture_;
 };
 
 }  // namespace paddle_dp::doubles

@@ -1,5 +1,5 @@
 paddle_dp_test(models *_test.cc)
-target_link_libraries(models_test PRIVATE PaddleDP::programs nlohmann_json::nlohmann_json PkgConfig::libarchive ZLIB::ZLIB)
+target_link_libraries(models_test PRIVATE PaddleDP::programs paddle_dp_launcher nlohmann_json::nlohmann_json PkgConfig::libarchive ZLIB::ZLIB)
 add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm train-ctr train-resnet
   train-bert paddle-dp-tokenize  paddle-dp-check paddle-dp-bench)
 

@@ -62,9 +62,10 @@ def check_masked_model(name, saved, scratch):
     token, probability, _ = Path(scratch, "out").read_text().split(",")
     model, tokenizer = load(transformers.AutoModelForMaskedLM, saved)
     ids = tokenizer(sentence, return_tensors="pt").input_ids
-    theirs = model(ids).logits[ids == tokenizer.mask_token_id].softmax(-1).max().item()
+    shares = model(ids).logits[ids == tokenizer.mask_token_id].softmax(-1)
+    theirs = shares.max().item()
     print(f"{name}: fills in {token} with {probability}, and {theirs:.6f} in transformers")
-    assert token.lower() == "paris" and abs(float(probability) - theirs) < 1e-4
+    assert token == tokenizer.decode(shares.argmax()).strip() and abs(float(probability) - theirs) < 1e-4
 
 
 transformers.logging.set_verbosity_error()

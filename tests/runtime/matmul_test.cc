@@ -19,14 +19,15 @@ TEST(Matmul, APackedRightMatrixGivesThePlainProductsInEveryLayout) {
   for (int layout = 0; layout < 4; ++layout) {
     for (const int64_t rows : {1, 23}) {
       const Tensor right = whole_matrix(rng, 37, 96, layout % 2 == 1);
-      Tensor packed;
+      const auto packed = std::make_shared<Tensor>();
       for (int use = 0; use < 2; ++use) {
         const Tensor left = whole_matrix(rng, rows, 37, layout >= 2);
         const Tensor actual = Tensor::empty({1, rows, 96});
         const Tensor expected = Tensor::empty_like(actual);
-        launch(Matmul{.left = left, .right = right, .output = actual, .packed_right = &packed});
+        launch(
+            Matmul{.left = left, .right = right, .output = actual, .packed_right = packed, .starts_series = use == 0});
         launch(Matmul{.left = left, .right = right, .output = expected});
-        EXPECT_TRUE(packed);
+        EXPECT_TRUE(*packed);
         EXPECT_TRUE(is_close(actual, expected, 0)) << "layout " << layout << ", " << rows << " rows";
       }
     }

@@ -22,5 +22,6 @@ Findings check_kernels(const Communicator& world);
 Findings check_fast_paths(const Communicator& world);
 Findings check_collectives(const Communicator& world);
 Findings check_training(const Communicator& world);
+Findings check_replay(const Communicator& world);
 
 }  // namespace paddle_dp::check

@@ -24,7 +24,8 @@ using Check = Findings (*)(const Communicator&);
 const std::vector<std::pair<std::string, Check>> all_checks{{"kernels", check_kernels},
                                                             {"fast-paths", check_fast_paths},
                                                             {"collectives", check_collectives},
-                                                            {"training", check_training}};
+                                                            {"training", check_training},
+                                                            {"replay", check_replay}};
 
 // Collective: rank 0 prints every rank's text, in order.
 void print_from_all(const Communicator& world, const std::string& text) {

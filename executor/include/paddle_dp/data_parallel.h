@@ -43,25 +43,32 @@ class Transaction;
 /// One training step, which all ranks apply or all skip. Run forward and `backward` on each part, then `commit`.
 class Step {
  public:
+  /// A place in the program's source.
+  struct Site {
+    const char* file;
+    int line;
+  };
+
   /// Going through the parts tells layers such as dropout which samples they see. Only a step of one part, in a run
   /// that is not reproducible, can do without.
   class Parts {
    public:
     struct Iterator {
       const Batch& operator*() const;
-      void operator++() { ++index; }
+      void operator++();
       bool operator==(const Iterator&) const = default;
       Transaction* transaction;
       size_t index;
     };
-    Iterator begin() const { return {transaction_, 0}; }
+    Iterator begin() const;
     Iterator end() const { return {transaction_, size()}; }
     size_t size() const;
 
    private:
     friend class Step;
-    explicit Parts(Transaction* transaction) : transaction_(transaction) {}
+    Parts(Transaction* transaction, Site loop) : transaction_(transaction), loop_(loop) {}
     Transaction* transaction_;
+    Site loop_;
   };
 
   Step(Step&&) noexcept;
@@ -69,8 +76,9 @@ class Step {
   ~Step();
 
   /// This rank's micro-batches, which may have no samples. In a reproducible run, call `backward` before taking the
-  /// next.
-  Parts parts() const { return Parts(transaction_.get()); }
+  /// next. With the option `capture`, the loop leaves out the parts that are replayed. Leave `loop` as it is: it keeps
+  /// the recordings of different loops apart.
+  Parts parts(Site loop = {__builtin_FILE(), __builtin_LINE()}) const { return {transaction_.get(), loop}; }
 
   /// Adds the gradient of a part's loss, at most once for each part. Every sample or token of the global batch gets
   /// the same weight. During the last part's backward, finished buckets are already summed.
@@ -118,7 +126,10 @@ class DataParallel {
                const DataParallelOptions& options = {});
 
   /// How each parameter is kept in step, and what the options imply, as lines of text. The companions' plans follow.
+  /// With the option `capture`, it also says what has been replayed so far, or why not.
   std::string plan() const;
+  /// With the option `capture`: call it between steps when a variable that forward or the loss reads has changed.
+  void forget_recordings() const;
 
   /// Collective: the steps of `source`, for a range-based `for`, until no rank has a sample or one has asked to stop.
   /// Throws if the ranks' loaders differ, and `Diverged` if the data ends in two or more steps that are not finite.

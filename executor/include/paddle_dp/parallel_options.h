@@ -61,6 +61,10 @@ struct DataParallelOptions {
   Compression compression{};
   /// Make them first, without checkpoint options, and take their steps between this one's.
   std::vector<Companion> companions{};
+  /// Records each part's forward and backward once for each set of shapes, and then replays their kernels. The body of
+  /// the loop over `Step::parts` does not run for a part that is replayed, so it must do the same in every step. If it
+  /// reads a value on the host, it always runs, and `DataParallel::plan` says so.
+  bool capture = false;
 };
 
 }  // namespace paddle_dp

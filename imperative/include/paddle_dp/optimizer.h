@@ -135,6 +135,7 @@ class Optimizer {
   explicit Optimizer(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
  private:
+  friend class GatedUpdate;
   std::shared_ptr<State> state_;
 };
 

@@ -30,9 +30,9 @@ struct CloseOffsets {
   int64_t *offsets, *count;
   int64_t length;
 
-  PADDLE_DP_PORTABLE void operator()(int64_t /*only*/) const {
+  PADDLE_DP_PORTABLE void operator()(int64_t i) const {
     if (length == 0) *count = 0;
-    offsets[*count] = length;
+    if (i >= *count) offsets[i] = length;
   }
 };
 
@@ -67,7 +67,8 @@ void sort_and_group(const GroupRows& op, const Stream& stream) {
 
 void group_rows(const GroupRows& op, const Stream& stream) {
   if (op.rows.numel() > 0) sort_and_group(op, stream);
-  for_each(1, CloseOffsets{op.offsets.data<int64_t>(), op.count.data<int64_t>(), op.rows.numel()}, stream);
+  for_each(op.offsets.numel(), CloseOffsets{op.offsets.data<int64_t>(), op.count.data<int64_t>(), op.rows.numel()},
+           stream);
 }
 
 const KernelRegistration group_rows_kernel{DeviceKind::gpu, group_rows};

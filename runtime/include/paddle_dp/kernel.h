@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 #include <typeinfo>
 #include <utility>
@@ -23,11 +24,16 @@
 /// The caller checks shapes and allocates the outputs; a kernel only computes. A listed tensor may be undefined.
 /// Kernels belong to the struct's type. The name appears in messages, and need not be unique.
 /// A primitive without a kernel for its card runs on the host, and one warning says so.
+/// A captured step is replayed from copies of its primitives, so a primitive lists every tensor that it uses, and keeps
+/// no pointer into its caller's memory.
 
 namespace paddle_dp {
 
 template <class Primitive>
 using Kernel = void (*)(const Primitive&, const Stream&);
+
+template <class Primitive>
+void launch(const Primitive& primitive, const Stream& stream);
 
 namespace detail {
 
@@ -44,26 +50,67 @@ KernelRow& kernel_row() {
 void allow_host_to_stand_in(std::string_view primitive, const KernelRow& row, Device device);
 [[noreturn]] void fail_on_two_devices(std::string_view primitive, const Tensor& tensor, Device expected);
 
+struct Operand {
+  Tensor* tensor;
+  bool written;
+};
+
+/// In the order of its `tensors`.
+template <class Primitive>
+std::vector<Operand> operands_of(Primitive& primitive) {
+  std::vector<Operand> operands;
+  const auto reads = [&](Tensor& tensor) { operands.push_back({&tensor, false}); };
+  Primitive::tensors(primitive, reads, [&](Tensor& tensor) { operands.push_back({&tensor, true}); });
+  return operands;
+}
+
+/// A primitive of any type, as a recording keeps it.
+class AnyPrimitive {
+ public:
+  virtual ~AnyPrimitive() = default;
+  virtual std::string_view name() const = 0;
+  virtual const std::type_info& type() const = 0;
+  virtual std::vector<Operand> operands() = 0;
+  /// The bytes of its numbers, if it has a member `settings` that gives them. Two recordings are compared by these.
+  virtual std::span<const std::byte> settings() const = 0;
+  virtual void run(const Stream& stream) const = 0;
+};
+
+template <class Primitive>
+class PrimitiveCopy final : public AnyPrimitive {
+ public:
+  explicit PrimitiveCopy(Primitive primitive) : primitive_(std::move(primitive)) {}
+  std::string_view name() const override { return Primitive::name; }
+  const std::type_info& type() const override { return typeid(Primitive); }
+  std::vector<Operand> operands() override { return operands_of(primitive_); }
+  std::span<const std::byte> settings() const override {
+    if constexpr (requires { std::span<const std::byte>(primitive_.settings()); }) return primitive_.settings();
+    return {};
+  }
+  void run(const Stream& stream) const override { paddle_dp::launch(primitive_, stream); }
+
+ private:
+  Primitive primitive_;
+};
+
+/// Whether this thread's launches are being recorded.
+bool is_recording();
+/// Takes ownership of `primitive`.
+void launch_and_record(AnyPrimitive* primitive, const Stream& stream);
+
 /// Replaces a primitive's tensors by copies on another device, which have the same strides and overlap as they do.
 class Relocation {
  public:
   /// `stream` is that of the card, whichever way the tensors go.
   template <class Primitive>
   Relocation(Primitive& primitive, Device target, Stream stream) : stream_(std::move(stream)) {
-    std::vector<Operand> operands;
-    const auto reads = [&](Tensor& tensor) { operands.push_back({&tensor, false}); };
-    Primitive::tensors(primitive, reads, [&](Tensor& tensor) { operands.push_back({&tensor, true}); });
-    relocate(std::move(operands), target);
+    relocate(operands_of(primitive), target);
   }
 
   /// Copies what the primitive writes back into the tensors that it had.
   void write_back() const;
 
  private:
-  struct Operand {
-    Tensor* tensor;
-    bool written;
-  };
   void relocate(std::vector<Operand> operands, Device target);
 
   Stream stream_;
@@ -83,9 +130,6 @@ struct KernelRegistration {
 /// The primitives that have a kernel on `kind`, sorted by name.
 std::vector<std::string_view> kernel_names(DeviceKind kind);
 
-template <class Primitive>
-void launch(const Primitive& primitive, const Stream& stream);
-
 /// Waits for `stream`, and runs the CPU's kernel on copies of the tensors. A card's kernel may call it for the cases
 /// that it does not handle.
 template <class Primitive>
@@ -99,6 +143,8 @@ void run_on_host(const Primitive& primitive, const Stream& stream) {
 /// Queues `primitive` on `stream`. All its tensors must be on that stream's device.
 template <class Primitive>
 void launch(const Primitive& primitive, const Stream& stream) {
+  if (detail::recording_threads.load(std::memory_order_relaxed) != 0 && detail::is_recording())
+    return detail::launch_and_record(new detail::PrimitiveCopy<Primitive>(primitive), stream);
   static const detail::KernelRow& row = detail::kernel_row<Primitive>();
   const Device device = stream.device();
   const auto reads = [&](const Tensor& tensor) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,6 +19,14 @@
 #include <paddle_dp/shape.h>
 
 namespace paddle_dp {
+
+class Tensor;
+
+namespace detail {
+/// The threads that are recording a step for replay. While there is none, nothing else need be asked.
+extern std::atomic<int> recording_threads;
+[[gnu::cold]] void note_host_access(const Tensor& tensor);
+}  // namespace detail
 
 /// A cheap handle to a strided array on one device. Copies and views share the memory, which lives as long as any of
 /// them, and `const` protects the handle, not the elements. Handles may be copied and dropped on any thread.
@@ -85,11 +94,12 @@ class Tensor {
   template <class T>
   std::span<T> values() const {
     require_host_array(dtype_of<T>());
-    return {static_cast<T*>(address_), static_cast<size_t>(numel())};
+    return {data<T>(), static_cast<size_t>(numel())};
   }
   /// The first element's address, unchecked: for kernels.
   template <class T>
   T* data() const {
+    if (detail::recording_threads.load(std::memory_order_relaxed) != 0) detail::note_host_access(*this);
     return static_cast<T*>(address_);
   }
 
@@ -136,6 +146,7 @@ class Tensor {
   void mark_changed() const;
 
  private:
+  friend struct TensorAccess;
   struct Storage;
   void require_host_array(DType wanted) const;
 

@@ -1,4 +1,5 @@
 #include "runtime/kernels/dropout.h"
+#include "runtime/kernels/fused_map.h"
 #include "runtime/kernels/lstm.h"
 #include "runtime/kernels/map.h"
 #include "runtime/kernels/samples/collection.h"
@@ -81,9 +82,38 @@ void add_rule(Collection& all) {
   Update<Rule> with_gaps{{target({40, 33}, float32, rows)}};
   with_gaps.targets[0].weight = all.random({40, 99}, float32).slice(1, 0, 33);
   all.add(with_gaps);
+  for (const double scale : {0.5, std::numeric_limits<double>::quiet_NaN()}) {
+    Update<Rule> gated{{target({3000}, float32)}};
+    UpdateTarget<Rule>& only = gated.targets[0];
+    UpdateSettings<Rule> settings{std::exchange(only.rule, {}), std::exchange(only.preparation, {})};
+    only.settings = Tensor::wrap(&settings, {sizeof settings}, uint8).clone();
+    only.scale = Tensor::from<double>({scale});
+    only.half_weight = all.random({3000}, bfloat16);
+    all.add(gated);
+  }
   Update<Rule> many;
   for (int64_t i = 0; i < 60; ++i) many.targets.push_back(target({40 * i + 1}, float32));
   all.add(many);
+}
+
+template <class Function>
+FusedMap::Step step_of(const Function& function, std::array<int, 3> arguments, DType dtype, int output = -1) {
+  FusedMap::Step step{.function = function_of_map(typeid(Map<Function>)).value_or(0), .dtype = dtype, .output = output};
+  std::ranges::copy(Map<Function>{function}.settings(), step.settings);
+  std::ranges::copy(arguments, step.arguments);
+  return step;
+}
+
+void add_fused_maps(Collection& all) {
+  constexpr int first = FusedMap::most_inputs;
+  for (const DType dtype : {float32, float16, bfloat16}) {
+    const Tensor in_place = all.random({1030}, float32);
+    all.add(FusedMap{1030,
+                     {step_of(fn::Multiply{}, {0, 1}, dtype), step_of(fn::Affine{0.5, 1}, {first}, float32, 0),
+                      step_of(fn::Tanh{}, {2}, float32), step_of(fn::Add{}, {first + 1, first + 2}, dtype, 1)},
+                     {all.random({1030}, dtype), all.random({1}, float32), in_place},
+                     {in_place, all.random({1030}, dtype)}});
+  }
 }
 
 }  // namespace
@@ -91,15 +121,22 @@ void add_rule(Collection& all) {
 void add_map_samples(Collection& all) {
   const std::vector<Operands> cases = map_operands(all);
   std::apply([&]<class... Function>(Function...) { (add_function<Function>(all, cases), ...); }, fn::All{});
+  add_fused_maps(all);
 }
 
 void add_update_samples(Collection& all) {
   std::apply([&]<class... Rule>(Rule...) { (add_rule<Rule>(all), ...); }, rule::All{});
+  const Tensor constants = Tensor::from<double>({8, 1024, 0, 0, 0.01, 0, 0.01, 0.001});
+  for (const auto& [count, square] : {std::pair<double, double>{3, 900}, {0, 900}, {3, INFINITY}}) {
+    all.add(JudgeStep{all.random({2}, float64), Tensor::from<double>({count, count}),
+                      Tensor::from<double>({square, 0, 400}), constants, all.random({3}, float64)});
+  }
 }
 
 void add_dropout_samples(Collection& all) {
   for (const DType dtype : floating_types) {
-    all.add(DropoutMask{0x123456789abcdefU, 0.3, all.indices(9, 1000), all.random({9, 131}, dtype)});
+    all.add(DropoutMask{Tensor::from<int64_t>({0x123456789abcdef}), 0.3, all.indices(9, 1000),
+                        all.random({9, 131}, dtype)});
   }
 }
 

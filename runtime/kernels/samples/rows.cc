@@ -9,7 +9,6 @@ namespace {
 void trim_to_groups(std::vector<Tensor>& outputs) {
   const int64_t groups = std::clamp<int64_t>(outputs[3].values<int64_t>()[0], 0, outputs[1].numel());
   outputs[1] = outputs[1].slice(0, 0, groups);
-  outputs[2] = outputs[2].slice(0, 0, groups + 1);
 }
 
 }  // namespace
@@ -23,6 +22,9 @@ void add_rows_samples(Collection& all) {
       all.add(ScatterRows{table(4), distinct, table(50)});
     }
   }
+
+  for (const DType dtype : floating_types)
+    all.add(AddToRows{all.random({4, 300}, dtype), distinct, Tensor::from<int64_t>({3}), all.random({50, 300}, dtype)});
 
   const Tensor offsets = Tensor::from<int64_t>({0, 0, 1, 90, 90, 100});
   for (const DType dtype : floating_types) {

@@ -41,12 +41,14 @@ void paddle_dp::cuda::launch_on_simulated_card(int64_t blocks, const void* argum
                                                void (*run)(const void*, Block), const Stream& stream) {
   if (blocks == 0) return;
   check(injected("cudaLaunchKernel"), "cudaLaunchKernel");
-  std::vector<std::max_align_t> copy(bytes / sizeof(std::max_align_t) + 1);
-  std::memcpy(copy.data(), arguments, bytes);
-  Submission submission(use_stream(stream));
-  submission.reach_all(copy.data(), bytes);
-  submission.queue([blocks, run, copy = std::move(copy)] {
-    for (int64_t index = blocks - 1; index >= 0; --index) run(copy.data(), Block{index});
+  std::vector<std::max_align_t> given(bytes / sizeof(std::max_align_t) + 1);
+  std::memcpy(given.data(), arguments, bytes);
+  submit(use_stream(stream), [=](Submission& submission) {
+    std::vector<std::max_align_t> copy = given;
+    submission.reach_all(copy.data(), bytes);
+    submission.queue([blocks, run, copy = std::move(copy)] {
+      for (int64_t index = blocks - 1; index >= 0; --index) run(copy.data(), Block{index});
+    });
   });
 }
 
@@ -128,6 +130,30 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy_stream(strea
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return wait_for_event(stream, event), cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  demand(mode == cudaStreamCaptureModeRelaxed, "this mode forbids the allocations that kernels make");
+  return begin_capture(stream), cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = reinterpret_cast<cudaGraph_t>(new CapturedWork(end_capture(stream)));
+  return injected("cudaStreamEndCapture");
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
+  return *executable = reinterpret_cast<cudaGraphExec_t>(new CapturedWork(*reinterpret_cast<CapturedWork*>(graph))),
+         cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return launch_graph(*reinterpret_cast<CapturedWork*>(executable), stream), injected("cudaGraphLaunch");
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete reinterpret_cast<CapturedWork*>(graph), cudaSuccess; }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph) {
+  return delete reinterpret_cast<CapturedWork*>(graph), cudaSuccess;
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {

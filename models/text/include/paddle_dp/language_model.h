@@ -22,9 +22,10 @@ class LanguageModel : public PublishedModel {
   virtual Variable hidden_states(const TokenSequences& tokens, KeyValueCache* cache = nullptr) const = 0;
   Variable logits(const Variable& hidden) const { return linear(hidden, head_weight_, head_bias_); }
   Variable operator()(const TokenSequences& tokens) const { return logits(hidden_states(tokens)); }
-  /// `labels` has the token that should follow each, or `ignored_label`. The logits never exist whole.
-  Loss loss(const Variable& hidden, const Tensor& labels) const {
-    return nn::linear_cross_entropy(hidden, head_weight_, head_bias_, labels, ignored_label);
+  /// `labels` has the token that should follow each, or `ignored`. The logits never exist whole. If no label is
+  /// ignored, give `std::nullopt`: the labels then need not be counted on the host, and the step can be captured.
+  Loss loss(const Variable& hidden, const Tensor& labels, std::optional<int64_t> ignored = ignored_label) const {
+    return nn::linear_cross_entropy(hidden, head_weight_, head_bias_, labels, ignored);
   }
 
   int64_t vocabulary() const { return head_weight_.size(0); }

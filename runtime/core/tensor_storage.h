@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+
+#include <paddle_dp/tensor.h>
+
+#include "runtime/core/allocator.h"
+
+namespace paddle_dp {
+
+struct HalfCopy;
+
+/// The memory that a tensor and its views share.
+struct Tensor::Storage {
+  ~Storage() {
+    if (allocator != nullptr) allocator->release(block);
+  }
+
+  CachingAllocator* allocator = nullptr;  ///< Null for wrapped memory.
+  CachingAllocator::Block block;
+  std::shared_ptr<void> owner;
+  std::atomic<uint64_t> version = 0;
+  std::shared_ptr<HalfCopy> half_copy;  ///< See half_copy.h.
+};
+
+/// Where a view lies in its memory.
+struct ViewLayout {
+  int64_t offset = 0;  ///< In bytes.
+  Shape shape, strides;
+  DType dtype = float32;
+  bool operator==(const ViewLayout&) const = default;
+};
+
+/// The runtime's way into tensors.
+struct TensorAccess {
+  using Storage = Tensor::Storage;
+
+  static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+  static ViewLayout layout(const Tensor& tensor, const void* origin) {
+    const int64_t offset = static_cast<std::byte*>(tensor.address_) - static_cast<const std::byte*>(origin);
+    return {offset, tensor.shape_, tensor.strides_, tensor.dtype_};
+  }
+  /// A view of the memory of `origin`, with its offset counted from that tensor's first element. It is not checked.
+  static Tensor view(Tensor origin, const ViewLayout& layout) {
+    origin.address_ = static_cast<std::byte*>(origin.address_) + layout.offset;
+    origin.shape_ = layout.shape;
+    origin.strides_ = layout.strides;
+    origin.dtype_ = layout.dtype;
+    return origin;
+  }
+  /// A handle that does not keep the memory alive. It may be used only while another does.
+  static Tensor borrow(Tensor tensor) {
+    tensor.storage_ = std::shared_ptr<Storage>(std::shared_ptr<void>(), tensor.storage_.get());
+    return tensor;
+  }
+  /// Makes such a handle an ordinary one again. `owner` is its storage.
+  static Tensor owning(Tensor borrowed, const std::shared_ptr<void>& owner) {
+    borrowed.storage_ = std::static_pointer_cast<Storage>(owner);
+    return borrowed;
+  }
+};
+
+}  // namespace paddle_dp
