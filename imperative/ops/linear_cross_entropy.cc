@@ -42,6 +42,8 @@ struct BlockwiseLoss {
   // Of the input, the weight and the bias, where wanted. They are `gain` times too large, and may be padded.
   std::array<Tensor, 3> gradients;
   double gain = 1;
+  // The logits' gradient, if that is kept in place of the weight's.
+  Tensor errors;
 };
 
 BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tensor& labels, int64_t ignored) {
@@ -53,8 +55,12 @@ BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tenso
   // A loss scale comes too late to keep small probabilities from vanishing in float16.
   BlockwiseLoss loss{.gain = x.dtype() == float16 ? 32768.0 : 1.0};
   const std::array shapes{x.shape(), weight.shape(), bias.shape()};
+  const auto is_wanted = [&](int i) { return !NoGrad::is_active() && inputs[i].requires_grad(); };
+  // The errors of few rows are smaller than the weight's gradient, which backward then writes straight to its place.
+  const bool keeps_errors = is_wanted(1) && !is_half(x.dtype()) && columns == classes &&
+                            x.size(0) <= std::min(rows_in_a_block(x.device()), x.size(1));
   for (int i = 0; i < 3; ++i) {
-    if (!NoGrad::is_active() && inputs[i].requires_grad()) loss.gradients[i] = wide(shapes[i]);
+    if (is_wanted(i) && (i != 1 || !keeps_errors)) loss.gradients[i] = wide(shapes[i]);
   }
   const auto& [of_x, of_weight, of_bias] = loss.gradients;
   if (of_bias) of_bias.fill(0);
@@ -62,7 +68,8 @@ BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tenso
   for (int64_t first = 0; first < x.size(0); first += rows_in_a_block(x.device())) {
     const int64_t rows = std::min(rows_in_a_block(x.device()), x.size(0) - first);
     const Tensor block = x.slice(0, first, rows), logits = Tensor::empty({rows, columns}, x.dtype(), x.device());
-    const Tensor errors = of_x || of_weight || of_bias ? logits : Tensor{};  // They overwrite the logits.
+    const Tensor errors = of_x || is_wanted(1) || of_bias ? logits : Tensor{};  // They overwrite the logits.
+    if (keeps_errors) loss.errors = errors;
     multiply_into(logits, block, weight.transpose(0, 1), bias);
     launch(CrossEntropy{logits,
                         {},
@@ -95,8 +102,12 @@ Variable sum_of_losses(const std::vector<Variable>& inputs, const Tensor& labels
     for (int i = 0; i < 3; ++i) {
       if (!back.needs(i)) continue;
       const Tensor room = back.room_for(i);
-      launch(Map<fn::Multiply>{
-          {}, {loss.gradients[i].slice(0, 0, room.size(0)), factor.broadcast_to(room.shape())}, room});
+      if (i == 1 && loss.errors) {
+        multiply_into(room, loss.errors.transpose(0, 1), back.use(saved[0]).value() * factor);
+      } else {
+        launch(Map<fn::Multiply>{
+            {}, {loss.gradients[i].slice(0, 0, room.size(0)), factor.broadcast_to(room.shape())}, room});
+      }
       back.add(i, room);
     }
   };
