@@ -1,5 +1,6 @@
 // Times what training costs besides its arithmetic, and the machine's own limits.
 #include <fmt/format.h>
+#include <paddle_dp/custom_op.h>
 #include <paddle_dp/data_parallel.h>
 #include <paddle_dp/ops.h>
 
@@ -57,8 +58,10 @@ std::function<void()> synchronisation(const Communicator& world, int tensors, in
   const DataParallel parallel(world, nn::Module(), Adam(parameters));
   return [parameters, parallel, gradient = Tensor::full({elements_each}, 1)] {
     Step step = parallel.open_step({Batch{.ids = arange(1)}});
-    step.backward({Tensor::zeros({}), 1});
-    for (const Variable& parameter : parameters) parameter.set_gradient(gradient);
+    const auto give_gradients = [&](Backward& back) {
+      for (int i = 0; i < std::ssize(parameters); ++i) back.add(i, gradient);
+    };
+    step.backward({record("given_gradients", Tensor::zeros({}), parameters, give_gradients), 1});
     step.commit();
   };
 }
