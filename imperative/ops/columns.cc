@@ -22,7 +22,7 @@ Tensor map_columns(const Tensor& input, const ColumnMap& map) {
   table[1].copy_from(map.slope);
   table[2].copy_from(map.offset + (table[0] - map.centre) * map.slope);  // With what rounding took from the centre.
   if (map.other) table[3].copy_from(map.other_slope);
-  launch(ColumnAffine{input, map.other, table.reshape({shape[0], input.size(0), input.size(2)}), output, map.relu});
+  launch(ColumnAffine{input, map.other, table.reshape({shape[0], input.size(0), input.size(2)}), output});
   return output;
 }
 

@@ -18,7 +18,6 @@ ColumnMoments column_moments(const Tensor& input, const Tensor& centres, const T
 struct ColumnMap {
   Tensor centre, slope, offset;
   Tensor other{}, other_slope{};
-  bool relu = false;
 };
 Tensor map_columns(const Tensor& input, const ColumnMap& map);
 

@@ -146,12 +146,10 @@ HWY_FLATTEN void transform_rows(const ColumnAffine& op, int64_t first, int64_t l
   const T* other = op.other.data<T>();
   T* output = op.output.data<T>();
   const T* coefficients = op.coefficients.data<T>() + first / op.input.size(1) * columns;
-  const bool relu = op.relu;
   const auto transform = [&](int64_t at, auto width, const auto& k) {
     std::array<T, width> y;
     for_lanes(width, [&](int64_t c) { y[c] = (input[at + c] - k(0, c)) * k(1, c) + k(2, c); });
     if (other != nullptr) for_lanes(width, [&](int64_t c) { y[c] += other[at + c] * k(3, c); });
-    if (relu) for_lanes(width, [&](int64_t c) { y[c] = fn::Relu{}.apply(y[c]); });
     for_lanes(width, [&](int64_t c) { output[at + c] = y[c]; });
   };
   if (columns == 1) {

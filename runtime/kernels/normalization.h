@@ -53,7 +53,6 @@ struct ColumnSums {
 struct ColumnAffine {
   static constexpr std::string_view name = "column_affine";
   Tensor input, other, coefficients, output;
-  bool relu = false;
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), reads(self.other), reads(self.coefficients), writes(self.output);
   }

@@ -8,7 +8,8 @@ namespace {
 struct SequenceTable {
   const int32_t *query_starts, *key_starts;
   int32_t* table;
-  int64_t sequences, columns;
+  int64_t sequences;
+  Divisor columns;
   SequenceRows rows;
 
   PADDLE_DP_PORTABLE void operator()(int64_t i) const {

@@ -37,13 +37,6 @@ struct Block {
 #endif
     return value;
   }
-
-  /// `action(lane)`, and then a barrier.
-  template <class Action>
-  __host__ __device__ __forceinline__ void each_lane(const Action& action) const {
-    action(lane);
-    barrier();
-  }
 };
 
 /// One instruction each. The address is in a tensor, and must be a multiple of 16.

@@ -61,7 +61,6 @@ struct TransformColumns {
   Elements<T> input, other, coefficients, output;
   Divisor matrix_size, width;
   int64_t all_columns;
-  bool relu;
 
   PADDLE_DP_PORTABLE void operator()(int64_t pack) const {
     const int64_t i = pack * Width;
@@ -74,7 +73,6 @@ struct TransformColumns {
       const auto y = load<Width>(other, i), weight = coefficient(3);
       for (int k = 0; k < Width; ++k) x[k] += y[k] * weight[k];
     }
-    for (int k = 0; k < Width; ++k) x[k] = relu ? fn::Relu{}.apply(x[k]) : x[k];
     store(output, i, x);
   }
 };
@@ -87,7 +85,7 @@ template <class T, int Width>
 void column_affine(const ColumnAffine& op, const Stream& stream) {
   const Shape& shape = op.input.shape();
   const TransformColumns<T, Width> columns{
-      op.input, op.other, op.coefficients, op.output, shape[1] * shape[2], shape[2], shape[0] * shape[2], op.relu};
+      op.input, op.other, op.coefficients, op.output, shape[1] * shape[2], shape[2], shape[0] * shape[2]};
   for_each(op.input.numel() / Width, columns, stream);
 }
 

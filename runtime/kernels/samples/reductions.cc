@@ -123,8 +123,8 @@ void add_normalization_samples(Collection& all) {
       const auto by_column = [&](int64_t count, DType type) { return all.random({count, shape[0], shape[2]}, type); };
       for (const Tensor& factor : {matrices(), Tensor()})
         all.add(ColumnSums{matrices(), by_column(1, float64)[0], factor, by_column(2, float64)});
-      all.add(ColumnAffine{matrices(), matrices(), by_column(4, wide_type(dtype)), matrices(), false});
-      all.add(ColumnAffine{matrices(), {}, by_column(3, wide_type(dtype)), matrices(), true});
+      all.add(ColumnAffine{matrices(), matrices(), by_column(4, wide_type(dtype)), matrices()});
+      all.add(ColumnAffine{matrices(), {}, by_column(3, wide_type(dtype)), matrices()});
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include "runtime/core/device_driver.h"
 #include "runtime/cuda/kernels/grid.cuh"
+#include "tests/doubles/cuda/architecture.h"
 #include "tests/doubles/simulated_card.h"
 
 using namespace paddle_dp::doubles;
@@ -72,7 +73,10 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  *properties = {.name = "Simulated card", .totalGlobalMem = static_cast<size_t>(card_bytes()), .major = 7, .minor = 5};
+  *properties = {.name = "Simulated card",
+                 .totalGlobalMem = static_cast<size_t>(card_bytes()),
+                 .major = simulated_architecture() / 10,
+                 .minor = simulated_architecture() % 10};
   properties->pciBusID = device;
   return cudaSuccess;
 }

@@ -28,12 +28,6 @@ struct Block {
     doubles::exchange_in_warp({&value, &received, sizeof value, distance}, {file, line});
     return received;
   }
-
-  template <class Action>
-  void each_lane(const Action& action) const {
-    action(lane);
-    barrier();
-  }
 };
 
 inline void demand_16_byte_boundary(const void* address) {
