@@ -13,10 +13,9 @@ namespace paddle_dp {
 ///
 /// Its operations get addresses on the card, and only enqueue work. They are called in the order of the calls, by the
 /// thread that makes the call: `begin`, which holds the back end's stream until the compute stream's work so far is
-/// done, then one operation other than `barrier`, then `end`. None of these queries an event or waits for the card, so
-/// a graph can capture them; `watch` follows whenever their work is really run. The group compares fingerprints on the
-/// host meanwhile, and lets the compute stream wait for the result only once they agree. It also holds the tensors
-/// until then.
+/// done, then one operation other than `barrier`, then `end` and `watch`. The group compares fingerprints on the host
+/// meanwhile, and lets the compute stream wait for the result only once they agree. It also holds the tensors until
+/// then.
 class CardBackend : public Backend {
  public:
   /// For `Communicator::backend`.

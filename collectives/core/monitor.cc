@@ -16,6 +16,7 @@ struct alignas(128) Monitor::Board {
   alignas(128) std::atomic<int> slowest_rank;
   std::atomic<int64_t> slowest_progress;
   std::atomic<bool> slowest_is_waiting;
+  std::atomic<Clock::rep> slowest_posted;
   std::atomic<int> departed_rank;
   std::atomic<int64_t> departed_progress;
   std::atomic<bool> departed_orderly;
@@ -92,7 +93,9 @@ int Monitor::blame(int awaited) const {
   Position slowest{awaited, progress_, true};
   if (const Position here = slowest_here(); here.is_behind(slowest)) slowest = here;
   const Position elsewhere{board_->slowest_rank - 1, board_->slowest_progress, board_->slowest_is_waiting};
-  const bool is_news = elsewhere.rank >= 0 && topology_.host_of[elsewhere.rank] != topology_.host();
+  // A leader that has stopped posts no more, and what it posted last would blame a rank that has long moved on.
+  const bool is_fresh = board_->slowest_posted > (Clock::now() - 20 * interval).time_since_epoch().count();
+  const bool is_news = is_fresh && elsewhere.rank >= 0 && topology_.host_of[elsewhere.rank] != topology_.host();
   return is_news && slowest.progress >= progress_ && elsewhere.is_behind(slowest) ? elsewhere.rank : slowest.rank;
 }
 
@@ -158,6 +161,7 @@ std::optional<Departure> Monitor::departure() const {
 void Monitor::post_slowest(Position position) {
   board_->slowest_progress = position.progress;
   board_->slowest_is_waiting = position.is_waiting;
+  board_->slowest_posted = Clock::now().time_since_epoch().count();
   board_->slowest_rank = position.rank + 1;
 }
 
