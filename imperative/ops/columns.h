@@ -13,7 +13,7 @@ struct ColumnMoments {
 /// Without a `factor`, input - centre takes its place. The results have the shape of the float64 `centres`.
 ColumnMoments column_moments(const Tensor& input, const Tensor& centres, const Tensor& factor = {});
 
-/// (input - centre) * slope + offset + other * other_slope, then ReLU if asked for. The coefficients broadcast to the
+/// (input - centre) * slope + offset + other * other_slope. The coefficients broadcast to the
 /// shape of `centre`. That is float64, and is not rounded to the input's type.
 struct ColumnMap {
   Tensor centre, slope, offset;

@@ -5,7 +5,6 @@
 #include "runtime/cpu/parallel.h"
 #include "runtime/cpu/simd_registration.h"
 #include "runtime/cpu/sum_loop.h"
-#include "runtime/kernels/functions.h"
 #include "runtime/kernels/normalization.h"
 
 #define HWY_TARGET_INCLUDE "runtime/cpu/normalization_simd.cc"

@@ -48,7 +48,7 @@ struct ColumnSums {
   }
 };
 
-/// On [matrices, rows, width]: output = (input - c[0]) * c[1] + c[2] + other * c[3], then ReLU if asked for, where c is
+/// On [matrices, rows, width]: output = (input - c[0]) * c[1] + c[2] + other * c[3], where c is
 /// `coefficients`[4, matrices, width]. Without `other`, there is no c[3].
 struct ColumnAffine {
   static constexpr std::string_view name = "column_affine";

@@ -1,7 +1,6 @@
 // The norms over columns. Those over rows are in layer_norm.cu.
 #include "runtime/cuda/kernels/fold.h"
 #include "runtime/cuda/kernels/sum_pair.h"
-#include "runtime/kernels/functions.h"
 #include "runtime/kernels/normalization.h"
 
 namespace paddle_dp::cuda {
