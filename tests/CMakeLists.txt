@@ -22,6 +22,11 @@ function(paddle_dp_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
+# For tests that judge what happens within a deadline, which another test's load would make them miss.
+function(paddle_dp_run_alone)
+  set_tests_properties(${ARGN} PROPERTIES RUN_SERIAL ON)
+endfunction()
+
 # For the programs of benchmarks, peer checks and long tests, none of which runs under the sanitizers.
 function(paddle_dp_not_sanitized)
   if(PADDLE_DP_SANITIZE)

@@ -7,3 +7,4 @@ target_link_libraries(training_jobs_test PRIVATE paddle_dp_launcher nlohmann_jso
 add_dependencies(training_jobs_test paddle-launch train-mnist train-word2vec)
 set_tests_properties(training_jobs PROPERTIES LABELS long)
 paddle_dp_not_sanitized(training_jobs_test)
+paddle_dp_run_alone(jobs)
