@@ -67,16 +67,11 @@ std::string DataParallel::plan() const {
   return text;
 }
 
-void DataParallel::forget_recordings() const {
-  if (replica_->capture) replica_->capture->doubt_all();
-}
+void DataParallel::forget_recordings() const { replica_->doubt_recordings(); }
 
 DataParallel::Steps DataParallel::steps(BatchSource source) const {
   DataPosition& position = replica_->position;
-  forget_recordings();  // Programs change their settings between epochs.
-  for (const Companion& companion : replica_->companions) {
-    if (companion.replica().capture) companion.replica().capture->doubt_all();
-  }
+  replica_->doubt_recordings();  // Programs change their settings between epochs.
   // Each epoch may have a loader of its own, but a resume in the middle of one needs the same.
   constexpr std::string_view of_this_epoch = "in this epoch, ";
   const bool resumes_midway = replica_->resumes_an_epoch && position.step > 0;

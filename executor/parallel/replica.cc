@@ -19,7 +19,7 @@ StatValue<int64_t> skipped_steps("skipped_steps");
 
 // In the order in which they were made. That is collective, so the order is the same on all ranks.
 std::mutex living_replicas_mutex;
-std::vector<const Replica*> living_replicas;
+std::vector<Replica*> living_replicas;
 
 // First of all, because ranks with other options would go on to make other collectives.
 Communicator agreeing_group(const Communicator& world, std::span<const Optimizer> optimizers,
@@ -90,6 +90,13 @@ ModelBuffers Replica::buffers_in_steps() const {
     if (other != this && exchange.is_beside(other->exchange)) all.add(other->buffers);
   }
   return all;
+}
+
+void Replica::doubt_recordings() const {
+  const std::scoped_lock lock(living_replicas_mutex);
+  for (Replica* other : living_replicas) {
+    if (other->capture && exchange.is_beside(other->exchange)) other->capture->doubt_all();
+  }
 }
 
 void Replica::require_fit_companions() const {

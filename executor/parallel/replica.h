@@ -38,6 +38,8 @@ class Replica {
   void compare_merged_buffers();
   /// Its own, and those of the other replicas on the program's communicator, whose models may run in its steps.
   ModelBuffers buffers_in_steps() const;
+  /// Has its steps, and those of these other replicas, recorded again before they are next replayed.
+  void doubt_recordings() const;
   void end_step(bool applied);
 
   /// Whether the model's tensor of this name was not finite to begin with, as a mask is. Any thread may call it.

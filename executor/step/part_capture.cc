@@ -15,6 +15,9 @@ std::string_view PartCapture::obstacle() const {
   for (const SyncedParameter& parameter : synchroniser_.parameters()) {
     if (parameter.variable.keyed_rows() != nullptr)
       return "it looks up a keyed table, whose rows differ from step to step";
+    if (!parameter.control && parameter.variable.requires_grad() &&
+        !autograd::GradientControl::exists_for(parameter.variable))
+      return "a parameter is in no optimizer, and not frozen";
     if (!parameter.control) continue;
     const bool is_in_bucket = static_cast<bool>(parameter.control->buffer());
     if (parameter.control->hooks() > (is_in_bucket ? 1 : 0)) return "a parameter has a hook";

@@ -56,11 +56,16 @@ void Backward::add(int input, const Variable& gradient) {
   const bool opaque = higher && node_->derivatives == Derivatives::first_only;
   // Under `Autocast`, the sum of a broadcast 16-bit gradient is not rounded to 16 bits on its way to a wider input.
   const Autocast wide_sums(is_half(gradient.dtype()) ? std::optional(gradient.dtype()) : std::nullopt);
-  const Variable fitted = cast(
+  Variable fitted = cast(
       sum_to(opaque ? without_derivative(*node_, gradient_, gradient.value()) : gradient, target.shape), target.dtype);
   pending->collects_early |= pending->has_given_buffer && pending->users_left > 1 && !pending->dense &&
                              fitted.value().address() == target.leaf->buffer.address();
   if (pending->collects_early) return target.collect(fitted.value());
+  // A derivative may give its room to another input as well. The tied parameter's later users will add to that room.
+  const Tensor& growing = engine_.growing_buffer_;
+  const auto offset = static_cast<uint64_t>(reinterpret_cast<intptr_t>(fitted.value().address()) -
+                                            reinterpret_cast<intptr_t>(growing.address()));
+  if (growing && std::cmp_less(offset, growing.bytes())) fitted = fitted.value().clone();
   if (pending->owns_dense) {
     return launch(Map<fn::Add>{{}, {pending->dense.value(), fitted.value()}, pending->dense.value()});
   }
@@ -98,6 +103,7 @@ Tensor Backward::room_for(int input) const {
   const bool is_first_or_last = pending->users_left == 1 || (!pending->dense && target.hooks.empty());
   if (!is_buffer_free || !is_first_or_last) return Tensor::empty(target.shape, target.dtype, target.device);
   pending->has_given_buffer = true;
+  if (pending->users_left > 1) engine_.growing_buffer_ = target.leaf->buffer;
   return target.leaf->buffer;
 }
 

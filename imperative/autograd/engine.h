@@ -62,6 +62,7 @@ class Engine {
   uint64_t boundary_;
   std::unordered_map<const Node*, Pending> pending_;
   std::vector<Pending*> newest_first_;
+  Tensor growing_buffer_;  // The last that `room_for` has handed to the first of several users.
 };
 
 }  // namespace paddle_dp::autograd

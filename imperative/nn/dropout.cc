@@ -39,9 +39,11 @@ std::optional<DropoutDraw> DropoutDraw::next(const Dropout& layer, const SampleL
   if (!layer.is_training() || layer.rate_ == 0) return std::nullopt;
   PartContext* part = PartContext::current();
   if (part == nullptr) return DropoutDraw{layer.rate_, as_key(layer.outside_steps_->bits())};
-  const Tensor key = capture::varying([seed = layer.key_, call = std::ranges::count(part->random_calls, layer.key_)] {
+  const uint64_t call = std::ranges::count(part->random_calls, layer.key_);
+  const auto key_of_step = [seed = layer.key_, call] {
     return as_key(Generator(seed).fork(PartContext::current()->step).fork(call).bits());
-  });
+  };
+  const Tensor key = capture::varying(key_of_step, layer.key_ + call);
   part->random_calls.push_back(layer.key_);
   return DropoutDraw{layer.rate_, key, layout.axis ? part->sample_ids : Tensor{}, layout.entries};
 }

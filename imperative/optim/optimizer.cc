@@ -122,6 +122,7 @@ std::vector<PlannedUpdate> Optimizer::State::plan(const Optimizer& optimizer, st
 }
 
 void Optimizer::apply(std::span<const WeightGradient> gradients, double gradient_scale, double norm) const {
+  capture::refuse("it runs an optimizer");
   const std::vector<PlannedUpdate> updates = state_->plan(*this, gradients, [&](const WeightGradient& given) {
     return rule::clipped_scale(gradient_scale, norm, clipping().global_norm, given.squared_norm, clipping().norm);
   });

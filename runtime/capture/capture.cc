@@ -41,7 +41,7 @@ void before_replays(std::function<void()> action) {
   recorder->add({Node::Kind::first, host_primitive("preparation", {}, 0, call)});
 }
 
-Tensor varying(const std::function<Tensor()>& make) {
+Tensor varying(const std::function<Tensor()>& make, uint64_t captured) {
   if (!is_recording()) return make();
   Tensor model;
   {
@@ -51,6 +51,7 @@ Tensor varying(const std::function<Tensor()>& make) {
   if (!model) return model;
   Tensor copy = Tensor::empty_like(model);
   act(Node::Kind::first, "input", {copy}, 0, [make](std::span<const Tensor> room) { room[0].copy_from(make()); });
+  if (Recorder* recorder = Recorder::current()) recorder->note_numbers_of_last(detail::bytes_of(captured));
   return copy;
 }
 

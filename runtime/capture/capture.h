@@ -31,7 +31,8 @@ void guard(std::function<bool()> holds);
 void before_replays(std::function<void()> action);
 
 /// Returns `make()`. A replay calls it again, before any kernel, and it must then give the same shape and type.
-Tensor varying(const std::function<Tensor()>& make);
+/// `captured` is any number of the program's that `make` holds, so that recordings with another do not count as equal.
+Tensor varying(const std::function<Tensor()>& make, uint64_t captured = 0);
 
 /// Calls `action`, which a replay calls again before any kernel. It reads `source`, and brings `derived` up to date.
 /// Both outlive the step.

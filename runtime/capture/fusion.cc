@@ -60,7 +60,7 @@ class Run {
     if (vectors.empty() || !fits(vectors)) return false;
     FusedMap::Step step{.function = function_of_map(node.primitive->type()).value_or(0),
                         .dtype = vectors.back().layout.dtype};
-    std::ranges::copy(node.primitive->settings(), step.settings);
+    node.primitive->numbers().value_or("").copy(step.settings, sizeof step.settings);
     for (size_t i = 0; i + 1 < vectors.size(); ++i) {
       if (value_of(vectors[i]) < 0) inputs_.push_back(vectors[i]);
       step.arguments[i] = value_of(vectors[i]);

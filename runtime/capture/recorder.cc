@@ -105,6 +105,7 @@ void Recorder::check_use(Node::Kind kind, const detail::Operand& operand) {
 void Recorder::run(Node::Kind kind, std::unique_ptr<detail::AnyPrimitive> primitive, const Stream& stream) {
   if (stream.native() != Stream::compute(stream.device()).native()) refuse("it uses a stream of its own");
   if (recording_.nodes.size() >= most_nodes) refuse(fmt::format("it launches more than {} kernels", most_nodes));
+  if (!primitive->numbers()) refuse(fmt::format("the primitive {} does not list its numbers()", primitive->name()));
   const bool is_recorded = kind != Node::Kind::kernel || !leaves_the_device(*primitive);
   bool varies = kind != Node::Kind::kernel;
   for (const detail::Operand& operand : primitive->operands()) {

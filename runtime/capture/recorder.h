@@ -33,6 +33,7 @@ class Recorder {
   void refuse(std::string_view reason);
   void guard(std::function<bool()> holds) { recording_.guards.push_back(std::move(holds)); }
   void add(Node node) { recording_.nodes.push_back(std::move(node)); }
+  void note_numbers_of_last(std::string bytes) { recording_.nodes.back().closure_numbers = std::move(bytes); }
   void note_new(const Tensor& tensor);
   void note_host_access(const Tensor& tensor);
   /// These run the work, and record it.

@@ -14,7 +14,7 @@ class HostPrimitive final : public detail::AnyPrimitive {
 
   std::string_view name() const override { return name_; }
   const std::type_info& type() const override { return typeid(HostPrimitive); }
-  std::span<const std::byte> settings() const override { return {}; }
+  std::optional<std::string> numbers() const override { return ""; }
   void run(const Stream& /*stream*/) const override { action_(tensors_); }
 
   std::vector<detail::Operand> operands() override {
@@ -97,7 +97,14 @@ std::vector<uint64_t> Recording::digests() const {
   std::vector<uint64_t> of_nodes;
   for (const Node& node : nodes) {
     Digest digest{node.primitive->type().hash_code()};
-    digest.add_bytes(node.primitive->settings().data(), node.primitive->settings().size());
+    const std::string numbers = node.primitive->numbers().value_or("") + node.closure_numbers;
+    digest.add_bytes(numbers.data(), numbers.size());
+    auto place = node.places.begin();
+    for (const detail::Operand& operand : node.primitive->operands()) {
+      const bool is_defined = place != node.places.end() && *place == operand.tensor;
+      digest.add(is_defined ? 1 : 0);
+      if (is_defined) ++place;
+    }
     for (const View& view : node.views) {
       for (const int64_t number : {int64_t{view.buffer}, static_cast<int64_t>(of_buffers[view.buffer]),
                                    view.layout.offset, static_cast<int64_t>(view.layout.dtype)})

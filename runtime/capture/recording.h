@@ -50,6 +50,8 @@ struct Node {
   /// For each of the primitive's tensors that is defined: its place in the primitive, and what it was.
   std::vector<Tensor*> places;
   std::vector<View> views;
+  /// The bytes of the numbers that a host action has captured.
+  std::string closure_numbers{};
 };
 
 /// A primitive that is run by calling `action`. It reads the first `read_only` of `tensors`, and writes the others.

@@ -84,7 +84,7 @@ void Recordings::finish() {
   const int replays = std::exchange(entry.replays, 0);
   if (difference.empty()) {
     if (replays == replays_between_checks) entry.setbacks = 0;
-    if (!entry.replay) entry.replay = std::make_unique<Replay>(std::move(recording), device_);
+    if (may_differ) entry.replay = std::make_unique<Replay>(std::move(recording), device_);
     return;
   }
   const bool was_second_try = !std::exchange(entry.digests, std::move(digests)).empty() && !entry.replay;
@@ -93,8 +93,9 @@ void Recordings::finish() {
   if (!is_refused && was_second_try) set_back(entry, difference);
   require(may_differ || replays == 0,
           "capture: the step has changed since it was recorded, so up to {} replays have not done what the program "
-          "says: {}. It depends on a variable of the program's own. Make that a tensor, or call forget_recordings() "
-          "when it changes, or turn capture off",
+          "says: {}. The body of the loop over the parts depends on a variable of the program's own. Keep such a "
+          "setting in one tensor and fill that, or call forget_recordings() when it changes. To log the loss, take it "
+          "from commit(). Or turn capture off",
           replays, difference);
 }
 

@@ -27,6 +27,7 @@ struct ActivationGradient {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), reads(self.output_gradient), writes(self.input_gradient), writes(self.bias_gradient);
   }
+  auto numbers() const { return std::tuple(activation); }
 };
 
 }  // namespace paddle_dp

@@ -45,6 +45,7 @@ struct Attention {
     reads(self.packed.query_starts), reads(self.packed.key_starts), reads(self.query), reads(self.key);
     reads(self.value), writes(self.output), writes(self.log_sums);
   }
+  auto numbers() const { return std::tuple(pattern.scale, pattern.causal, pattern.window, packed.longest); }
 };
 
 /// `forward` has been run. All four gradients are laid out by token. Equal inputs give equal bits.
@@ -56,6 +57,7 @@ struct AttentionGradient {
     Attention::tensors(self.forward, reads, reads), reads(self.output_gradient);
     writes(self.query_gradient), writes(self.key_gradient), writes(self.value_gradient);
   }
+  auto numbers() const { return forward.numbers(); }
 };
 
 }  // namespace paddle_dp

@@ -34,6 +34,7 @@ struct BatchNormForward {
     reads(self.weight), reads(self.bias);
     writes(self.statistics), writes(self.coefficients), writes(self.output);
   }
+  auto numbers() const { return std::tuple(epsilon, relu); }
 };
 
 /// Moves the running statistics, both float32 or both float64, towards the batch's. A channel stays as it is if the
@@ -46,6 +47,7 @@ struct BatchNormTracking {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.statistics), writes(self.running_mean), writes(self.running_var);
   }
+  auto numbers() const { return std::tuple(momentum); }
 };
 
 /// With g the gradient before the ReLU, if there was one: `sums`, float64[2, channels], gets the sums of g and of
@@ -62,6 +64,7 @@ struct BatchNormGradientSums {
         reads(self.output_gradient);
     writes(self.passed_gradient), writes(self.sums), writes(self.weight_gradient), writes(self.bias_gradient);
   }
+  auto numbers() const { return std::tuple(relu); }
 };
 
 /// `sums` are those of the whole batch, and undefined if the statistics were the running ones. `relu` is for a forward
@@ -75,6 +78,7 @@ struct BatchNormInputGradient {
     reads(self.input), reads(self.statistics), reads(self.coefficients), reads(self.sums), reads(self.output_gradient);
     writes(self.input_gradient);
   }
+  auto numbers() const { return std::tuple(relu); }
 };
 
 }  // namespace paddle_dp

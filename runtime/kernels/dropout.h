@@ -16,6 +16,7 @@ struct DropoutMask {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.key), reads(self.sample_ids), writes(self.mask);
   }
+  auto numbers() const { return std::tuple(dropped); }
 };
 
 template <class T>

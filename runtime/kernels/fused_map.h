@@ -17,7 +17,7 @@ struct FusedMap {
   struct Step {
     /// Its place in `fn::All`, and its bytes.
     int function = 0;
-    alignas(double) std::byte settings[16] = {};
+    alignas(double) char settings[16] = {};
     /// Places in the list of values. Those of the steps start at `most_inputs`.
     int arguments[3] = {};
     /// The result is rounded to this type.

@@ -35,6 +35,7 @@ struct Convolution {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), reads(self.weight), reads(self.bias), writes(self.output);
   }
+  auto numbers() const { return std::tuple(geometry, relu); }
 };
 
 struct ConvolutionInputGradient {
@@ -44,6 +45,7 @@ struct ConvolutionInputGradient {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.output_gradient), reads(self.weight), writes(self.input_gradient);
   }
+  auto numbers() const { return std::tuple(geometry); }
 };
 
 struct ConvolutionWeightGradient {
@@ -53,6 +55,7 @@ struct ConvolutionWeightGradient {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), reads(self.output_gradient), writes(self.weight_gradient);
   }
+  auto numbers() const { return std::tuple(geometry); }
 };
 
 /// The windows of a pooling along one axis.
@@ -86,6 +89,7 @@ struct Pool {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.input), writes(self.output), writes(self.positions);
   }
+  auto numbers() const { return std::tuple(rows, columns); }
 };
 
 struct PoolGradient {
@@ -95,6 +99,7 @@ struct PoolGradient {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.output_gradient), reads(self.positions), writes(self.input_gradient);
   }
+  auto numbers() const { return std::tuple(rows, columns); }
 };
 
 }  // namespace paddle_dp

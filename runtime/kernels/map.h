@@ -21,9 +21,7 @@ struct Map {
     writes(self.output);
   }
 
-  std::span<const std::byte> settings() const {
-    return std::as_bytes(std::span(&function, std::is_empty_v<Function> ? 0 : 1));
-  }
+  auto numbers() const { return std::tuple(function); }
 
   /// The type that the function is applied in: int64, float32 or float64.
   DType compute_type() const {

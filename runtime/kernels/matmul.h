@@ -18,6 +18,7 @@ struct Matmul {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.left), reads(self.right), reads(self.bias), writes(self.output);
   }
+  auto numbers() const { return std::tuple(relu, starts_series); }
 };
 
 /// The same product of 16-bit operands, without bias or ReLU, whose float32 sums are stored as they are.
@@ -25,6 +26,7 @@ struct WideMatmul {
   static constexpr std::string_view name = "wide_matmul";
   Matmul product;
   static void tensors(auto& self, auto&& reads, auto&& writes) { Matmul::tensors(self.product, reads, writes); }
+  auto numbers() const { return product.numbers(); }
 };
 
 /// How a BLAS sees the last two axes of a 3-d tensor.

@@ -22,6 +22,7 @@ struct LayerNorm {
     reads(self.input), reads(self.weight), reads(self.bias), reads(self.branch);
     writes(self.output), writes(self.means), writes(self.inverse_deviations), writes(self.sum);
   }
+  auto numbers() const { return std::tuple(epsilon); }
 };
 
 struct LayerNormGradient {

@@ -16,6 +16,7 @@ struct Reduce {
   Reduction kind = Reduction::sum;
   Tensor input, output;
   static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+  auto numbers() const { return std::tuple(kind); }
 };
 
 /// The running sums along the middle axis of a contiguous [outer, length, inner] input, which is floating or int64
@@ -25,6 +26,7 @@ struct CumulativeSum {
   Tensor input, output;
   bool from_end = false;
   static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+  auto numbers() const { return std::tuple(from_end); }
 };
 
 /// output[i], a float64, is the sum of the squares of inputs[i], which is contiguous and floating.
@@ -37,6 +39,7 @@ struct SumSquares {
     for (auto& input : self.inputs) reads(input);
     writes(self.output);
   }
+  auto numbers() const { return std::tuple(inputs.size()); }
 };
 
 }  // namespace paddle_dp

@@ -48,6 +48,7 @@ struct SumRows {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.table), reads(self.rows), reads(self.offsets), reads(self.weights), writes(self.output);
   }
+  auto numbers() const { return std::tuple(uncached); }
 };
 
 /// output[g][j] = the dot product of vectors[g] and table[rows[g * n + j]], where `output` has n columns. The tensors
@@ -71,6 +72,7 @@ struct GroupRows {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.rows), writes(self.order), writes(self.distinct), writes(self.offsets), writes(self.count);
   }
+  auto numbers() const { return std::tuple(height); }
 };
 
 /// output[i] = the last g with sorted[g] <= i: given offsets, the group of each position.

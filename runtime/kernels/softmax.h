@@ -38,6 +38,7 @@ struct Softmax {
   double scale = 1;
   CausalRows causal{};
   static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+  auto numbers() const { return std::tuple(scale, causal); }
 };
 
 /// input_gradient = scale * p * (g - the row's sum of p * g), all of one type. It may be `output_gradient`.
@@ -48,6 +49,7 @@ struct SoftmaxGradient {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.probabilities), reads(self.output_gradient), writes(self.input_gradient);
   }
+  auto numbers() const { return std::tuple(scale); }
 };
 
 [[noreturn]] void fail_outside_classes(int64_t label, int64_t classes);
@@ -69,6 +71,7 @@ struct CrossEntropy {
   static void tensors(auto& self, auto&& reads, auto&& writes) {
     reads(self.logits), reads(self.labels), writes(self.log_sums), writes(self.losses), writes(self.logit_gradients);
   }
+  auto numbers() const { return std::tuple(ignored, gain, padding); }
 };
 
 /// The gradient of the logits, in their type, where that of each row's loss is known only after `CrossEntropy` has run.
@@ -81,6 +84,7 @@ struct CrossEntropyGradient {
     reads(self.logits), reads(self.log_sums), reads(self.labels), reads(self.loss_gradients);
     writes(self.logit_gradients);
   }
+  auto numbers() const { return std::tuple(ignored); }
 };
 
 }  // namespace paddle_dp

@@ -16,6 +16,7 @@ struct SortRows {
   Tensor input, positions;
   bool descending = false;
   static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.positions); }
+  auto numbers() const { return std::tuple(descending); }
 };
 
 template <class T>

@@ -50,6 +50,8 @@ struct Update {
       for (auto& state : target.state) writes(state);
     }
   }
+  /// Only targets that take their numbers from `settings` are ever recorded.
+  auto numbers() const { return std::tuple(targets.size()); }
 };
 
 /// Decides on the device whether a step is applied, as the host will from the same sums. All tensors are float64.

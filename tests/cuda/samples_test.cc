@@ -17,6 +17,13 @@ TEST(Samples, EveryPrimitiveHasOneThatRunsOnTheCpu) {
   EXPECT_THAT(lacking, testing::IsEmpty()) << "add samples in runtime/kernels/samples";
 }
 
+TEST(Samples, EveryPrimitiveCanBeRecorded) {
+  for (const samples::Sample& sample : samples::all_samples()) {
+    EXPECT_TRUE(sample.lists_numbers || sample.primitive == "fused_map")
+        << sample.primitive;  // Only replays make that.
+  }
+}
+
 TEST(Samples, DifferencesAreFound) {
   const Tensor expected = Tensor::from<float>({1, NAN, 100});
   EXPECT_EQ(samples::difference_of(Tensor::from<float>({1.5, NAN, 100}), expected, 0.01), "");

@@ -1,4 +1,5 @@
 // A captured run must give the bits of an eager one, or run eagerly and say why.
+#include <paddle_dp/kernel.h>
 #include <paddle_dp/optim.h>
 
 #include "tests/executor/on_ranks.h"
@@ -193,6 +194,42 @@ TEST(Capture, AChangedVariableOfTheProgramsIsAnErrorUnlessItIsAnnounced) {
     }
   });
   EXPECT_THAT(error, AllOf(HasSubstr("up to 127 replays have not done what"), HasSubstr("forget_recordings()")));
+}
+
+TEST(Capture, AnOpsOptionsMayChangeBetweenEpochs) {
+  bool is_late = false;
+  Generator rng{1};
+  const std::array dropouts{nn::Dropout{0.1, rng}, nn::Dropout{0.1, rng}, nn::Dropout{0.5, rng}};
+  const std::vector<std::function<Variable(const Variable&)>> changing_ops{
+      [&](const Variable& x) { return dropouts[is_late ? 1 : 0](x); },
+      [&](const Variable& x) { return dropouts[is_late ? 2 : 0](x); },
+      [&](const Variable& x) { return x - unsqueeze(is_late ? max(x, {1}) : min(x, {1}), 1) * x; },
+      [&](const Variable& x) { return attention(x, x, x, {.scale = is_late ? 2.0 : 1.0}); }};
+  for (const auto& op : changing_ops) {
+    const Experiment experiment{
+        .body = [&](const NormedNet& net, const Batch& part,
+                    const DataParallel&) { return toy_loss(op(net.toy(part)), part); },
+        .before_step = [&](const NormedNet&,
+                           const DataParallel& parallel) { is_late = parallel.steps_taken() % 40 >= 20; }};
+    EXPECT_LT(experiment.expect_equal_to_eager().bodies, 10);
+  }
+}
+
+struct Unlisted {
+  static constexpr std::string_view name = "unlisted";
+  Tensor output;
+  double value = 0;
+  static void tensors(auto& self, auto&& /*reads*/, auto&& writes) { writes(self.output); }
+};
+
+TEST(Capture, APrimitiveThatDoesNotListItsNumbersRunsEagerly) {
+  const KernelRegistration kernel(
+      DeviceKind::cpu, +[](const Unlisted& op, const Stream&) { op.output.fill(op.value); });
+  const auto body = [](const NormedNet& net, const Batch& part, const DataParallel&) {
+    launch(Unlisted{Tensor::empty({1}), 1});
+    return net.loss(part);
+  };
+  EXPECT_THAT(Experiment{.body = body}.run(true).plan, HasSubstr("unlisted does not list its numbers()"));
 }
 
 TEST(Capture, TwoLoopsOverTheSameShapesKeepTheirOwnRecordings) {

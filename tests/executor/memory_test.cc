@@ -1,5 +1,6 @@
 // Gradients and weights that a step must not hold twice.
 #include <gtest/gtest.h>
+#include <paddle_dp/custom_op.h>
 
 #include "tests/executor/toy_problem.h"
 #include "tests/support/ranks.h"
@@ -35,6 +36,22 @@ TEST(TiedWeight, ItsFirstUserWritesIntoTheBucketAndTheOthersAddThere) {
     EXPECT_TRUE(is_in_place);
     EXPECT_TRUE(is_close(table.value(), start - alone.grad(), 0));
   });
+}
+
+TEST(TiedWeight, AnOpMayGiveItsRoomToAnotherInputToo) {
+  const Variable weight = Variable::parameter(Tensor::ones({2}));
+  descend(Communicator::alone(), weight, [&] {
+    const Variable early = weight * 3;
+    const Variable late = weight * 5;
+    const Variable total = record("add", weight.value() + early.value(), {weight, early}, [](Backward& back) {
+      const Tensor room = back.room_for(0);
+      room.copy_from(back.gradient().value());
+      back.add(0, room);
+      back.add(1, room);
+    });
+    return sum(late + total);
+  });
+  EXPECT_TRUE(is_close(weight.value(), Tensor::full({2}, 1 - (1 + 3 + 5)), 0));
 }
 
 TEST(ShardedUpdate, ABucketLargerThanTheCommonRoomIsGatheredInPieces) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
-#include <span>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <tuple>
 #include <typeinfo>
 #include <utility>
 #include <vector>
@@ -17,6 +19,7 @@
 ///       Tensor input, output;
 ///       double factor = 1;
 ///       static void tensors(auto& self, auto&& reads, auto&& writes) { reads(self.input), writes(self.output); }
+///       auto numbers() const { return std::tuple(factor); }
 ///     };
 ///     const KernelRegistration cpu_scale{DeviceKind::cpu, +[](const Scale& op, const Stream&) { ... }};
 ///     launch(Scale{x, y, 2});
@@ -24,8 +27,9 @@
 /// The caller checks shapes and allocates the outputs; a kernel only computes. A listed tensor may be undefined.
 /// Kernels belong to the struct's type. The name appears in messages, and need not be unique.
 /// A primitive without a kernel for its card runs on the host, and one warning says so.
-/// A captured step is replayed from copies of its primitives, so a primitive lists every tensor that it uses, and keeps
-/// no pointer into its caller's memory.
+/// A captured step is replayed from copies of its primitives, and its recordings are compared. For that, `numbers`
+/// lists the arguments that are not tensors, as plain values without padding. A primitive that has such arguments but
+/// no `numbers` makes its step run eagerly.
 
 namespace paddle_dp {
 
@@ -71,10 +75,16 @@ class AnyPrimitive {
   virtual std::string_view name() const = 0;
   virtual const std::type_info& type() const = 0;
   virtual std::vector<Operand> operands() = 0;
-  /// The bytes of its numbers, if it has a member `settings` that gives them. Two recordings are compared by these.
-  virtual std::span<const std::byte> settings() const = 0;
+  /// The bytes of its `numbers`. Empty if it has arguments besides its tensors, and does not list them.
+  virtual std::optional<std::string> numbers() const = 0;
   virtual void run(const Stream& stream) const = 0;
 };
+
+template <class Plain>
+std::string bytes_of(const Plain& value) {
+  static_assert(std::is_trivially_copyable_v<Plain>);
+  return {reinterpret_cast<const char*>(&value), std::is_empty_v<Plain> ? 0 : sizeof value};
+}
 
 template <class Primitive>
 class PrimitiveCopy final : public AnyPrimitive {
@@ -83,9 +93,16 @@ class PrimitiveCopy final : public AnyPrimitive {
   std::string_view name() const override { return Primitive::name; }
   const std::type_info& type() const override { return typeid(Primitive); }
   std::vector<Operand> operands() override { return operands_of(primitive_); }
-  std::span<const std::byte> settings() const override {
-    if constexpr (requires { std::span<const std::byte>(primitive_.settings()); }) return primitive_.settings();
-    return {};
+  std::optional<std::string> numbers() const override {
+    if constexpr (requires { primitive_.numbers(); }) {
+      return std::apply([](const auto&... number) { return (std::string() + ... + bytes_of(number)); },
+                        primitive_.numbers());
+    } else {
+      size_t bytes = 0;
+      const auto count = [&](const Tensor&) { bytes += sizeof(Tensor); };
+      Primitive::tensors(primitive_, count, count);
+      return bytes == sizeof(Primitive) ? std::optional(std::string()) : std::nullopt;
+    }
   }
   void run(const Stream& stream) const override { paddle_dp::launch(primitive_, stream); }
 

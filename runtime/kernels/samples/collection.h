@@ -34,7 +34,8 @@ class Collection {
       if (trim != nullptr) trim(outputs);
       return outputs;
     };
-    samples.push_back({std::string(Primitive::name), label, tolerance, run});
+    samples.push_back({std::string(Primitive::name), label, tolerance, run,
+                       detail::PrimitiveCopy<Primitive>(primitive).numbers().has_value()});
   }
 
   std::vector<Sample> samples;

@@ -99,7 +99,7 @@ void add_rule(Collection& all) {
 template <class Function>
 FusedMap::Step step_of(const Function& function, std::array<int, 3> arguments, DType dtype, int output = -1) {
   FusedMap::Step step{.function = function_of_map(typeid(Map<Function>)).value_or(0), .dtype = dtype, .output = output};
-  std::ranges::copy(Map<Function>{function}.settings(), step.settings);
+  detail::bytes_of(function).copy(step.settings, sizeof step.settings);
   std::ranges::copy(arguments, step.arguments);
   return step;
 }

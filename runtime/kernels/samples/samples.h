@@ -18,6 +18,8 @@ struct Sample {
   double tolerance;
   /// Runs on copies of the tensors, and returns the outputs on the CPU.
   std::function<std::vector<Tensor>(Device)> run;
+  /// Whether the primitive says what its arguments are, besides its tensors.
+  bool lists_numbers = false;
 };
 
 std::vector<Sample> all_samples();
