@@ -23,7 +23,7 @@ void floating_kernel(const Primitive& primitive, const Stream& /*stream*/) {
     if (!is_half(tensor.dtype())) return;
     tensor = narrow_from_wide.emplace_back(tensor, Tensor::empty_like(tensor, float32)).second;
   });
-  (any_double ? InDouble : InFloat)(wide);
+  (any_double ? InDouble : InFloat)(wide);  // NOLINT(bugprone-branch-clone): one function may serve both.
   for (const auto& [narrow, result] : narrow_from_wide) narrow.copy_from(result);
 }
 

@@ -120,7 +120,7 @@ TEST_F(GpuJob, CompressedGradientsTravelIn16Bits) {
                                     std::pair("--compress fp16 --sharded-update", "ncclReduceScatter")}) {
     const Words program = mnist_training(folder, fmt::format("--steps 3 --loss-scale 128 {}", flags));
     const Outcome outcome = launch(3, Words{"NCCL_DEBUG=TRACE"} + with_report(program, folder));
-    const auto sums_many = [&](int bytes) {
+    const auto sums_many = [call = call](int bytes) {
       return testing::ContainsRegex(fmt::format("{} of [0-9]{{4,}} x {} bytes", call, bytes));
     };
     EXPECT_THAT(outcome.output, AllOf(sums_many(2), Not(sums_many(4))));

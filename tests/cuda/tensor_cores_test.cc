@@ -18,7 +18,7 @@ class TensorCores : public testing::Test {
 
   // Compares the result and its first and second derivatives with the CPU's. Returns whether all went without a
   // fallback.
-  bool is_fused(const Shape& query, const Shape& key, const std::function<AttentionOptions()>& options) const {
+  bool is_fused_with(const Shape& query, const Shape& key, const std::function<AttentionOptions()>& options) const {
     const auto outcome_on = [&](Device device, DType dtype) {
       Generator rng(1);
       const auto draw = [&](const Shape& shape) { return rng.normal(shape).to(float16).to(dtype).to(device); };
@@ -39,7 +39,7 @@ class TensorCores : public testing::Test {
     return count_of_fallbacks() == fallbacks;
   }
   bool is_fused(const Shape& query, const Shape& key, const AttentionOptions& options) const {
-    return is_fused(query, key, [&] { return options; });
+    return is_fused_with(query, key, [&] { return options; });
   }
   int generation() const { return gpu_abilities().architecture(card.index) / 10; }
 
@@ -60,7 +60,7 @@ TEST_F(TensorCores, AttentionIsFusedOnTheCardsThatCan) {
 TEST_F(TensorCores, AttentionThatCudnnWouldGetWrongOrRefuseRunsInTiles) {
   const Shape heads{2, 2, 6, 8};
   const Tensor offsets = Tensor::from<int64_t>({0, 2, 6});
-  EXPECT_FALSE(is_fused(heads, heads, [] {
+  EXPECT_FALSE(is_fused_with(heads, heads, [] {
     Generator rng(2);
     return AttentionOptions{.dropout = nn::Dropout(0.5, rng)};
   }));
