@@ -244,3 +244,26 @@ def losses(d):
         yield loss(op, lambda *x, op=op: getattr(F, op)(*x, reduction=reduction), [x, shares])
     delta = d.choice([0.5, 1.0, 4.0])
     yield loss("huber_loss", lambda *x: F.huber_loss(*x, reduction=reduction, delta=delta), [x, shares], delta=delta)
+
+
+@family(torch.float32, torch.float64)
+def language_models(d):
+    """The head's loss, with enough classes to go in blocks, and attention to earlier keys within a window."""
+    rows, width, classes = d.size(1), d.size(1), d.choice([5, 1031])
+    ignored, reduction = d.maybe(-100), d.choice(["sum", "mean"])
+    labels = torch.randint(classes, (rows + 1,))
+    labels[0] = 0 if ignored is None else ignored
+
+    def head_loss(x, weight, bias, y):
+        return F.cross_entropy(F.linear(x, weight, bias), y, reduction=reduction)
+
+    inputs = [d.values(rows + 1, width), d.values(classes, width), d.maybe(d.values(classes)), labels]
+    options = {"ignored_label": ignored, "reduction": reduction}
+    yield Case("linear_cross_entropy", head_loss, inputs, options, "chained", open_inputs=())
+
+    past, new, window = d.size(1), d.size(1), d.maybe(d.size(1))
+    distances = torch.arange(past, past + new)[:, None] - torch.arange(past + new)
+    is_visible = (distances >= 0) & (distances < (window or past + new))
+    inputs = [d.values(2, 3, new, 4), d.values(2, 3, past + new, 4), d.values(2, 3, past + new, 4)]
+    attend = partial(F.scaled_dot_product_attention, attn_mask=is_visible)
+    yield Case("attention", attend, inputs, {"causal": True, "past": past, "window": window}, "chained", open_inputs=())

@@ -41,7 +41,13 @@ Variable attended(const Call& c) {
   AttentionOptions options = attention_options(c);
   Generator rng{0};
   if (c.has("dropout")) options.dropout.emplace(c.real("dropout"), rng);
-  return attention(c[0], c[1], c[2], options);
+  options.window = c.optional("window");
+  if (!c.has("past")) return attention(c[0], c[1], c[2], options);
+  const std::vector lengths{c.integer("past"), c[0].size(2)};
+  const auto keys = split(c[1], 2, lengths), values = split(c[2], 2, lengths);
+  KeyValues past{keys[0], values[0]};
+  options.past = &past;
+  return attention(c[0], keys[1], values[1], options);
 }
 
 Variable resized(const Call& c) {
@@ -99,6 +105,10 @@ OpTable norms() {
 OpTable losses() {
   return {
       {"cross_entropy", [](Call& c) { return reduced(c, nn::cross_entropy(c[0], c[1], label_options(c))); }},
+      {"linear_cross_entropy",
+       [](Call& c) {
+         return reduced(c, nn::linear_cross_entropy(c[0], c[1], c[2], c[3].value(), c.optional("ignored_label")));
+       }},
       {"nll_loss", [](Call& c) { return reduced(c, nn::nll_loss(c[0], c[1], label_options(c))); }},
       {"kl_divergence", [](Call& c) { return reduced(c, nn::kl_divergence(c[0], c[1], {c.flag("log_targets")})); }},
       {"binary_cross_entropy_with_logits",
