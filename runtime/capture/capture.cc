@@ -1,6 +1,7 @@
 #include "runtime/capture/capture.h"
 
 #include "runtime/capture/recorder.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 
@@ -12,8 +13,14 @@ void detail::note_host_access(const Tensor& tensor) {
   if (capture::Recorder* recorder = capture::Recorder::current()) recorder->note_host_access(tensor);
 }
 
-void detail::launch_and_record(AnyPrimitive* primitive, const Stream& stream) {
-  capture::Recorder::current()->run(capture::Node::Kind::kernel, std::unique_ptr<AnyPrimitive>(primitive), stream);
+void detail::launch_indirectly(AnyPrimitive* primitive, const Stream& stream) {
+  std::unique_ptr<AnyPrimitive> owned(primitive);
+  for (const Operand& operand : owned->operands()) {
+    if (operand.tensor->is_lazy())
+      *operand.tensor = with_memory(*operand.tensor, operand.written ? LazyUse::write : LazyUse::read);
+  }
+  capture::Recorder* recorder = capture::Recorder::current();
+  recorder != nullptr ? recorder->run(capture::Node::Kind::kernel, std::move(owned), stream) : owned->run(stream);
 }
 
 namespace capture {

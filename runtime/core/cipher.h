@@ -27,6 +27,8 @@ class Cipher {
   void seal(std::string& chunk);
   /// The reverse. False if the chunk is not the one that was sealed in this place.
   [[nodiscard]] bool open(std::string& chunk);
+  /// Makes that chunk the next to be opened.
+  void go_to(uint64_t chunk) { chunks_ = chunk; }
 
  private:
   void derive(const EncryptionKey& key, std::string_view salt);

@@ -2,13 +2,16 @@
 
 #include <cmath>
 
+#include "runtime/core/deferred.h"
 #include "runtime/kernels/reduce.h"
 
 namespace paddle_dp {
 
 bool is_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype()) || tensor.numel() == 0) return true;
-  const Tensor values = tensor.contiguous();
+  if (const std::optional<TensorRecipe> recipe = recipe_of(tensor))
+    return recipe->digest || is_finite(recipe->make({0, tensor.numel()}));
+  const Tensor values = peek(tensor).contiguous();
   const Tensor squares = Tensor::empty({1}, float64, tensor.device());
   launch(SumSquares{{values}, squares});
   if (std::isfinite(squares.item())) return true;

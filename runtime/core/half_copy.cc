@@ -36,6 +36,7 @@ void bring_up_to_date(std::span<const Tensor> weight_and_copy) {
 
 void keep_half_copy(const Tensor& weight) {
   TensorAccess::Storage& storage = *TensorAccess::storage(weight);
+  if (weight.is_lazy()) return;
   if (weight.device().is_cpu() || weight.dtype() != float32 || !weight.is_contiguous() || storage.half_copy) return;
   storage.half_copy = std::make_shared<HalfCopy>(weight.address(), weight.numel());
 }

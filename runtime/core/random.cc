@@ -1,9 +1,12 @@
+#include <bit>
 #include <numbers>
 
 #include <paddle_dp/random.h>
+#include <xxhash.h>
 
 #include "runtime/base/check.h"
 #include "runtime/capture/capture.h"
+#include "runtime/core/deferred.h"
 #include "runtime/kernels/philox.h"
 
 namespace paddle_dp {
@@ -21,20 +24,24 @@ Generator Generator::fork(uint64_t label) const {
   return Generator(join_words(block.words[0], block.words[1]));
 }
 
-Generator Generator::without_tensors() const {
+Generator Generator::deferred() const {
   Generator copy = *this;
-  copy.skips_tensors_ = true;
+  copy.tensors_ = Tensors::deferred;
   return copy;
 }
 
-Tensor Generator::skip_tensor(const Shape& shape, int draws_for_an_element) {
-  Tensor zeros = Tensor::zeros(shape);
-  drawn_ += zeros.numel() * draws_for_an_element;
+Generator Generator::without_tensors() const {
+  Generator copy = *this;
+  copy.tensors_ = Tensors::zeros;
+  return copy;
+}
+
+void Generator::skip(uint64_t draws) {
+  drawn_ += draws;
   if (drawn_ % 2 == 1) {  // The next draw is the spare half of a block.
     --drawn_;
     bits();
   }
-  return zeros;
 }
 
 uint64_t Generator::bits() {
@@ -57,18 +64,36 @@ double Generator::normal() {
   return radius * std::cos(2 * std::numbers::pi * uniform());
 }
 
+Tensor Generator::draw_tensor(const Shape& shape, bool is_normal, double offset, double factor) {
+  capture::refuse("it draws random numbers on the host");
+  const int draws_for_an_element = is_normal ? 2 : 1;
+  const auto make = [=, start = *this](Range elements) {
+    if (start.tensors_ == Tensors::zeros) return Tensor::zeros({elements.length});
+    Generator rng = start;
+    rng.skip(elements.first * draws_for_an_element);
+    Tensor values = Tensor::empty({elements.length});
+    for (float& value : values.values<float>())
+      value = static_cast<float>(offset + factor * (is_normal ? rng.normal() : rng.uniform()));
+    return values;
+  };
+  const std::array<uint64_t, 6> arguments{key_,
+                                          drawn_,
+                                          static_cast<uint64_t>(tensors_),
+                                          is_normal ? 1U : 0U,
+                                          std::bit_cast<uint64_t>(offset),
+                                          std::bit_cast<uint64_t>(factor)};
+  const int64_t count = Tensor::wrap(nullptr, shape, float32).numel();  // It checks the shape.
+  skip(count * draws_for_an_element);
+  if (tensors_ == Tensors::drawn || !std::isfinite(offset + factor)) return make({0, count}).reshape(shape);
+  return deferred_tensor(shape, float32, {make, XXH3_64bits(arguments.data(), sizeof arguments)});
+}
+
 Tensor Generator::uniform(const Shape& shape, double low, double high) {
-  if (skips_tensors_) return skip_tensor(shape, 1);
-  Tensor tensor = Tensor::empty(shape);
-  for (float& value : tensor.values<float>()) value = static_cast<float>(low + (high - low) * uniform());
-  return tensor;
+  return draw_tensor(shape, /*is_normal=*/false, low, high - low);
 }
 
 Tensor Generator::normal(const Shape& shape, double mean, double deviation) {
-  if (skips_tensors_) return skip_tensor(shape, 2);
-  Tensor tensor = Tensor::empty(shape);
-  for (float& value : tensor.values<float>()) value = static_cast<float>(mean + deviation * normal());
-  return tensor;
+  return draw_tensor(shape, /*is_normal=*/true, mean, deviation);
 }
 
 std::vector<int64_t> Generator::permutation(int64_t count) {

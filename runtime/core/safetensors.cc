@@ -6,6 +6,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
+#include "runtime/core/lazy_tensor.h"
 #include "runtime/core/stored_file.h"
 
 namespace paddle_dp {
@@ -138,7 +139,7 @@ void write_safetensors(const std::function<void(std::string_view)>& write, const
   const SafetensorsLayout layout = lay_out_safetensors(contents);
   write(layout.header);
   for (const Tensor& tensor : layout.tensors) {
-    const Tensor host = tensor.contiguous().to(cpu);
+    const Tensor host = peek(tensor).contiguous().to(cpu);
     write({host.data<char>(), static_cast<size_t>(host.bytes())});
   }
 }

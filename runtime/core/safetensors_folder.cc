@@ -7,6 +7,8 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
+#include "runtime/core/deferred_file.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 namespace {
@@ -47,6 +49,9 @@ std::set<std::string> shard_names(const std::map<std::string, std::string>& inde
         "model.safetensors too, or load it in Python and write it with save_pretrained, which gives safetensors",
         folder.string(), name);
   }
+  require<FileError>(!exists(folder / "adapter_config.json"),
+                     "{}: holds a LoRA adapter, and no whole model. Give its model as --init and this as --adapter",
+                     folder.string());
   fail<FileError>("{}: has neither {} nor {}", folder.string(), whole_file_name, index_file_name);
 }
 
@@ -75,7 +80,13 @@ std::vector<std::filesystem::path> files_of_weights(const std::filesystem::path&
 }
 
 Safetensors load_safetensors_folder(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key) {
-  if (exists(folder / whole_file_name)) return load_safetensors(folder / whole_file_name, key);
+  Safetensors all = defer_safetensors_folder(folder, key);
+  for (auto& [name, tensor] : all.tensors) tensor = with_memory(tensor);
+  return all;
+}
+
+Safetensors defer_safetensors_folder(const std::filesystem::path& folder, const std::optional<EncryptionKey>& key) {
+  if (exists(folder / whole_file_name)) return defer_safetensors(folder / whole_file_name, key);
   const std::map<std::string, std::string> index = read_shard_index(folder);
   if (index.empty()) explain_missing_weights(folder);
   const std::set<std::string> names = shard_names(index);
@@ -85,7 +96,7 @@ Safetensors load_safetensors_folder(const std::filesystem::path& folder, const s
   }
   Safetensors all;
   for (const std::string& name : names) {
-    Safetensors shard = load_safetensors(folder / name, key);
+    Safetensors shard = defer_safetensors(folder / name, key);
     for (const auto& [tensor, value] : shard.tensors) {
       if (const auto listed = index.find(tensor); listed != index.end() && listed->second == name)
         all.tensors[tensor] = value;

@@ -1,5 +1,7 @@
 #include "runtime/core/sampled_digest.h"
 
+#include "runtime/core/lazy_tensor.h"
+
 namespace paddle_dp {
 
 void add_sampled(Checksum& checksum, int64_t size, int64_t budget,
@@ -16,7 +18,8 @@ void add_sampled(Checksum& checksum, int64_t size, int64_t budget,
 }
 
 void add_sampled(Checksum& checksum, const Tensor& tensor, int64_t budget) {
-  const Tensor bytes = Tensor::wrap(tensor.address(), {tensor.bytes()}, uint8, tensor.device());
+  const Tensor values = peek(tensor);
+  const Tensor bytes = Tensor::wrap(values.address(), {tensor.bytes()}, uint8, tensor.device());
   add_sampled(checksum, bytes.numel(), budget, [&](int64_t offset, int64_t length) {
     const Tensor block = bytes.slice(0, offset, length).to(cpu);
     return std::string(block.data<char>(), length);

@@ -1,5 +1,7 @@
 #include "runtime/core/stored_file.h"
 
+#include <sys/stat.h>
+
 #include <xxhash.h>
 
 #include "runtime/base/check.h"
@@ -41,7 +43,7 @@ uint64_t StoredFileWriter::commit() {
 StoredFileReader::StoredFileReader(const std::filesystem::path& path, const std::optional<EncryptionKey>& key)
     : path_(path), file_(open_for_reading(path)) {
   std::error_code error;
-  bytes_left_ = stored_bytes_left_ = static_cast<int64_t>(file_size(path, error));
+  size_ = stored_size_ = bytes_left_ = stored_bytes_left_ = static_cast<int64_t>(file_size(path, error));
   require<FileError>(!error, "{}: is not a regular file", path_);
   std::string header(Cipher::header_bytes, '\0');
   if (pread(file_.get(), header.data(), header.size(), 0) < 0) fail_with_errno<FileError>("{}: cannot be read", path_);
@@ -49,12 +51,12 @@ StoredFileReader::StoredFileReader(const std::filesystem::path& path, const std:
   read_stored(header.data(), Cipher::header_bytes);
   cipher_.emplace(key, header, path_);
   const int64_t chunks = stored_bytes_left_ / (Cipher::chunk_bytes + Cipher::tag_bytes) + 1;
-  bytes_left_ = stored_bytes_left_ - chunks * Cipher::tag_bytes;
+  size_ = bytes_left_ = stored_bytes_left_ - chunks * Cipher::tag_bytes;
   read_chunk();
 }
 
 StoredFileReader::StoredFileReader(std::string name, std::string_view contents)
-    : path_(std::move(name)), unread_(contents), bytes_left_(std::ssize(contents)) {}
+    : path_(std::move(name)), unread_(contents), size_(std::ssize(contents)), bytes_left_(size_) {}
 
 void StoredFileReader::read_stored(char* destination, int64_t bytes) {
   if (!file_) return unread_.remove_prefix(unread_.copy(destination, bytes));
@@ -88,15 +90,23 @@ void StoredFileReader::read(void* destination, int64_t bytes) {
   checksum_.add({first, static_cast<size_t>(bytes)});
 }
 
-void StoredFileReader::skip(int64_t bytes) {
-  require<FileError>(bytes <= bytes_left_, "{}: is cut off", path_);
-  if (file_ && !cipher_) {
-    if (lseek(file_.get(), bytes, SEEK_CUR) < 0) fail_with_errno<FileError>("{}: cannot be read", path_);
-    bytes_left_ = stored_bytes_left_ -= bytes;
-    return;
+void StoredFileReader::seek(int64_t target) {
+  require<FileError>(target <= size_, "{}: is cut off", path_);
+  const int64_t chunk = target / Cipher::chunk_bytes;
+  if (!cipher_ || chunk != position() / Cipher::chunk_bytes) {
+    const int64_t stored = cipher_ ? Cipher::header_bytes + chunk * (Cipher::chunk_bytes + Cipher::tag_bytes) : target;
+    if (lseek(file_.get(), stored, SEEK_SET) < 0) fail_with_errno<FileError>("{}: cannot be read", path_);
+    stored_bytes_left_ = stored_size_ - stored;
+    if (cipher_) cipher_->go_to(chunk), read_chunk();
   }
-  for (std::string room(std::min(bytes, Cipher::chunk_bytes), '\0'); bytes > 0; bytes -= std::ssize(room))
-    read(room.data(), std::min(bytes, std::ssize(room)));
+  used_of_chunk_ = target % Cipher::chunk_bytes;
+  bytes_left_ = size_ - target;
+}
+
+int64_t StoredFileReader::modification_time() const {
+  struct stat status {};
+  if (fstat(file_.get(), &status) != 0) fail_with_errno<FileError>("{}: cannot be read", path_);
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
 }  // namespace paddle_dp

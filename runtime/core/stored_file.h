@@ -52,8 +52,12 @@ class StoredFileReader {
   bool is_encrypted() const { return cipher_.has_value(); }
   int64_t bytes_left() const { return bytes_left_; }
   void read(void* destination, int64_t bytes);
-  /// Passes over bytes. `checksum` means nothing afterwards.
-  void skip(int64_t bytes);
+  int64_t position() const { return size_ - bytes_left_; }
+  /// These two need a file. `checksum` means nothing afterwards.
+  void seek(int64_t target);
+  void skip(int64_t bytes) { seek(position() + bytes); }
+  /// In nanoseconds, of the file that is open, whatever has become of its path.
+  int64_t modification_time() const;
   /// Of what has been read.
   uint64_t checksum() const { return checksum_.value(); }
 
@@ -64,7 +68,7 @@ class StoredFileReader {
   std::string path_;
   FileDescriptor file_;
   std::string_view unread_;  // Without a file.
-  int64_t stored_bytes_left_ = 0, bytes_left_ = 0;
+  int64_t stored_size_ = 0, size_ = 0, stored_bytes_left_ = 0, bytes_left_ = 0;
   Checksum checksum_;
   std::optional<Cipher> cipher_;
   std::string chunk_;

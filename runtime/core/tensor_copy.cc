@@ -5,6 +5,7 @@
 #include "runtime/capture/recorder.h"
 #include "runtime/core/device_driver.h"
 #include "runtime/core/format.h"
+#include "runtime/core/lazy_tensor.h"
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp {
@@ -54,6 +55,9 @@ void Tensor::copy_from(const Tensor& source) const {
   if (numel() == 0) return;
   require(!repeats_elements(*this), "copy_from: {} is a broadcast view, whose elements share memory; clone it first",
           *this);
+  if (is_lazy_ && place_of(source) == place_of(*this) && repeated.strides_ == strides_) return mark_changed();
+  if (spans_its_source(*this) && source_of(*this)->overwrite(repeated)) return mark_changed();
+  if (is_lazy_ || source.is_lazy_) return with_memory(*this, LazyUse::write).copy_from(with_memory(source));
   if (may_overlap(*this, source)) {
     const bool is_same_view = source.address_ == address_ && source.dtype_ == dtype_ && repeated.strides_ == strides_;
     return is_same_view ? mark_changed() : copy_from(source.clone());

@@ -9,6 +9,7 @@
 namespace paddle_dp {
 
 struct HalfCopy;
+class TensorSource;
 
 /// The memory that a tensor and its views share.
 struct Tensor::Storage {
@@ -21,6 +22,10 @@ struct Tensor::Storage {
   std::shared_ptr<void> owner;
   std::atomic<uint64_t> version = 0;
   std::shared_ptr<HalfCopy> half_copy;  ///< See half_copy.h.
+  /// Of a lazy tensor, as it was made; see lazy_tensor.h.
+  std::shared_ptr<TensorSource> source;
+  const void* lazy_origin = nullptr;
+  Shape lazy_shape;
 };
 
 /// Where a view lies in its memory.
@@ -36,6 +41,14 @@ struct TensorAccess {
   using Storage = Tensor::Storage;
 
   static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+  static void* place(const Tensor& tensor) { return tensor.address_; }
+  static Tensor made_lazy(Tensor tensor, std::shared_ptr<TensorSource> source) {
+    tensor.is_lazy_ = true;
+    tensor.storage_->source = std::move(source);
+    tensor.storage_->lazy_origin = tensor.address_;
+    tensor.storage_->lazy_shape = tensor.shape_;
+    return tensor;
+  }
   static ViewLayout layout(const Tensor& tensor, const void* origin) {
     const int64_t offset = static_cast<std::byte*>(tensor.address_) - static_cast<const std::byte*>(origin);
     return {offset, tensor.shape_, tensor.strides_, tensor.dtype_};

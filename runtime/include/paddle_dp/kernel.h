@@ -112,8 +112,8 @@ class PrimitiveCopy final : public AnyPrimitive {
 
 /// Whether this thread's launches are being recorded.
 bool is_recording();
-/// Takes ownership of `primitive`.
-void launch_and_record(AnyPrimitive* primitive, const Stream& stream);
+/// Fetches the lazy tensors of `primitive`, which it takes ownership of, and launches it, also into a recording.
+void launch_indirectly(AnyPrimitive* primitive, const Stream& stream);
 
 /// Replaces a primitive's tensors by copies on another device, which have the same strides and overlap as they do.
 class Relocation {
@@ -160,8 +160,11 @@ void run_on_host(const Primitive& primitive, const Stream& stream) {
 /// Queues `primitive` on `stream`. All its tensors must be on that stream's device.
 template <class Primitive>
 void launch(const Primitive& primitive, const Stream& stream) {
-  if (detail::recording_threads.load(std::memory_order_relaxed) != 0 && detail::is_recording())
-    return detail::launch_and_record(new detail::PrimitiveCopy<Primitive>(primitive), stream);
+  bool has_lazy = false;
+  const auto look_at = [&](const Tensor& tensor) { has_lazy |= tensor.is_lazy(); };
+  Primitive::tensors(primitive, look_at, look_at);
+  if (has_lazy || (detail::recording_threads.load(std::memory_order_relaxed) != 0 && detail::is_recording()))
+    return detail::launch_indirectly(new detail::PrimitiveCopy<Primitive>(primitive), stream);
   static const detail::KernelRow& row = detail::kernel_row<Primitive>();
   const Device device = stream.device();
   const auto reads = [&](const Tensor& tensor) {

@@ -16,8 +16,11 @@ class Generator {
   /// An independent generator that depends only on this one's seed and `label`, such as an epoch or a sample's id.
   Generator fork(uint64_t label) const;
 
-  /// A copy whose tensors are zeros, which spares the time for drawing initial weights that are about to be replaced.
-  /// Its other numbers, and its forks, are those of the original.
+  /// A copy whose tensors take no memory until they are first used, and then have the original's numbers. A model that
+  /// is built with it can be sharded without any rank ever holding all of it. Its forks are not deferred.
+  Generator deferred() const;
+  /// The same, but the tensors are zeros, which spares the time for drawing initial weights that are about to be
+  /// replaced. Its other numbers, and its forks, are those of the original.
   Generator without_tensors() const;
 
   uint64_t bits();
@@ -35,9 +38,12 @@ class Generator {
   std::vector<int64_t> permutation(int64_t count);
 
  private:
-  Tensor skip_tensor(const Shape& shape, int draws_for_an_element);
+  enum class Tensors : uint8_t { drawn, deferred, zeros };
+  // Its elements are `offset + factor * uniform()`, or the same of `normal()`.
+  Tensor draw_tensor(const Shape& shape, bool is_normal, double offset, double factor);
+  void skip(uint64_t draws);
 
-  bool skips_tensors_ = false;
+  Tensors tensors_ = Tensors::drawn;
   uint64_t key_;
   uint64_t drawn_ = 0;
   uint64_t spare_ = 0;  // The second half of the last block.

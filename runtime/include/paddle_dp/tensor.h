@@ -26,6 +26,7 @@ namespace detail {
 /// The threads that are recording a step for replay. While there is none, nothing else need be asked.
 extern std::atomic<int> recording_threads;
 [[gnu::cold]] void note_host_access(const Tensor& tensor);
+[[gnu::cold]] void* address_of_lazy(const Tensor& tensor);
 }  // namespace detail
 
 /// A cheap handle to a strided array on one device. Copies and views share the memory, which lives as long as any of
@@ -87,9 +88,11 @@ class Tensor {
   int64_t bytes() const { return numel() * size_of(dtype_); }
   /// Whether the elements lie in row-major order, without gaps.
   bool is_contiguous() const;
+  /// Whether the elements are fetched when they are used, as those of deferred or sharded weights are.
+  bool is_lazy() const { return is_lazy_; }
 
   /// The first element's address on its device.
-  void* address() const { return address_; }
+  void* address() const { return is_lazy_ ? detail::address_of_lazy(*this) : address_; }
   /// The elements of a contiguous CPU tensor of type `T`; throws for any other.
   template <class T>
   std::span<T> values() const {
@@ -100,7 +103,7 @@ class Tensor {
   template <class T>
   T* data() const {
     if (detail::recording_threads.load(std::memory_order_relaxed) != 0) detail::note_host_access(*this);
-    return static_cast<T*>(address_);
+    return static_cast<T*>(address());
   }
 
   /// Copies to the host, converted to `T`, in row-major order.
@@ -155,6 +158,7 @@ class Tensor {
   Shape shape_;
   Shape strides_;
   DType dtype_ = float32;
+  bool is_lazy_ = false;
   Device device_;
 };
 
