@@ -97,7 +97,7 @@ Tensor Backward::room_for(int input) const {
   auto* pending = engine_.pending_input(*node_, input);
   require(pending != nullptr, "{}: its derivative asks room for input {}, which needs no gradient", node_->name, input);
   const Node& target = *pending->node;
-  const bool is_buffer_free = engine_.wanted_ == nullptr && target.leaf && target.leaf->buffer &&
+  const bool is_buffer_free = engine_.wanted_ == nullptr && target.gradient_buffer() &&
                               std::holds_alternative<std::monostate>(target.leaf->gradient) &&
                               !pending->has_given_buffer;
   const bool is_first_or_last = pending->users_left == 1 || (!pending->dense && target.hooks.empty());

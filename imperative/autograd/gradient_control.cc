@@ -39,6 +39,7 @@ GradientControl::GradientControl(Variable parameter, std::function<bool()> gate)
 GradientControl::~GradientControl() {
   Leaf& leaf = Access::leaf(parameter_);
   leaf.gate = nullptr;
+  leaf.provide_buffer = nullptr;
   leaf.buffer = {};
   leaf.may_keep_factors = false;
 }
@@ -46,6 +47,10 @@ GradientControl::~GradientControl() {
 bool GradientControl::exists_for(const Variable& parameter) { return Access::leaf(parameter).gate != nullptr; }
 
 void GradientControl::collect_into(const Tensor& buffer) const { Access::leaf(parameter_).buffer = buffer; }
+
+void GradientControl::on_lack_of_buffer(std::function<void()> provide) const {
+  Access::leaf(parameter_).provide_buffer = std::move(provide);
+}
 
 void GradientControl::allow_factors(bool allowed) const {
   Leaf& leaf = Access::leaf(parameter_);
@@ -100,6 +105,8 @@ void GradientControl::hand_over_gradient() const {
                        });
   }
 }
+
+void replace_value(const Variable& variable, const Tensor& value) { Access::rebind(variable, value); }
 
 Variable standing_for(const Variable& parameter, const Tensor& rows) {
   return Access::make(rows, Access::node(parameter));

@@ -26,6 +26,8 @@ class GradientControl {
   /// Makes `buffer`, of the parameter's shape, the place of its gradient, which is then always dense. Where it can, an
   /// op writes the gradient straight into it. An undefined tensor lifts this.
   void collect_into(const Tensor& buffer) const;
+  /// `provide` is called when a gradient is about to be written and there is no buffer. It may call `collect_into`.
+  void on_lack_of_buffer(std::function<void()> provide) const;
 
   /// If allowed, backward may store a table's gradient as weights times vectors, without multiplying them out.
   /// `Variable::gradient` multiplies them out if nobody has taken them.
@@ -70,6 +72,9 @@ class PartialBackward {
  private:
   bool outer_;
 };
+
+/// Gives every handle to a parameter or a buffer other memory, whose values the caller has made the same.
+void replace_value(const Variable& variable, const Tensor& value);
 
 /// `rows` of a keyed table, as a variable whose gradient its parameter collects. Only ops that give a table a sparse
 /// gradient may use it.

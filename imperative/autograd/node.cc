@@ -32,8 +32,14 @@ Node::~Node() {
   links_to_drop = nullptr;
 }
 
+Tensor Node::gradient_buffer() const {
+  if (leaf && !leaf->buffer && leaf->provide_buffer) leaf->provide_buffer();
+  return leaf ? leaf->buffer : Tensor{};
+}
+
 Tensor Node::room_for_gradient() const {
-  return leaf && leaf->buffer ? leaf->buffer : Tensor::empty(shape, dtype, device);
+  const Tensor buffer = gradient_buffer();
+  return buffer ? buffer : Tensor::empty(shape, dtype, device);
 }
 
 void Node::collect(const Gradient& gradient) const {

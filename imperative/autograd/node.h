@@ -12,6 +12,7 @@ struct Variable::State {
   Tensor value;
   std::shared_ptr<autograd::Node> node;  // Null for a constant.
   bool is_model_state = false;           // Set for a parameter or a buffer, which `+=` writes in place.
+  bool stands_for_float32 = false;       // See `nn::store_in_16_bits`.
 };
 
 namespace autograd {
@@ -24,8 +25,9 @@ struct Leaf {
   bool frozen = false;
   /// Whether a sparse `gradient` is known to be merged.
   bool merged = false;
-  /// `GradientControl` sets and explains these four.
+  /// `GradientControl` sets and explains these five.
   std::function<bool()> gate;
+  std::function<void()> provide_buffer;
   Tensor buffer;
   bool may_keep_factors = false;
   std::optional<FactoredRows> factors;
@@ -42,6 +44,8 @@ struct Node {
 
   /// For a parameter: adds to the gradient that it has collected.
   void collect(const Gradient& gradient) const;
+  /// A parameter's buffer, which may be provided only now. Undefined if it has none.
+  Tensor gradient_buffer() const;
   /// Uninitialised memory for a dense gradient: its buffer, if it has one.
   Tensor room_for_gradient() const;
 
@@ -70,6 +74,7 @@ struct Access {
   static Leaf& leaf(const Variable& variable) { return *parameter_node(variable).leaf; }
   static Variable make(Tensor value, std::shared_ptr<Node> node);
   static bool& is_model_state(const Variable& variable) { return variable.state_->is_model_state; }
+  static bool& stands_for_float32(const Variable& variable) { return variable.state_->stands_for_float32; }
   /// Gives every handle to a parameter or constant a new value, and drops its gradient.
   static void rebind(const Variable& variable, const Tensor& value);
   static HookHandle hook_handle(const std::shared_ptr<Node>& node, uint64_t id);

@@ -3,6 +3,7 @@
 #include "imperative/autograd/engine.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 
@@ -28,7 +29,7 @@ Variable Access::make(Tensor value, std::shared_ptr<Node> node) {
 
 void Access::rebind(const Variable& variable, const Tensor& value) {
   const Tensor& old = variable.value();
-  if (value.address() == old.address() && value.device() == old.device()) return;
+  if (place_of(value) == place_of(old) && value.device() == old.device()) return;
   if (Node* node = variable.state_->node.get()) {
     require(!node->leaf->gate, "a model cannot be moved or converted while a DataParallel trains it");
     node->dtype = value.dtype();

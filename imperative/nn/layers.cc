@@ -1,15 +1,11 @@
 #include <paddle_dp/nn.h>
 
+#include "imperative/nn/initial_weights.h"
 #include "imperative/ops/convolution.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
 namespace {
-
-Tensor uniform_for_fan_in(Generator& rng, const Shape& shape, int64_t fan_in) {
-  const double bound = fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0;
-  return rng.uniform(shape, -bound, bound);
-}
 
 Shape filter_shape(int64_t filters, int64_t channels, int64_t groups, Shape window) {
   require(groups > 0 && filters % groups == 0 && channels % groups == 0,
@@ -50,12 +46,6 @@ Variable Sequential::operator()(const Variable& x) const {
   Variable value = unchanged(x);
   for (const Layer& layer : *layers_) value = layer(value);
   return value;
-}
-
-Linear::Linear(int64_t inputs, int64_t outputs, Generator& rng, const LinearOptions& options)
-    : activation_(options.activation) {
-  weight = add_parameter("weight", uniform_for_fan_in(rng, {outputs, inputs}, inputs));
-  if (options.bias) bias = add_parameter("bias", uniform_for_fan_in(rng, {outputs}, inputs));
 }
 
 template <class Size>

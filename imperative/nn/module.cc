@@ -1,4 +1,3 @@
-#include <list>
 #include <set>
 
 #include <paddle_dp/module.h>
@@ -6,8 +5,10 @@
 
 #include "imperative/autograd/node.h"
 #include "imperative/autograd/part_context.h"
+#include "imperative/nn/module_parts.h"
 #include "runtime/base/check.h"
 #include "runtime/capture/capture.h"
+#include "runtime/core/deferred.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
 
@@ -37,7 +38,14 @@ namespace paddle_dp::nn {
 namespace {
 
 bool are_equal(const Tensor& a, const Tensor& b) {
-  return a.shape() == b.shape() && (a.address() == b.address() || sum(not_equal(a, b.to(a.device()))).item() == 0);
+  return a.shape() == b.shape() &&
+         (place_of(a) == place_of(b) || sum(not_equal(peek(a), peek(b).to(a.device()))).item() == 0);
+}
+
+// A mask may hold infinities.
+bool brings_non_finite(const Tensor& given, const Tensor& own) {
+  if (place_of(given) == place_of(own)) return false;
+  return !is_finite(converted_on_use(given, own.dtype())) && (own.is_lazy() || is_finite(own));
 }
 
 void require_no_keyed_table(std::string_view function, const Module& module) {
@@ -48,60 +56,6 @@ void require_no_keyed_table(std::string_view function, const Module& module) {
 }
 
 }  // namespace
-
-struct Module::Parts {
-  enum class Kind : uint8_t { parameter, buffer };
-  // A parameter, a buffer or a child.
-  struct Part {
-    std::string name;
-    Variable variable;
-    Kind kind = Kind::parameter;
-    std::optional<Module> child;
-  };
-
-  std::vector<Part> in_order;
-  std::list<std::pair<Variable, BufferMerge>> merged_buffers;  // Their addresses must stay.
-  std::set<std::string> names;
-  bool training = true;
-
-  void claim(const std::string& name) { require(names.insert(name).second, "a module has two parts named '{}'", name); }
-
-  // Under every name that a variable has.
-  void list(Kind kind, const std::string& prefix, NamedVariables& all) const {
-    for (const Part& part : in_order) {
-      if (part.child) part.child->parts_->list(kind, part.name.empty() ? prefix : prefix + part.name + '.', all);
-      if (!part.child && part.kind == kind) all.emplace_back(prefix + part.name, part.variable);
-    }
-  }
-
-  // Under its first name. The others go into `tied`.
-  NamedVariables list(std::initializer_list<Kind> kinds, std::map<std::string, std::string>* tied = nullptr) const {
-    NamedVariables all;
-    for (const Kind kind : kinds) list(kind, "", all);
-    NamedVariables distinct;
-    std::map<const Tensor*, std::string> first_names;
-    for (const auto& [name, variable] : all) {
-      const auto [first, is_new] = first_names.try_emplace(&variable.value(), name);
-      if (is_new) distinct.emplace_back(name, variable);
-      if (!is_new && tied != nullptr && name != first->second) tied->emplace(name, first->second);
-    }
-    return distinct;
-  }
-
-  // `module` and all below it, each once, parents first.
-  static std::vector<Module> tree_of(const Module& module) {
-    std::vector<Module> tree{module};
-    std::set<const Parts*> seen{module.parts_.get()};
-    for (size_t i = 0; i < tree.size(); ++i) {
-      for (const Part& part : tree[i].parts_->in_order) {
-        if (part.child && seen.insert(part.child->parts_.get()).second) tree.push_back(*part.child);
-      }
-    }
-    return tree;
-  }
-
-  NamedVariables everything() const { return list({Kind::parameter, Kind::buffer}); }
-};
 
 Module::Module() : parts_(std::make_shared<Parts>()) {}
 
@@ -165,7 +119,7 @@ void Module::load_dense_state(const NamedTensors& tensors) const {
     } else if (is_floating(given->second.dtype()) != is_floating(tensor.dtype())) {
       misfits +=
           fmt::format("\n  wrong type: {} is {}, and the model needs {}", name, given->second.dtype(), tensor.dtype());
-    } else if (!is_finite(given->second.to(tensor.dtype())) && is_finite(tensor)) {  // A mask may hold infinities.
+    } else if (brings_non_finite(given->second, tensor)) {
       misfits += fmt::format("\n  not finite: {} holds NaN or infinity", name);
     }
   }
@@ -174,23 +128,25 @@ void Module::load_dense_state(const NamedTensors& tensors) const {
   }
   require(misfits.empty(), "the weights do not fit the model:{}", misfits);
   // The module's own tensors may come back under each other's names.
-  std::set<void*> overwritten;
-  for (const auto& [name, tensor] : own) overwritten.insert(tensor.address());
+  std::set<const void*> overwritten;
+  for (const auto& [name, tensor] : own) overwritten.insert(place_of(tensor));
   for (auto& [name, tensor] : state) {
-    if (overwritten.contains(tensor.address()) && tensor.address() != own.at(name).address()) tensor = tensor.clone();
+    if (overwritten.contains(place_of(tensor)) && place_of(tensor) != place_of(own.at(name))) tensor = tensor.clone();
   }
-  for (const auto& [name, tensor] : own) tensor.copy_from(state.at(name));
+  for (const auto& [name, tensor] : own) tensor.copy_from(tensor.is_lazy() ? state.at(name) : peek(state.at(name)));
 }
 
 void Module::to(Device device) const {
   for (const auto& [name, variable] : parts_->everything())
-    autograd::Access::rebind(variable, variable.value().to(device));
+    autograd::Access::rebind(variable, deferred_or_converted(variable.value(), variable.dtype(), device));
 }
 
 void Module::to(DType dtype) const {
   require(is_floating(dtype), "a module cannot be converted to {}", dtype);
   for (const auto& [name, variable] : parts_->everything()) {
-    if (is_floating(variable.dtype())) autograd::Access::rebind(variable, variable.value().to(dtype));
+    if (!is_floating(variable.dtype())) continue;
+    autograd::Access::rebind(variable, deferred_or_converted(variable.value(), dtype, variable.device()));
+    autograd::Access::stands_for_float32(variable) = false;
   }
 }
 

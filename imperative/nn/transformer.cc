@@ -35,8 +35,7 @@ Variable MultiHeadAttention::operator()(const Variable& x, const Variable& memor
                                         const AttentionOptions& options) const {
   const int64_t width = out.weight.size(0);
   const auto project = [&](const Variable& input, int64_t first, int64_t count) {
-    const auto part_of = [&](const Variable& parameter) { return slice(parameter, 0, first * width, count * width); };
-    return split_heads(linear(input, part_of(qkv.weight), part_of(qkv.bias)), count, heads_);
+    return split_heads(qkv.some_outputs(input, first * width, count * width), count, heads_);
   };
   const std::vector<Variable> keys_and_values = project(memory, 1, 2);
   return attend(project(x, 0, 1)[0], keys_and_values[0], keys_and_values[1], options);
@@ -78,9 +77,8 @@ Residual TransformerBlock::advance(const Residual& x, const AttentionOptions& op
     return {both.sum, dropout_(body(both.normed), layout)};
   };
   const Residual mixed = half_block(x, norm1, [&](const Variable& input) { return attention(input, options); });
-  return half_block(mixed, norm2, [&](const Variable& input) {
-    return down(activated_linear(input, up.weight, up.bias, options_.activation));
-  });
+  return half_block(mixed, norm2,
+                    [&](const Variable& input) { return down(up.activated(input, options_.activation)); });
 }
 
 }  // namespace paddle_dp::nn

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "runtime/core/lazy_tensor.h"
 #include "runtime/kernels/gpu_abilities.h"
 
 namespace paddle_dp {
@@ -34,7 +35,7 @@ Tensor laid_out_by_token(const Tensor& x) { return x.transpose(1, 2).contiguous(
 
 // `x` itself if the primitive can read it, as it can the parts of one projection's result.
 Tensor as_operand(const Tensor& x, bool by_token) {
-  bool fits = x.strides()[3] == 1 && reinterpret_cast<uintptr_t>(x.address()) % 16 == 0;
+  bool fits = x.strides()[3] == 1 && reinterpret_cast<uintptr_t>(place_of(x)) % 16 == 0;
   for (int axis = 0; axis < 3; ++axis)
     fits &= x.size(axis) == 1 || (x.strides()[axis] >= x.size(3) && x.strides()[axis] % 8 == 0);
   if (by_token) fits &= (x.size(1) == 1 || x.strides()[1] == x.size(3)) && x.strides()[2] >= x.size(1) * x.size(3);

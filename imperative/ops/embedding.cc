@@ -69,13 +69,15 @@ void add_gradients_of_dots(Backward& back, const Tensor& table, const Tensor& ro
 }  // namespace
 
 Variable embedding(const Variable& table, const Tensor& ids) {
-  return take_rows("embedding", table.value(), table, ids);
+  const Variable rows = take_rows("embedding", table.value(), table, ids);
+  return is_stored_narrow(table) ? cast(rows, float32) : rows;
 }
 
 Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable& vectors) {
   require(table.rank() == 2 && ids.rank() == 2 && vectors.shape() == Shape{ids.size(0), table.size(1)},
           "embedding_dot: needs a matrix, ids [n, k] and vectors [n, its width], not {}, {} and {}", table.value(), ids,
           vectors.value());
+  if (is_stored_narrow(table)) return dots_with_copied_rows(table, ids, vectors);
   const Variable x = cast(vectors, table.dtype());
   require_alike("embedding_dot", {table, x});
   if (is_half(table.dtype())) return dots_with_copied_rows(table, ids, x);
@@ -95,6 +97,7 @@ Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable&
 }
 
 Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& offsets, const BagOptions& options) {
+  if (is_stored_narrow(table)) return embedding_bag(table.value().to(float32), ids, offsets, options);
   require_alike("embedding_bag", {table});
   require(table.rank() == 2 && ids.rank() == 1 && offsets.rank() == 1 && offsets.numel() > 0,
           "embedding_bag: needs a matrix, a vector of ids and a vector of offsets, not {}, {} and {}", table.value(),

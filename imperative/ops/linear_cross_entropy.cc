@@ -5,6 +5,7 @@
 
 #include "imperative/ops/products.h"
 #include "imperative/ops/row_ops.h"
+#include "runtime/core/lazy_tensor.h"
 #include "runtime/kernels/softmax.h"
 
 namespace paddle_dp {
@@ -47,7 +48,10 @@ struct BlockwiseLoss {
 };
 
 BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tensor& labels, int64_t ignored) {
-  const auto operand = [&](int i) { return inputs[i] ? autocast(inputs[i].detach()).value() : Tensor{}; };
+  const auto operand = [&](int i) {
+    const NoGrad only_the_values;
+    return with_memory(autocast(inputs[i]).value());
+  };
   const int64_t classes = inputs[1].size(0), columns = padded_classes(classes, inputs[1].device());
   const Tensor x = operand(0), weight = padded_to(columns, operand(1)), bias = padded_to(columns, operand(2));
   require_alike("linear_cross_entropy", {x, weight, bias ? Variable(bias) : Variable()});
@@ -90,12 +94,12 @@ BlockwiseLoss compute_in_blocks(const std::vector<Variable>& inputs, const Tenso
 
 Variable sum_of_losses(const std::vector<Variable>& inputs, const Tensor& labels, std::optional<int64_t> ignored = {}) {
   const BlockwiseLoss loss = compute_in_blocks(inputs, labels, ignored.value_or(INT64_MIN));
-  const auto derivative = [loss, labels, ignored,
+  const auto derivative = [loss, labels, ignored, type = is_stored_narrow(inputs[1]) ? float32 : inputs[1].dtype(),
                            saved = std::array{Saved(inputs[0]), Saved(inputs[1]), Saved(inputs[2])}](Backward& back) {
     if (back.is_recorded()) {
       return add_gradients_of_twin(
           back, {back.use(saved[0]), back.use(saved[1]), back.use(saved[2])}, [&](const auto& in) {
-            return nn::cross_entropy(linear(cast(in[0], in[1].dtype()), in[1], in[2]), labels, {ignored}).sum();
+            return nn::cross_entropy(linear(cast(in[0], type), cast(in[1], type), in[2]), labels, {ignored}).sum();
           });
     }
     const Tensor factor = back.gradient().value() / loss.gain;

@@ -1,5 +1,6 @@
 // Ops that fill a larger or mirrored tensor from their input.
 #include "imperative/ops/support.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 namespace {
@@ -67,7 +68,7 @@ Variable repeat(const Variable& x, const Shape& counts) {
     if (counts[axis] != 1)
       result = copies_at(result, axis, counts[axis], result.shape().with(axis, result.size(axis) * counts[axis]));
   }
-  if (result.value().address() != x.value().address()) return result;
+  if (place_of(result.value()) != place_of(x.value())) return result;
   return record("repeat", result.value().clone(), {result}, [](Backward& back) { back.add(0, back.gradient()); });
 }
 

@@ -1,6 +1,8 @@
 #include "imperative/ops/support.h"
 
+#include "imperative/autograd/node.h"
 #include "runtime/core/half_copy.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 
@@ -65,10 +67,20 @@ Variable packed(const Variable& x) {
   return record("contiguous", x.value().contiguous(), {x}, [](Backward& back) { back.add(0, back.gradient()); });
 }
 
+bool is_stored_narrow(const Variable& x) {
+  if (!x || !autograd::Access::stands_for_float32(x)) return false;
+  require(!x.requires_grad(), "a weight that is stored in {} cannot be trained; first call to(float32)", x.dtype());
+  return true;
+}
+
 Variable autocast(const Variable& x) {
   const std::optional<DType> half = Autocast::current();
+  if (is_stored_narrow(x)) return converted_on_use(x.value(), half.value_or(float32));
   if (!x || !half || !is_floating(x.dtype()) || x.dtype() == float64) return x;
-  const Tensor kept = half_copy_of(x.value(), *half);
+  // Backward would keep the cast of every sharded weight, which together are a whole model.
+  const TensorSource* source = source_of(x.value());
+  const Tensor kept =
+      source != nullptr && source->saves_memory() ? converted_on_use(x.value(), *half) : half_copy_of(x.value(), *half);
   return kept ? record("cast", kept, {x}, [](Backward& back) { back.add(0, back.gradient()); }) : cast(x, *half);
 }
 

@@ -35,6 +35,9 @@ inline DType summing_type(DType dtype) { return dtype == float64 ? float64 : flo
 /// The result type of an op whose range a 16-bit type may not hold: float32 under `Autocast`.
 inline DType wide_under_autocast(DType dtype) { return Autocast::current() ? summing_type(dtype) : floating(dtype); }
 
+/// Whether `x` is a parameter that `nn::store_in_16_bits` has narrowed. `autocast` widens it again.
+bool is_stored_narrow(const Variable& x);
+
 /// An operand of a product, in the type of the current `Autocast`. An undefined one stays so.
 Variable autocast(const Variable& x);
 

@@ -84,6 +84,7 @@ class Module {
  private:
   friend class EvaluationMode;
   friend class Layer;
+  friend struct ModuleAccess;
   struct Parts;
   void add_child(const std::string& name, const Module& child);
 
