@@ -15,6 +15,9 @@ bool has_common_room(const Communicator& world);
 /// memory on all ranks if they have a common room. The next call ends its use.
 Tensor take_room(const Communicator& world, const Shape& shape, DType dtype);
 
+/// Collective, if the ranks have a common room: a zeroed tensor that is the same memory on all of them, for good.
+Tensor allocate_in_common(const Communicator& world, const Shape& shape, DType dtype);
+
 /// Copies a contiguous tensor into such a one, or into a part of it.
 void write_to_room(const Communicator& world, const Tensor& part, const Tensor& source);
 

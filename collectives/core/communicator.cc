@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "collectives/core/group.h"
+#include "collectives/core/group_facts.h"
 
 namespace paddle_dp {
 
@@ -58,5 +59,8 @@ Communicator Communicator::split(int color, int key) const {
 }
 
 void Communicator::abort(const std::string& reason) const { group_->abort(reason); }
+
+const Topology& topology_of(const Communicator& world) { return world.group().topology(); }
+uint64_t id_of(const Communicator& world) { return world.group().identity().id; }
 
 }  // namespace paddle_dp

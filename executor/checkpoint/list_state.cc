@@ -1,6 +1,7 @@
 // Takes a checkpoint's state from a replica.
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
+#include "executor/shards/sharded_weights.h"
 #include "executor/table/table_state.h"
 #include "runtime/base/check.h"
 
@@ -20,6 +21,12 @@ void describe_optimizers(const Replica& replica, stored::Manifest& manifest) {
       if (steps > 0) (*stored.mutable_parameter_steps())[parameter.name] = steps;
     }
   }
+}
+
+StateTensor state_of_weight(const Tensor& weight) {
+  const ShardedWeight* sharded = ShardedWeight::of(weight);
+  if (sharded == nullptr) return StateTensor::replicated(weight);
+  return {.shape = weight.shape(), .own = sharded->own(), .is_saved_in_place = true};
 }
 
 stored::Manifest manifest_of(const Replica& replica) {
@@ -55,14 +62,15 @@ TrainingState list_state(const Replica& replica) {
     for (const auto& [name, tensor] : tensors) state.tensors[prefix + name] = tensor;
   };
   for (const auto& [name, tensor] : replica.model.dense_state())
-    state.tensors["model/" + name] = StateTensor::replicated(tensor);
+    state.tensors["model/" + name] = state_of_weight(tensor);
 
   StateTensors of_optimizers;
   replica.synchroniser.list_state(of_optimizers);
   for (const SyncedParameter& parameter : replica.synchroniser.parameters()) {
     if (parameter.name.starts_with(unnamed_prefix))
-      of_optimizers[parameter.name] = StateTensor::replicated(parameter.variable.value());
+      of_optimizers[parameter.name] = state_of_weight(parameter.variable.value());
   }
+  for (auto& [name, tensor] : of_optimizers) tensor.is_saved_in_place = replica.synchroniser.plan().shards_parameters();
   add_below("optimizer/", of_optimizers);
 
   StateTensors of_tables;

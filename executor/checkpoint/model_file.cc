@@ -2,10 +2,12 @@
 
 #include "collectives/core/lengths.h"
 #include "executor/checkpoint/newest.h"
+#include "executor/shards/with_weights.h"
 #include "executor/table/export_file.h"
 #include "executor/table/id_hash.h"
 #include "executor/table/table_state.h"
 #include "runtime/base/check.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 namespace {
@@ -15,7 +17,8 @@ using Metadata = decltype(Safetensors::metadata);
 // A file whose large tensors lie in pieces on all ranks, and go through rank 0 a few megabytes at a time.
 class GatheredFile {
  public:
-  GatheredFile(const Communicator& world, Safetensors contents) : world_(world), contents_(std::move(contents)) {}
+  GatheredFile(const Communicator& world, const nn::Module& model, Safetensors contents)
+      : world_(world), model_(model), contents_(std::move(contents)) {}
 
   void add_whole(const std::string& name, const Tensor& tensor) { contents_.tensors[name] = tensor; }
   void add_note(const std::string& key, std::string value) { contents_.metadata[key] = std::move(value); }
@@ -39,25 +42,22 @@ class GatheredFile {
   void write(const std::filesystem::path& path, const std::optional<EncryptionKey>& key) {
     const SafetensorsLayout layout = lay_out_safetensors(contents_);
     on_first_rank([&] { file_.emplace(path, key).write(layout.header); });
-    for (size_t i = 0; i < layout.names.size(); ++i) {
-      if (const auto pieces = pieces_.find(layout.names[i]); pieces != pieces_.end()) {
-        ship_in_order(world_, pieces->second, 0);
-      } else {
-        on_first_rank([&] { append(layout.tensors[i].contiguous().to(cpu)); });
-      }
+    for (size_t first = 0, last = 0; first < layout.names.size(); first = last + 1) {
+      for (last = first; last < layout.names.size() && !pieces_.contains(layout.names[last]);) ++last;
+      on_first_rank([&] {
+        for (size_t i = first; i < last; ++i) append(peek(layout.tensors[i]).contiguous().to(cpu));
+      });
+      if (last < layout.names.size()) ship_in_order(world_, pieces_.at(layout.names[last]), 0);
     }
     on_first_rank([&] { file_->commit(); });
   }
 
  private:
   void append(const Tensor& tensor) { file_->write({tensor.data<char>(), static_cast<size_t>(tensor.bytes())}); }
-  void on_first_rank(const std::function<void()>& action) const {
-    all_or_none(world_, [&] {
-      if (world_.rank() == 0) action();
-    });
-  }
+  void on_first_rank(const std::function<void()>& action) const { with_weights_on_first_rank(world_, model_, action); }
 
   Communicator world_;
+  nn::Module model_;
   Safetensors contents_;
   std::map<std::string, std::vector<Shipment>> pieces_;
   std::optional<StoredFileWriter> file_;
@@ -88,8 +88,8 @@ void save(const Communicator& world, const nn::Module& model, const std::filesys
   const std::vector<NamedTable> tables = keyed_tables_of(model);
   require(!is_delta || !tables.empty(), "save_delta: the model has no keyed table");
   Safetensors dense{model.dense_state(), metadata};
-  if (!tables.empty()) add_dense_checksum(dense);
-  GatheredFile file(world, std::move(dense));
+  if (!tables.empty()) with_weights(model, [&] { add_dense_checksum(dense); });
+  GatheredFile file(world, model, std::move(dense));
   std::vector<uint64_t> digests;
   for (const NamedTable& table : tables) {
     require_ranks_of(table.rows, world);
@@ -160,7 +160,7 @@ void load_file(const Communicator& world, const nn::Module& model, const std::fi
 void load_checkpoint(const Communicator& world, const nn::Module& model, const StoredState& state) {
   const std::vector<NamedTable> tables = keyed_tables_of(model);
   const StoredTensors of_tables = state.tensors.below("tables/");
-  const NamedTensors weights = state.tensors.below("model/").read_whole();
+  const NamedTensors weights = read_weights_for(model, state.tensors.below("model/"));
   naming_file(world, state.path, [&] {
     require_tables_fit(tables, of_tables);
     model.load_dense_state(weights);

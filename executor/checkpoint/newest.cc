@@ -2,6 +2,7 @@
 
 #include <paddle_dp/checkpoint.h>
 
+#include "executor/checkpoint/stored_weights.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 
@@ -60,9 +61,9 @@ std::optional<StoredState> find_newest_at(const Communicator& world, const std::
   return try_newest_first(world, own, locate, open).state;
 }
 
-std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
-                                                   const std::optional<EncryptionKey>& key,
-                                                   const std::string& companion) {
+std::optional<StoredWeights> open_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
+                                                     const std::optional<EncryptionKey>& key,
+                                                     const std::string& companion) {
   const ReadOptions options{key, {companion.empty() ? "model" : "companions"}};
   const std::optional<StoredState> state = find_newest_at(
       world, path, [&](const CheckpointLocation& location) { return open_checkpoint(world, location, options); });
@@ -71,7 +72,14 @@ std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, co
                      state->path, companion);
   const auto& metadata = (companion.empty() ? state->manifest : state->manifest.companions().at(companion)).metadata();
   const std::string prefix = companion.empty() ? "model/" : fmt::format("companions/{}/model/", companion);
-  return Safetensors{state->tensors.below(prefix).read_whole(), {metadata.begin(), metadata.end()}};
+  return StoredWeights{state->tensors.below(prefix), {metadata.begin(), metadata.end()}};
+}
+
+std::optional<Safetensors> load_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
+                                                   const std::optional<EncryptionKey>& key,
+                                                   const std::string& companion) {
+  const std::optional<StoredWeights> stored = open_checkpoint_weights(world, path, key, companion);
+  return stored ? std::optional(Safetensors{stored->tensors.read_whole(), stored->metadata}) : std::nullopt;
 }
 
 }  // namespace paddle_dp

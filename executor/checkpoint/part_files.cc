@@ -4,6 +4,7 @@
 
 #include "runtime/base/check.h"
 #include "runtime/base/range.h"
+#include "runtime/core/finite.h"
 
 namespace paddle_dp {
 namespace {
@@ -28,6 +29,12 @@ std::string describe(const Shape& shape, const TensorSlice& slice) {
   nlohmann::json note{{"shape", std::vector(shape.begin(), shape.end())}, {"first", slice.first}};
   if (slice.kind == TensorSlice::Kind::rows) note["row_step"] = slice.step;
   return note.dump();
+}
+
+StateTensor as_stream(const Tensor& values) {
+  return {
+      .stream = [values](int64_t first, const Tensor& room) { room.copy_from(values.slice(0, first, room.size(0))); },
+      .stream_is_finite = is_finite(values)};
 }
 
 Tensor copy_into(Tensor room, const Tensor& values) {
@@ -55,7 +62,7 @@ std::string_view FileImage::take(size_t limit) {
     const auto streamed = file_.streamed.find(layout_.names[next_tensor_]);
     if (streamed != file_.streamed.end()) {
       const int64_t height = bytes.size(0);
-      const int64_t rows = std::min((1 << 20) / bytes.size(1) + 1, height - next_row_);
+      const int64_t rows = std::min((1 << 20) / bytes.shape().with(0, 1).numel() + 1, height - next_row_);
       bytes = streamed_rows_ = Tensor::empty(bytes.shape().with(0, rows), bytes.dtype());
       streamed->second.stream(next_row_, bytes);
       next_row_ = next_row_ + rows < height ? next_row_ + rows : 0;
@@ -82,8 +89,10 @@ void copy_own_part(const Communicator& world, const StateTensors& tensors, PartF
     const std::string name = shown_name(key);
     PartFile& file = part.at(section);
     if (tensor.stream) file.streamed[name] = tensor;
-    file.tensors[name] =
-        tensor.stream ? piece->values : copy_into(std::exchange(old.at(section).tensors[name], {}), piece->values);
+    if (tensor.is_saved_in_place && !piece->slice.is_whole()) file.streamed[name] = as_stream(piece->values);
+    file.tensors[name] = file.streamed.contains(name)
+                             ? piece->values
+                             : copy_into(std::exchange(old.at(section).tensors[name], {}), piece->values);
     file.metadata["format"] = "pt";
     if (!piece->slice.is_whole()) file.metadata[slice_key(name)] = describe(tensor.shape, piece->slice);
   }

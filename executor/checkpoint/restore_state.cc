@@ -4,6 +4,7 @@
 
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/replica.h"
+#include "executor/shards/sharded_weights.h"
 #include "executor/table/table_state.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
@@ -41,7 +42,7 @@ void require_same_companions(const Replica& replica, const stored::Manifest& man
 
 // Nothing changes unless both the model and the optimizers fit. Another model is best explained by its tensors.
 void restore_model(const Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors) {
-  const NamedTensors weights = tensors.read_whole();
+  const NamedTensors weights = read_weights_for(replica.model, tensors);
   const auto name = &NamedTensors::value_type::first;
   if (std::ranges::equal(weights, replica.model.dense_state(), {}, name, name))
     require_optimizers_fit(replica, manifest);
@@ -50,7 +51,6 @@ void restore_model(const Replica& replica, const stored::Manifest& manifest, con
 
 void restore_optimizers(Replica& replica, const stored::Manifest& manifest, const StoredTensors& tensors,
                         int64_t step) {
-  Receivers outside_model;
   for (const SyncedParameter& parameter : replica.synchroniser.parameters()) {
     if (!parameter.optimizer) continue;
     const auto& steps = manifest.optimizers(static_cast<int>(*parameter.optimizer_number)).parameter_steps();
@@ -59,9 +59,10 @@ void restore_optimizers(Replica& replica, const stored::Manifest& manifest, cons
     const Shape& shape = parameter.variable.shape();
     require(tensors.entries.contains(parameter.name) && tensors.entries.at(parameter.name).shape == shape,
             "its optimizer has no {} of shape {}", parameter.name, shape);
-    outside_model[parameter.name] = keeping(shape, {{}, parameter.variable.value()});
+    const Tensor values = Tensor::empty(shape, parameter.variable.dtype());
+    tensors.read({{parameter.name, keeping(shape, {{}, values})}});
+    parameter.variable.value().copy_from(values);
   }
-  tensors.read(outside_model);
   replica.synchroniser.load_state(step, {manifest.bucket_order().begin(), manifest.bucket_order().end()}, tensors);
 }
 
@@ -164,6 +165,13 @@ void restore(Replica& replica, const stored::Manifest& as_stored, const StoredTe
 }
 
 }  // namespace
+
+NamedTensors read_weights_for(const nn::Module& model, const StoredTensors& stored) {
+  const NamedTensors own = model.dense_state();
+  return stored.read_or_defer([&](const std::string& name, const Shape&) {
+    return own.contains(name) && ShardedWeight::of(own.at(name)) != nullptr;
+  });
+}
 
 void require_same_settings(const NamedValues& before, const NamedValues& now) {
   std::string changes;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <paddle_dp/module.h>
+
 #include "executor/checkpoint/manifest.h"
 #include "executor/state/agreement.h"
 #include "executor/state/state_tensors.h"
@@ -28,6 +30,9 @@ TrainingState list_state(const Replica& replica);
 
 /// Whether the state's tensor of this name is a weight or optimizer state, and no mask. Any thread may call it.
 bool must_be_finite(const Replica& replica, std::string_view name);
+
+/// Collective: stored weights for `load_dense_state`, which reads those that the model has sharded one at a time.
+NamedTensors read_weights_for(const nn::Module& model, const StoredTensors& stored);
 
 /// Collective: restores the weights, the optimizers' state and the loss scale. Throws `FileError` if they do not fit.
 void restore_learning(Replica& replica, const StoredState& state);

@@ -12,7 +12,7 @@
 namespace paddle_dp {
 
 /// Writes this rank's part of each checkpoint. Training pauses only while the part is copied; a thread then writes it.
-/// Keyed tables may fill the memory, so they are not copied: they go into their files during the pause.
+/// Keyed tables and sharded parameters may fill the memory, so they are not copied, but written during the pause.
 ///
 /// If the ranks see several folders, each folder gets every part, so that any one of them is enough to resume from. The
 /// other folders' parts arrive during the pause, and go straight into files.

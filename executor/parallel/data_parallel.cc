@@ -3,6 +3,7 @@
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/packed_state.h"
 #include "executor/data/seeking.h"
+#include "executor/shards/sharded_weights.h"
 #include "executor/step/transaction.h"
 #include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
@@ -104,8 +105,9 @@ void DataParallel::check_final_loss(double loss) const {
   require(replica.open_step == nullptr, "check_final_loss: a step is open; commit it first");
   require_finite_last_step(replica);
   const NamedTensors weights = replica.model.dense_state();
-  const auto bad = std::ranges::find_if(
-      weights, [&](const auto& entry) { return !replica.is_mask(entry.first) && !is_finite(entry.second); });
+  const auto bad = std::ranges::find_if(weights, [&](const auto& entry) {
+    return !replica.is_mask(entry.first) && !is_finite(own_values_of(entry.second));
+  });
   std::string own = bad != weights.end() ? bad->first : "";
   for (const NamedTable& table : keyed_tables_of(replica.model)) {
     if (!table.rows.is_finite) own = table.name;

@@ -7,6 +7,7 @@
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/run_settings.h"
+#include "executor/shards/sharded_weights.h"
 #include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
@@ -40,8 +41,8 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
       model(module),
       buffers(model),
       optimizers(std::move(its_optimizers)),
-      synchroniser(world, model, optimizers, options),
-      exchange(programs_world, world, model, groups() > 0),
+      exchange(programs_world, world, model, options.shards > 0),
+      synchroniser(world, exchange, model, optimizers, options),
       scaler(options.scaler),
       companions(options.companions),
       openings(companions.empty() ? world : world.split(0)),
@@ -53,7 +54,7 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
   if (options.capture) capture.emplace(world.device(), synchroniser);
   if (options.capture && world.device().kind == DeviceKind::gpu) card_commit.emplace(world, synchroniser, optimizers);
   require_fit_companions();
-  broadcast_initial_state();
+  broadcast_initial_state(options.shard_parameters || options.shard_within_hosts);
   if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
   if (saving.folder.empty()) checkpoints = nullptr;
   synchroniser.prepare(steps_taken);
@@ -114,23 +115,30 @@ void Replica::require_fit_companions() const {
   }
 }
 
-void Replica::broadcast_initial_state() {
+// Sharded weights have had their turn.
+void Replica::broadcast_initial_state(bool moves_to_device) {
+  nn::NamedVariables variables = model.named_parameters();
+  std::ranges::copy(model.named_buffers(), std::back_inserter(variables));
+  std::ranges::sort(variables, {}, &nn::NamedVariables::value_type::first);  // Ranks may add them in any order.
+  const size_t of_model = variables.size();
+  for (const SyncedParameter& parameter : synchroniser.parameters()) {
+    if (parameter.name.starts_with(unnamed_prefix)) variables.emplace_back("a parameter", parameter.variable);
+  }
   std::set<const void*> sent;
-  const auto send = [&](const std::string& name, const Tensor& tensor) {
-    require(tensor.device() == world.device(),
+  for (size_t i = 0; const auto& [name, variable] : variables) {
+    const bool is_in_model = i++ < of_model;
+    const Tensor& tensor = variable.value();
+    if (ShardedWeight::of(tensor) != nullptr) continue;
+    require(moves_to_device || tensor.device() == world.device(),
             "DataParallel: {} is on {}, but this rank trains on {}; call to(world.device())", name, tensor.device(),
             world.device());
+    autograd::replace_value(variable, with_memory(tensor).to(world.device()));
     if (sent.insert(tensor.address()).second) broadcast(world, tensor);
-  };
-  for (const auto& [name, tensor] : model.dense_state()) send(name, tensor);
-  for (const SyncedParameter& parameter : synchroniser.parameters()) send("a parameter", parameter.variable.value());
-  for (const nn::NamedVariables& variables : {model.named_parameters(), model.named_buffers()}) {
-    for (const auto& [name, variable] : variables) {
-      if (is_finite(variable.value())) continue;
-      require(!variable.requires_grad(), "DataParallel: the initial {} is not finite", name);
-      masks_.insert(name);
-    }
+    if (!is_in_model || is_finite(tensor)) continue;
+    require(!variable.requires_grad(), "DataParallel: the initial {} is not finite", name);
+    masks_.insert(name);
   }
+  empty_cache(cpu);  // Of deferred weights as they were read.
 }
 
 uint64_t Replica::versions() const {
@@ -156,6 +164,7 @@ void Replica::compare_replicas(int ranks_that_edited) {
   const bool is_suspect = ranks_that_edited % world.size() != 0;
   if (world.size() == 1 || compare_every_ == 0 || (!is_suspect && step % compare_every_ != 0)) return;
   nn::NamedVariables tensors = model.named_parameters();
+  std::erase_if(tensors, [](const auto& entry) { return ShardedWeight::of(entry.second.value()) != nullptr; });
   tensors.insert(tensors.end(), buffers.equal.begin(), buffers.equal.end());
   constexpr int64_t elements_at_a_time = 1 << 21;
   is_suspect ? Digests().compare_next(world, tensors, step, INT64_MAX)

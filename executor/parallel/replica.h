@@ -63,8 +63,8 @@ class Replica {
   const std::vector<Optimizer> optimizers;
   /// Of each optimizer, as the program began with it.
   std::vector<double> first_learning_rates;
-  Synchroniser synchroniser;
   StepExchange exchange;
+  Synchroniser synchroniser;
   std::optional<PartCapture> capture;     ///< Empty if that option is off.
   std::optional<CardCommit> card_commit;  ///< Only on a GPU, with that option.
   std::optional<LossScaler> scaler;
@@ -90,7 +90,7 @@ class Replica {
  private:
   void require_fit_companions() const;
   void follow(Replica* leader, int64_t number);
-  void broadcast_initial_state();
+  void broadcast_initial_state(bool moves_to_device);
   uint64_t versions() const;
   uint64_t merged_versions() const;
 

@@ -60,6 +60,8 @@ NamedValues settings_of(const DataParallelOptions& options) {
                    {"the number of sample groups", fmt::to_string(options.shards)},
                    {"compare_every", fmt::to_string(options.compare_every)},
                    {"sharded_update", options.sharded_update ? fmt::to_string(*options.sharded_update) : "not given"},
+                   {"shard_parameters", fmt::to_string(options.shard_parameters)},
+                   {"shard_within_hosts", fmt::to_string(options.shard_within_hosts)},
                    {"compression", compression.dtype ? std::string(to_string(*compression.dtype)) : "off"},
                    {"DGC", compression.dgc ? describe(*compression.dgc) : "off"},
                    {"saving checkpoints", options.checkpoints.folder.empty() ? "off" : "on"},

@@ -1,5 +1,7 @@
 #include "executor/state/state_tensors.h"
 
+#include "runtime/core/deferred.h"
+
 namespace paddle_dp {
 
 StoredTensors StoredTensors::below(const std::string& prefix) const {
@@ -29,9 +31,23 @@ StoredTensors StoredTensors::renamed(const std::function<std::string(const std::
 }
 
 NamedTensors StoredTensors::read_whole() const {
+  return read_or_defer([](const std::string&, const Shape&) { return false; });
+}
+
+NamedTensors StoredTensors::read_or_defer(const std::function<bool(const std::string&, const Shape&)>& defers) const {
   NamedTensors tensors;
   Receivers receivers;
+  const auto reader = std::make_shared<decltype(read)>(read);
   for (const auto& [name, entry] : entries) {
+    if (defers(name, entry.shape)) {
+      const auto make = [reader, key = name, stored = entry](Range elements) {
+        Tensor values = Tensor::empty({elements.length}, stored.dtype);
+        (*reader)({{key, keeping(stored.shape, {TensorSlice::elements(elements.first, elements.length), values})}});
+        return values;
+      };
+      tensors[name] = deferred_tensor(entry.shape, entry.dtype, {make});
+      continue;
+    }
     tensors[name] = Tensor::empty(entry.shape, entry.dtype);
     receivers[name] = keeping(entry.shape, {{}, tensors[name]});
   }

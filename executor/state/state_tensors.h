@@ -18,6 +18,8 @@ struct StateTensor {
   /// of some of its rows, from row `first` on.
   std::function<void(int64_t first, const Tensor& room)> stream{};
   bool stream_is_finite = true;
+  /// Set for a slice that there may be no memory to copy.
+  bool is_saved_in_place = false;
 };
 
 using StateTensors = std::map<std::string, StateTensor>;
@@ -39,6 +41,8 @@ struct StoredTensors {
   StoredTensors renamed(const std::function<std::string(const std::string&)>& rename) const;
   /// Collective: all of them, whole and on the CPU.
   NamedTensors read_whole() const;
+  /// The same, but those that `defers` names take no memory. Each use of such a one is collective.
+  NamedTensors read_or_defer(const std::function<bool(const std::string& name, const Shape&)>& defers) const;
 
   std::map<std::string, Entry> entries;
   /// Collective, with the same names on all ranks: passes each of those tensors to its receiver.

@@ -18,6 +18,7 @@ CardCommit::CardCommit(const Communicator& world, Synchroniser& synchroniser, st
 
 std::string_view CardCommit::obstacle() const {
   if (!std::ranges::all_of(optimizers_, GatedUpdate::suits)) return "an optimizer's rule is written in ops";
+  if (synchroniser_.plan().shards_parameters()) return "the parameters are sharded";
   const auto is_bucketed_or_frozen = [](const Placement& placement) {
     return placement.strategy == &replicated_strategy || placement.strategy == &sharded_update_strategy ||
            placement.strategy == &frozen_strategy;

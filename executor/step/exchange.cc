@@ -50,6 +50,12 @@ void StepExchange::line_up(Kind kind, const Tensor& values, int64_t place) {
         {.vetoes = has_vetoed_}});
 }
 
+void StepExchange::line_up(const Service& service, DType dtype) {
+  require(service.rank() == world_.rank(), "a sharded model can be used only by the ranks that it is sharded over");
+  meet({{Kind::service, service.urgency(), static_cast<int64_t>(dtype), 0, static_cast<int64_t>(service.id())},
+        {.vetoes = has_vetoed_}});
+}
+
 void StepExchange::sum_for_layer(const Tensor& totals, const Variable& layer) {
   // A forward's graph may be used in another model's step, where a rank that has vetoed is waiting.
   StepExchange* running = current();
@@ -65,6 +71,7 @@ void StepExchange::sum_here(const Tensor& totals, const Variable& layer) {
 StepExchange::Ending StepExchange::finish(Ending own) {
   own.vetoes = has_vetoed_;
   const std::vector<Whereabouts> ranks = meet({{}, own});
+  for (const auto& [owner, action] : std::exchange(at_finish_, {})) action();
   const auto count_of = [&](bool Ending::*field) {
     return std::ranges::count(ranks, true, [&](const Whereabouts& rank) { return rank.ending.*field; });
   };
@@ -83,14 +90,15 @@ std::vector<StepExchange::Whereabouts> StepExchange::meet(const Whereabouts& own
   while (true) {
     std::vector<Whereabouts> ranks = value_of_each_rank(world_, own);
     const auto leader = std::ranges::min_element(ranks, {}, [](const Whereabouts& rank) {
-      return std::pair(rank.call.kind == Kind::finished, rank.ending.vetoes);
+      const bool is_service = rank.call.kind == Kind::service;
+      return std::tuple(rank.call.kind == Kind::finished, is_service ? -rank.call.place : 1, rank.ending.vetoes);
     });
     const bool is_vetoed = std::ranges::any_of(ranks, [](const Whereabouts& rank) { return rank.ending.vetoes; });
     const auto astray = std::ranges::find_if(ranks, [&](const Whereabouts& rank) {
       // A rank without a loss has no counts to give.
       return rank.call != leader->call && (leader->call.place != loss_counts || rank.call.kind != Kind::finished);
     });
-    if (astray != ranks.end() && !is_vetoed) {
+    if (astray != ranks.end() && !is_vetoed && leader->call.kind != Kind::service) {
       const auto [first, second] = std::minmax(leader, astray);
       fail<Error>(
           "every rank must run the same synchronised batch norms and collectives, but rank {} is at {} and rank {} at "
@@ -103,6 +111,8 @@ std::vector<StepExchange::Whereabouts> StepExchange::meet(const Whereabouts& own
 }
 
 void StepExchange::stand_in(const Call& call) const {
+  if (call.kind == Kind::service)
+    return Service::stand_in_for(call.width, world_.rank(), static_cast<DType>(call.dtype));
   const Tensor row =
       Tensor::zeros({1, call.width}, static_cast<DType>(call.dtype), call.is_on_cpu != 0 ? cpu : world_.device());
   if (call.kind == Kind::sum) all_reduce(world_, row);

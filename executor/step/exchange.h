@@ -6,6 +6,8 @@
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/module.h>
 
+#include "executor/step/service.h"
+
 namespace paddle_dp {
 
 /// Rows that have come from all ranks, and how many from each.
@@ -24,10 +26,10 @@ ReceivedRows scatter_rows(const Communicator& world, const Tensor& rows, const L
 ///
 /// If they are in different places, that is an error that names both. But once a rank has vetoed the step, its result
 /// no longer matters, and nobody must hang: the ranks that are elsewhere then take part with zeros or with no rows,
-/// until all have finished.
+/// until all have finished. They always do that for a `Service`, which has the same result without them.
 class StepExchange {
  public:
-  enum class Kind : int64_t { finished, sum, gather, scatter };  // NOLINT(performance-enum-size): sent without padding.
+  enum class Kind : int64_t { finished, sum, gather, scatter, service };  // NOLINT(performance-enum-size): no padding.
   /// Places besides those of the model's layers.
   static constexpr int64_t outside_model = -1, in_program = -2, loss_counts = -3;
 
@@ -46,6 +48,7 @@ class StepExchange {
   /// Whether it was made from this communicator, or from that of `other`.
   bool is_on(const Communicator& world) const { return &world.group() == &programs_world_.group(); }
   bool is_beside(const StepExchange& other) const { return is_on(other.programs_world_); }
+  const Communicator& programs_world() const { return programs_world_; }
   /// For collectives that every rank is sure to make.
   const Communicator& world() const { return world_; }
 
@@ -54,6 +57,10 @@ class StepExchange {
   /// Returns when all ranks are about to make that collective on `world()`: `all_reduce`, `gather_rows` or
   /// `scatter_rows`, with a tensor like `values`.
   void line_up(Kind kind, const Tensor& values, int64_t place);
+  /// Returns when all ranks are about to take part in that service. The caller then does its own part.
+  void line_up(const Service& service, DType dtype);
+  /// Has the next `finish` call `action`, once for each `owner`.
+  void at_finish(const void* owner, std::function<void()> action) { at_finish_.try_emplace(owner, std::move(action)); }
   /// As `PartContext::add_rest_of_batch`.
   void sum_for_layer(const Tensor& totals, const Variable& layer);
   /// Collective: returns when every rank's backward is over.
@@ -62,8 +69,8 @@ class StepExchange {
  private:
   struct Call {
     Kind kind = Kind::finished;
-    int64_t place = 0, dtype = 0, is_on_cpu = 0;
-    int64_t width = 0;  // The elements of a sum, or of one row.
+    int64_t place = 0, dtype = 0, is_on_cpu = 0;  // A service has its urgency as its place.
+    int64_t width = 0;                            // The elements of a sum, or of one row, or a service's id.
     bool operator==(const Call&) const = default;
   };
   struct Whereabouts {
@@ -81,6 +88,7 @@ class StepExchange {
   bool is_reproducible_;
   nn::NamedVariables parameters_;
   std::unordered_map<const Tensor*, int64_t> place_of_value_;
+  std::map<const void*, std::function<void()>> at_finish_;
   bool has_vetoed_ = false;
 };
 

@@ -12,6 +12,7 @@ StatValue<int64_t> replayed_parts("replayed_parts");
 }  // namespace
 
 std::string_view PartCapture::obstacle() const {
+  if (synchroniser_.plan().shards_parameters()) return "the parameters are sharded";
   for (const SyncedParameter& parameter : synchroniser_.parameters()) {
     if (parameter.variable.keyed_rows() != nullptr)
       return "it looks up a keyed table, whose rows differ from step to step";

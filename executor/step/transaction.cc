@@ -125,6 +125,7 @@ ClosingBallot Transaction::ballot() const {
   return {.losses = losses_,
           .groups = replica_->groups(),
           .norm_terms = replica_->synchroniser.norm_terms(),
+          .measured_squares = replica_->synchroniser.measured_squares(),
           .uses = replica_->synchroniser.uses(),
           .vetoes = vetoes_,
           .has_edited_model = replica_->has_edited_model(),

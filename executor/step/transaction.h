@@ -59,6 +59,8 @@ class Transaction {
   void begin_backward();
   void expect_last_backward() const;
   void run_backward(const Variable& sum, const Tensor& seed, bool keep_graph = false) const;
+  // The same if it is the only one of its part.
+  void run_whole_backward(const Variable& sum, const Tensor& seed) const;
   Tensor seed_for(DType dtype, double factor) const;
   void end_group(int group);
   void leave_part();
@@ -86,7 +88,7 @@ class Transaction {
 
   std::optional<Step::Site> captured_loop_;
   std::optional<size_t> entered_ahead_;  // The part that capture has entered, and left to the program.
-  size_t backward_calls_ = 0, backward_calls_before_part_ = 0;
+  size_t part_index_ = 0, backward_calls_ = 0, backward_calls_before_part_ = 0;
   std::vector<PartLoss> losses_;  // Read at the closing, so that a card is waited for once.
   TermLedger terms_;
   TermGradients term_gradients_{replica_->synchroniser};

@@ -81,6 +81,7 @@ const Batch& Transaction::enter_part(size_t index) {
   }
   const Batch& part = parts_[index];
   if (closing_) return part;
+  part_index_ = index;
   if (split_.is_reproducible()) {
     if (split_.enter(part)) buffers_.end_group();
     buffers_.add_samples(part.size());
@@ -133,13 +134,20 @@ void Transaction::run_backward(const Variable& sum, const Tensor& seed, bool kee
   sum.backward({.seed = seed.to(sum.device()), .keep_graph = keep_graph});
 }
 
+void Transaction::run_whole_backward(const Variable& sum, const Tensor& seed) const {
+  const size_t next = part_index_ + 1;
+  replica_->synchroniser.begin_backward(split_.group(), next >= parts_.size() || parts_[next].shard != split_.group());
+  run_backward(sum, seed);
+  replica_->synchroniser.end_backward();
+}
+
 void Transaction::backward(const Loss& loss) {
   begin_backward();
   Replica* replica = replica_.get();
   expect_last_backward();
-  run_backward(loss.sum(), capture::varying([replica, dtype = loss.sum().dtype()] {
-                 return replica->open_step->seed_for(dtype, 1 / replica->open_step->divisor());
-               }));
+  run_whole_backward(loss.sum(), capture::varying([replica, dtype = loss.sum().dtype()] {
+                       return replica->open_step->seed_for(dtype, 1 / replica->open_step->divisor());
+                     }));
   capture::hand_over({loss.sum().value(), loss.count()}, [replica](std::span<const Tensor> got) {
     Transaction& step = *replica->open_step;
     step.losses_.push_back({got[0], got[1], step.split_.group()});
@@ -166,7 +174,7 @@ void Transaction::backward(const std::vector<LossTerm>& terms) {
     if (count != 0 && term.loss.sum().requires_grad()) total = total + term.loss.sum() * (term.weight / count);
   }
   expect_last_backward();
-  run_backward(total, seed_for(total.dtype(), 1));
+  run_whole_backward(total, seed_for(total.dtype(), 1));
   pass_scope_.reset();
 }
 

@@ -77,6 +77,8 @@ OpeningVote hold_opening_vote(const Communicator& world, OpeningVote own) {
 ClosingVote hold_closing_vote(const Communicator& world, const ClosingBallot& ballot, Device device) {
   const ClosingSheet measured = ClosingSheet::measure(ballot, device);
   const ClosingSheet sheet = measured.of(measured.vector.to(cpu));
+  for (size_t i = 0; i < ballot.measured_squares.size(); ++i)
+    sheet.squared_norms.data<double>()[i] += ballot.measured_squares[i];
   std::ranges::copy(ballot.uses, sheet.uses.data<double>());
   const double digest = ballot.rates_digest;
   Counts counts{ballot.vetoes ? 1.0 : 0.0, ballot.has_edited_model ? 1.0 : 0.0,

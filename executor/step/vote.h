@@ -35,6 +35,8 @@ struct ClosingBallot {
   int groups = 0;
   /// For each parameter. A tensor may be undefined.
   std::vector<Tensor> norm_terms;
+  /// For each parameter: what is added to the squares of those.
+  std::vector<double> measured_squares;
   std::vector<bool> uses;
   bool vetoes = false;
   /// Whether the program has written to a parameter or a buffer since the last step.

@@ -2,20 +2,11 @@
 
 #include "collectives/algorithms/common_room.h"
 #include "collectives/core/lengths.h"
+#include "executor/sync/alignment.h"
 #include "runtime/base/log.h"
 #include "runtime/capture/capture.h"
 
 namespace paddle_dp {
-namespace {
-
-// Each gradient and each slice starts on a boundary that vector loads and cuBLAS like.
-constexpr int64_t bucket_alignment = 64;
-
-int64_t aligned_length(const SyncedParameter& member) {
-  return (member.variable.value().numel() + bucket_alignment - 1) / bucket_alignment * bucket_alignment;
-}
-
-}  // namespace
 
 Bucket::Bucket(const SyncContext& context, ParameterSync::Members members, Sum sum)
     : context_(context), position_(members.back()->position) {
@@ -23,7 +14,7 @@ Bucket::Bucket(const SyncContext& context, ParameterSync::Members members, Sum s
   int64_t length = 0;
   for (SyncedParameter* member : members) {
     places_.push_back({member, length});
-    length += aligned_length(*member);
+    length += aligned_length(member->variable.numel());
   }
   if (sum == Sum::reduce_scatter) {
     cut_into_slices(length);
@@ -75,11 +66,9 @@ void Bucket::cut_into_slices(int64_t length) {
   const Communicator& world = context_.world;
   if (places_[0].member->owner) {
     slices_.resize(world.size());
-    for (const Place& place : places_) slices_[*place.member->owner] += aligned_length(*place.member);
+    for (const Place& place : places_) slices_[*place.member->owner] += aligned_length(place.member->variable.numel());
   } else {
-    // The buffer is padded, because NCCL's reduce-scatter and all-gather take only slices of one length.
-    const int64_t blocks = length / bucket_alignment;
-    slices_.assign(world.size(), (blocks + world.size() - 1) / world.size() * bucket_alignment);
+    slices_ = equal_aligned_slices(length, world.size());
   }
   const int64_t own_start = slice_start(world.rank());
   for (const Place& place : places_) {
@@ -150,7 +139,7 @@ void Bucket::gather_weights_in_common_room() const {
   constexpr int64_t most_elements_in_room = 1 << 22;
   const Communicator& world = context_.world;
   const int64_t longest = std::ranges::max(slices_);
-  const int64_t piece = std::min(longest, most_elements_in_room / world.size() / bucket_alignment * bucket_alignment);
+  const int64_t piece = std::min(longest, most_elements_in_room / world.size() / flat_alignment * flat_alignment);
   for (int64_t done = 0; done < longest; done += piece) {
     const Tensor room = take_room(world, {world.size(), piece}, sums_.dtype());
     const auto piece_of = [&](int rank) {

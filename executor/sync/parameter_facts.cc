@@ -5,12 +5,15 @@
 
 #include <fmt/core.h>
 
+#include "collectives/core/group_facts.h"
+#include "executor/shards/sharded_weights.h"
+
 namespace paddle_dp {
 namespace {
 
 // Two ranks could each update an element under another name, and only one update would be kept.
 void mark_shared_memory(const std::deque<SyncedParameter>& parameters, std::vector<ParameterFacts>& facts) {
-  const auto start = [&](size_t i) { return parameters[i].variable.value().data<std::byte>(); };
+  const auto start = [&](size_t i) { return place_of(parameters[i].variable.value()); };
   const auto end = [&](size_t i) { return start(i) + parameters[i].variable.value().bytes(); };
   std::vector<size_t> order;
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -55,6 +58,7 @@ std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& paramete
   for (const SyncedParameter& parameter : parameters) {
     const Variable& variable = parameter.variable;
     const std::optional<Optimizer>& optimizer = parameter.optimizer;
+    const ShardedWeight* sharded = ShardedWeight::of(variable.value());
     facts.push_back({.name = parameter.name,
                      .shape = variable.shape(),
                      .dtype = variable.dtype(),
@@ -63,10 +67,19 @@ std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& paramete
                      .optimizers = rules[&variable.value()],
                      .needs_whole_tensors = optimizer && optimizer->rule().needs_whole_tensors,
                      .updates_every_row = optimizer && optimizer->updates_every_row(variable),
-                     .is_keyed = variable.keyed_rows() != nullptr});
+                     .is_keyed = variable.keyed_rows() != nullptr,
+                     .state_tensors = optimizer ? std::ssize(optimizer->rule().state) : 0,
+                     .is_sharded = sharded != nullptr,
+                     .is_cut = sharded != nullptr && !sharded->buffer().member(sharded->member_index()).owner});
   }
   mark_shared_memory(parameters, facts);
   return facts;
+}
+
+Hardware hardware_of(const Communicator& world) {
+  const Topology& topology = topology_of(world);
+  const auto is_like_own = [&](const Topology::Host& host) { return std::ssize(host.ranks) == topology.local_size(); };
+  return {topology.host_count(), std::ranges::all_of(topology.hosts, is_like_own), world.device().is_cpu()};
 }
 
 }  // namespace paddle_dp

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include <paddle_dp/communicator.h>
 #include <paddle_dp/module.h>
 
 #include "executor/sync/plan.h"
@@ -15,5 +16,6 @@ std::deque<SyncedParameter> parameters_of(const nn::Module& model, std::span<con
 /// What `make_plan` needs to know of them.
 std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& parameters,
                                      std::span<const Optimizer> optimizers);
+Hardware hardware_of(const Communicator& world);
 
 }  // namespace paddle_dp

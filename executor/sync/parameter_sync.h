@@ -13,12 +13,14 @@
 namespace paddle_dp {
 
 class BucketQueue;
+class StepExchange;
 
 /// What all strategies of one plan work with. It outlives them.
 struct SyncContext {
   Communicator world;
   const Plan& plan;
   BucketQueue& buckets;
+  StepExchange& exchange;
   /// As in `GradientControl`: throws if a gradient must not change now.
   std::function<bool()> gate;
 };
@@ -41,10 +43,17 @@ class ParameterSync {
   virtual void begin_step(std::span<const Batch> /*parts*/) {}
   /// Says that the next backward is this rank's last in the step. A rank may leave this call out.
   virtual void expect_last_backward() {}
+  /// These enclose a backward whose gradients need only be added to the group's, so they may be taken as they come.
+  virtual void begin_backward(int /*group*/, bool /*is_last_of_group*/) {}
+  virtual void end_backward() {}
   /// Takes over the gradients that backward has left on the members.
   virtual void end_group() {}
+  /// Collective, before any strategy reduces: helps the ranks that are still in `end_group`.
+  virtual void await_peers() {}
   /// Collective: sums the gradients over the ranks. With `whole`, every rank gets all of every sum.
   virtual void reduce(bool whole) = 0;
+  /// In its place, if the norms must not be added up from slices that depend on the ranks.
+  virtual void reduce_for_exact_norms() { reduce(true); }
   /// Values whose squares, added over all ranks, give the squared norm of the member's summed gradient.
   virtual Tensor norm_terms(const SyncedParameter& member) const;
   /// What the optimizer is to update on this rank. It is called only if the step is applied and a rank has used the

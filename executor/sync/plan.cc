@@ -5,12 +5,26 @@
 #include <fmt/format.h>
 
 #include "executor/data/sample_groups.h"
+#include "executor/sync/blocks.h"
+#include "executor/sync/memory_need.h"
 #include "executor/sync/strategies.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
 namespace {
+
+bool shards_parameters(const DataParallelOptions& options) {
+  return options.shard_parameters || options.shard_within_hosts;
+}
+
+void require_possible_sharding(const DataParallelOptions& options, const Hardware& hardware) {
+  if (!shards_parameters(options)) return;
+  require(!options.compression.dgc, "sharded parameters cannot use DGC, under which each rank updates all weights");
+  require(options.sharded_update != false, "sharded parameters need a sharded update; do not turn that off");
+  require(!options.shard_within_hosts || hardware.hosts_have_equal_ranks,
+          "sharding within hosts needs the same number of ranks on each; shard over all ranks instead");
+}
 
 void require_possible(const DataParallelOptions& options) {
   constexpr int most_groups = 1 << 16;
@@ -37,6 +51,10 @@ void require_trainable(const ParameterFacts& parameter) {
   require(parameter.optimizers.empty() || parameter.is_frozen || !is_half(parameter.dtype),
           "DataParallel: an optimizer needs float32 or float64 master weights, but {} is {}; use Autocast",
           parameter.name, parameter.dtype);
+  require(!parameter.is_cut || parameter.is_frozen || !parameter.needs_whole_tensors,
+          "DataParallel: {} needs whole tensors, but {} has been sharded for another optimizer; carry the weights over "
+          "to a new model, with save_model and load_model",
+          fmt::join(parameter.optimizers, ""), parameter.name);
   if (!parameter.is_keyed) return;
   require(!parameter.name.starts_with(unnamed_prefix),
           "DataParallel: an optimizer has a keyed table that the model lacks; give it to add_module");
@@ -55,6 +73,16 @@ bool suits_dgc(const DgcOptions& dgc, const ParameterFacts& parameter) {
          parameter.shape.numel() >= std::max<int64_t>(dgc.fewest_elements, 1);
 }
 
+// Biases and the norms' weights stay whole. They are a ten-thousandth of a large model, and under `Autocast` they would
+// have their block gathered a second time, in float32.
+bool shards_weights_of(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks) {
+  constexpr int64_t longest_whole_vector = 1 << 16;
+  if (parameter.is_sharded) return true;
+  const bool is_small = parameter.shape.numel() <= (parameter.shape.rank() <= 1 ? longest_whole_vector : 0);
+  return shards_parameters(options) && ranks > 1 && !is_small && !parameter.shares_memory &&
+         (parameter.is_frozen || (!parameter.optimizers.empty() && !parameter.is_sparse));
+}
+
 Placement place(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks, int64_t step) {
   if (parameter.is_keyed) {
     const bool is_trained = !parameter.is_frozen && !parameter.optimizers.empty();
@@ -64,6 +92,8 @@ Placement place(const DataParallelOptions& options, const ParameterFacts& parame
   if (parameter.optimizers.empty())
     return {&averaged_strategy, "no optimizer here has it; if nothing trains it, freeze it to save this work"};
 
+  if (shards_weights_of(options, parameter, ranks)) return {&sharded_parameters_strategy};
+
   const std::optional<DgcOptions>& dgc = options.compression.dgc;
   std::string reason;
   if (dgc && suits_dgc(*dgc, parameter)) {
@@ -71,7 +101,7 @@ Placement place(const DataParallelOptions& options, const ParameterFacts& parame
     reason = fmt::format("until DGC begins, after step {}", dgc->begin_step);
   }
   const Strategy* unsharded = parameter.is_sparse ? &replicated_rows_strategy : &replicated_strategy;
-  if (!options.sharded_update.value_or(!compresses(options))) return {unsharded, reason};
+  if (!options.sharded_update.value_or(!compresses(options) || shards_parameters(options))) return {unsharded, reason};
   if (parameter.shares_memory) return {unsharded, "it shares memory with another parameter, so it cannot be cut"};
   const Strategy* dense = ranks > 1 ? &sharded_update_strategy : &replicated_strategy;
   if (!parameter.is_sparse) return {dense, reason};
@@ -85,8 +115,8 @@ Placement place(const DataParallelOptions& options, const ParameterFacts& parame
 void assign_owners(Plan& plan) {
   std::vector<size_t> uncut;
   for (size_t i = 0; i < plan.parameters.size(); ++i) {
-    if (plan.placements[i].strategy == &sharded_update_strategy && plan.parameters[i].needs_whole_tensors)
-      uncut.push_back(i);
+    const bool is_divided = plan.placements[i].strategy == &sharded_update_strategy || plan.placements[i].block;
+    if (is_divided && plan.parameters[i].needs_whole_tensors) uncut.push_back(i);
   }
   std::ranges::stable_sort(uncut, std::greater{}, [&](size_t i) { return plan.parameters[i].shape.numel(); });
   std::vector<int64_t> elements(plan.ranks);
@@ -97,8 +127,20 @@ void assign_owners(Plan& plan) {
   }
 }
 
+std::string note_on_sharding(const Plan& plan) {
+  if (plan.ranks == 1) return "One rank has no other to share its parameters with.";
+  if (!plan.shards_parameters()) return "No parameter can be sharded: vectors and sparse tables stay whole.";
+  return fmt::format(
+      "The weights exist once{}, {}. Their gradients are reduce-scattered a block at a time. Vectors and sparse tables "
+      "stay whole.",
+      plan.ranks_for_a_copy < plan.ranks ? " on each host" : "",
+      plan.gathers_weights() ? "and each block is all-gathered for its forward and its backward"
+                             : "where every rank reads them without a gather");
+}
+
 std::vector<std::string> notes_on(const Plan& plan, const DataParallelOptions& options) {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes{to_string(MemoryNeed::of(plan))};
+  if (shards_parameters(options) || plan.shards_parameters()) notes.push_back(note_on_sharding(plan));
   if (plan.groups > 0) {
     std::vector<int64_t> counts(plan.ranks);
     for (int rank = 0; rank < plan.ranks; ++rank) counts[rank] = groups_of_rank(plan.groups, rank, plan.ranks).length;
@@ -121,7 +163,7 @@ std::vector<std::string> notes_on(const Plan& plan, const DataParallelOptions& o
     notes.push_back(
         fmt::format("DGC takes the dense float32 parameters of at least {} elements.", plan.dgc->fewest_elements));
   }
-  if (compresses(options) && !options.sharded_update && plan.ranks > 1)
+  if (compresses(options) && !options.sharded_update && !shards_parameters(options) && plan.ranks > 1)
     notes.emplace_back(
         "The update is not sharded unless you ask for it, because the weights would travel uncompressed.");
   return notes;
@@ -129,19 +171,32 @@ std::vector<std::string> notes_on(const Plan& plan, const DataParallelOptions& o
 
 }  // namespace
 
-Plan make_plan(const DataParallelOptions& options, std::vector<ParameterFacts> parameters, int ranks, int64_t step) {
+bool Plan::shards_parameters() const {
+  return std::ranges::any_of(placements, [](const Placement& placement) { return placement.block.has_value(); });
+}
+
+Plan make_plan(const DataParallelOptions& options, std::vector<ParameterFacts> parameters, int ranks, int64_t step,
+               const Hardware& hardware) {
   require_possible(options);
+  require_possible_sharding(options, hardware);
   std::ranges::for_each(parameters, require_trainable);
   // One rank of a reproducible run must round as several do.
   Plan plan{.ranks = ranks,
+            .hardware = hardware,
+            .ranks_for_a_copy = options.shard_within_hosts ? ranks / hardware.hosts : ranks,
+            .activation_bytes = options.activation_bytes,
             .groups = options.shards,
             .wire_dtype = ranks > 1 || options.shards > 0 ? options.compression.dtype : std::nullopt,
             .needs_scaler = options.compression.dtype == float16,
             .bucket_bytes = options.bucket_bytes,
             .dgc = options.compression.dgc,
             .parameters = std::move(parameters)};
-  for (const ParameterFacts& parameter : plan.parameters)
+  std::vector<size_t> sharded;
+  for (const ParameterFacts& parameter : plan.parameters) {
+    if (shards_weights_of(options, parameter, ranks)) sharded.push_back(plan.placements.size());
     plan.placements.push_back(place(options, parameter, ranks, step));
+  }
+  assign_blocks(plan, sharded);
   assign_owners(plan);
   plan.notes = notes_on(plan, options);
   return plan;
@@ -151,10 +206,11 @@ std::string to_string(const Plan& plan) {
   std::vector<std::array<std::string, 4>> rows{{"parameter", "shape", "optimizer", "strategy"}};
   for (size_t i = 0; i < plan.parameters.size(); ++i) {
     const ParameterFacts& parameter = plan.parameters[i];
-    const auto& [strategy, reason, owner] = plan.placements[i];
+    const auto& [strategy, reason, owner, block] = plan.placements[i];
     rows.push_back({parameter.name, to_string(parameter.shape),
                     parameter.optimizers.empty() ? "none" : parameter.optimizers[0],
-                    fmt::format("{}{}{}", strategy->name, owner ? fmt::format(", whole on rank {}", *owner) : "",
+                    fmt::format("{}{}{}{}", strategy->name, block ? fmt::format(", in block {}", *block) : "",
+                                owner ? fmt::format(", whole on rank {}", *owner) : "",
                                 reason.empty() ? "" : " (" + reason + ')')});
   }
   std::array<size_t, 3> widths{};

@@ -12,6 +12,8 @@ struct Strategy;
 
 /// All that a plan depends on of one parameter.
 struct ParameterFacts {
+  int64_t bytes() const { return shape.numel() * size_of(dtype); }
+
   std::string name;
   Shape shape;
   DType dtype = float32;
@@ -26,6 +28,17 @@ struct ParameterFacts {
   bool updates_every_row = false;
   /// Whether it stands for a keyed table.
   bool is_keyed = false;
+  /// How many tensors of its shape its optimizer keeps.
+  int64_t state_tensors = 0;
+  /// Whether an earlier plan has sharded it, and whether that has cut it.
+  bool is_sharded = false, is_cut = false;
+};
+
+/// All that a plan depends on of the job, besides the number of ranks.
+struct Hardware {
+  int hosts = 1;
+  bool hosts_have_equal_ranks = true;
+  bool is_cpu = false;
 };
 
 /// How one parameter is kept the same on all ranks.
@@ -33,13 +46,25 @@ struct Placement {
   const Strategy* strategy = nullptr;
   /// Why it has this strategy, if the options would suggest another.
   std::string reason{};
-  /// Under a sharded update that cannot cut the parameter: the rank that updates all of it.
+  /// If it is sharded but cannot be cut: the rank that updates all of it.
   std::optional<int> owner{};
+  /// Set if its weights are sharded: those of one block are gathered together.
+  std::optional<int> block{};
 };
 
 /// How a step is carried out. It is the same on all ranks.
 struct Plan {
+  bool shards_parameters() const;
+  /// False where a rank reads sharded weights in its host's shared memory.
+  bool gathers_weights() const {
+    return ranks_for_a_copy > 1 && !(hardware.is_cpu && ranks_for_a_copy * hardware.hosts == ranks);
+  }
+
   int ranks = 1;
+  Hardware hardware{};
+  /// How many ranks hold one copy of the sharded weights together.
+  int ranks_for_a_copy = 1;
+  int64_t activation_bytes = 0;
   /// The sample groups of a reproducible run, whose gradients are summed in a fixed tree; otherwise 0.
   int groups = 0;
   /// The 16-bit type in which buckets are summed, if any.
@@ -57,7 +82,8 @@ struct Plan {
 
 /// The plan of step number `step`, which matters only for when DGC begins. This is the only place where options meet:
 /// it throws `InvalidArgument` for every combination that cannot work, whatever the step.
-Plan make_plan(const DataParallelOptions& options, std::vector<ParameterFacts> parameters, int ranks, int64_t step = 0);
+Plan make_plan(const DataParallelOptions& options, std::vector<ParameterFacts> parameters, int ranks, int64_t step = 0,
+               const Hardware& hardware = {});
 
 /// The notes, and a table with a line for each parameter.
 std::string to_string(const Plan& plan);

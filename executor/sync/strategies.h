@@ -11,6 +11,7 @@ extern const Strategy frozen_strategy;
 extern const Strategy keyed_strategy;
 extern const Strategy replicated_strategy;
 extern const Strategy replicated_rows_strategy;
+extern const Strategy sharded_parameters_strategy;
 extern const Strategy sharded_rows_strategy;
 extern const Strategy sharded_update_strategy;
 

@@ -4,12 +4,23 @@
 #include <vector>
 
 #include "executor/data/sample_groups.h"
+#include "runtime/kernels/map.h"
 
 // The one summation tree of a reproducible step. It pairs neighbouring sample groups, then neighbouring pairs, and so
 // on, and carries an odd one up: ((0 + 1) + (2 + 3)) + 4. A rank adds up the subtrees that lie within its own groups,
 // and the sums of those then meet in the rest of the tree. With 8 groups on 3 ranks, the ranks hold (0 + 1) and 2;
 // 3 and (4 + 5); and (6 + 7).
 namespace paddle_dp {
+
+/// Whether two subtrees are added next, among `groups` sample groups.
+inline bool are_siblings(Range left, Range right, int64_t groups) {
+  return left.first % (2 * left.length) == 0 && right.first == left.first + left.length &&
+         right.length == std::min(left.length, groups - right.first);
+}
+
+inline void add_in_place(const Tensor& sum, const Tensor& term) {
+  if (sum.numel() > 0) launch(Map<fn::Add>{{}, {sum, term}, sum});
+}
 
 /// Adds up consecutive subtrees as far as the tree allows.
 template <class Term>
@@ -21,7 +32,7 @@ class TreeSum {
   /// term to the left one.
   template <class Add>
   void push(Range groups, Term term, const Add& add) {
-    while (!subtrees_.empty() && are_siblings(subtrees_.back(), groups)) {
+    while (!subtrees_.empty() && are_siblings(subtrees_.back(), groups, groups_)) {
       add(terms_.back(), term);
       term = std::move(terms_.back());
       groups = {subtrees_.back().first, subtrees_.back().length + groups.length};
@@ -37,10 +48,6 @@ class TreeSum {
   const std::vector<Range>& subtrees() const { return subtrees_; }
 
  private:
-  bool are_siblings(Range left, Range right) const {
-    return left.first % (2 * left.length) == 0 && right.length == std::min(left.length, groups_ - right.first);
-  }
-
   int64_t groups_;
   std::vector<Term> terms_;
   std::vector<Range> subtrees_;

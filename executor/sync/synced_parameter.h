@@ -48,6 +48,8 @@ struct SyncedParameter {
     /// After `ParameterSync::reduce`: the gradient of `slice`, or of the whole parameter if `has_whole_sum`.
     Gradient sum{};
     bool has_whole_sum = false;
+    /// This rank's share of the sum's squared norm, if its strategy has measured that itself.
+    std::optional<double> squared_norm{};
   } step{};
 };
 

@@ -4,6 +4,9 @@
 
 #include <paddle_dp/trace.h>
 
+#include "executor/shards/shard_parameters.h"
+#include "executor/step/exchange.h"
+#include "executor/sync/memory_need.h"
 #include "executor/sync/one_thread.h"
 #include "executor/sync/parameter_facts.h"
 #include "runtime/base/check.h"
@@ -23,11 +26,13 @@ Gradient scaled_in_place(const Gradient& gradient, double scale) {
 
 }  // namespace
 
-Synchroniser::Synchroniser(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
-                           const DataParallelOptions& options)
-    : world_(world), model_(model), optimizers_(std::move(optimizers)), options_(options) {
+Synchroniser::Synchroniser(const Communicator& world, StepExchange& exchange, const nn::Module& model,
+                           std::vector<Optimizer> optimizers, const DataParallelOptions& options)
+    : world_(world), exchange_(exchange), model_(model), optimizers_(std::move(optimizers)), options_(options) {
   list_parameters();
-  plan_ = make_plan(options_, facts_of(parameters_, optimizers_), world_.size());
+  make_new_plan();
+  require_memory_for(world_, options_, plan_);
+  shard_parameters(exchange_.programs_world(), world_, plan_, parameters_);
 }
 
 Synchroniser::~Synchroniser() = default;
@@ -53,10 +58,16 @@ std::vector<uint8_t> Synchroniser::changeable_facts() const {
   return facts;
 }
 
+void Synchroniser::make_new_plan() {
+  plan_ = make_plan(options_, facts_of(parameters_, optimizers_), world_.size(), step_, hardware_of(world_));
+}
+
 void Synchroniser::rebuild() {
-  plan_ = make_plan(options_, facts_of(parameters_, optimizers_), world_.size(), step_);
+  make_new_plan();
   ++plan_number_;
   syncs_.clear();
+  for (SyncedParameter& parameter : parameters_) parameter.control.reset();
+  shard_parameters(exchange_.programs_world(), world_, plan_, parameters_);
   // Until a backward has shown better, gradients are expected in the reverse of the parameters' order.
   std::unordered_map<std::string_view, size_t> learned;
   for (const std::string& name : gradient_order_) learned.emplace(name, learned.size());
@@ -71,7 +82,6 @@ void Synchroniser::rebuild() {
   is_learning_order_ = false;
   for (int64_t position = 0; const size_t i : order) {
     SyncedParameter& parameter = parameters_[i];
-    parameter.control.reset();
     if (parameter.optimizer && parameter.variable.requires_grad()) {
       require(!autograd::GradientControl::exists_for(parameter.variable),
               "DataParallel: another DataParallel trains {} already; give it to one's optimizer", parameter.name);
@@ -144,8 +154,17 @@ void Synchroniser::drop_stray_gradients() {
 }
 
 void Synchroniser::expect_last_backward() {
-  if (world_.size() > 1 && world_.overlaps()) buckets_.overlap_next_backward();
+  // Beside sharded parameters the buckets are small, and a rank that waited for one could not serve its peers.
+  if (world_.size() > 1 && world_.overlaps() && !plan_.shards_parameters()) buckets_.overlap_next_backward();
   for (const auto& sync : syncs_) sync->expect_last_backward();
+}
+
+void Synchroniser::begin_backward(int group, bool is_last_of_group) {
+  for (const auto& sync : syncs_) sync->begin_backward(group, is_last_of_group);
+}
+
+void Synchroniser::end_backward() {
+  for (const auto& sync : syncs_) sync->end_backward();
 }
 
 void Synchroniser::end_group() {
@@ -157,13 +176,14 @@ void Synchroniser::end_group() {
 
 void Synchroniser::reduce(bool whole) {
   is_collecting_ = false;
+  for (const auto& sync : syncs_) sync->await_peers();
   buckets_.finish();  // First, because ranks differ in how many sums they have started.
   // In a reproducible run, a norm that decides the weights must not be added up from slices that depend on the ranks.
   const auto clips_norm = [](const Optimizer& optimizer) {
     return optimizer.clipping().global_norm > 0 || optimizer.clipping().norm > 0;
   };
-  whole |= plan_.groups > 0 && std::ranges::any_of(optimizers_, clips_norm);
-  for (const auto& sync : syncs_) sync->reduce(whole);
+  const bool needs_exact_norms = !whole && plan_.groups > 0 && std::ranges::any_of(optimizers_, clips_norm);
+  for (const auto& sync : syncs_) needs_exact_norms ? sync->reduce_for_exact_norms() : sync->reduce(whole);
   if (is_learning_order_) learn_order();
 }
 
@@ -197,6 +217,12 @@ std::vector<Tensor> Synchroniser::norm_terms() const {
   std::vector<Tensor> terms;
   for (size_t i = 0; i < parameters_.size(); ++i) terms.push_back(sync_of_[i]->norm_terms(parameters_[i]));
   return terms;
+}
+
+std::vector<double> Synchroniser::measured_squares() const {
+  std::vector<double> squares;
+  for (const SyncedParameter& parameter : parameters_) squares.push_back(parameter.step.squared_norm.value_or(0));
+  return squares;
 }
 
 void Synchroniser::expose_sums(const std::vector<bool>& used, double scale) {

@@ -12,9 +12,10 @@ namespace paddle_dp {
 /// each strategy in use, and makes them anew whenever the plan changes, as when a parameter is frozen.
 class Synchroniser {
  public:
-  /// Throws what `make_plan` does. It takes control of no gradient before `prepare`.
-  Synchroniser(const Communicator& world, const nn::Module& model, std::vector<Optimizer> optimizers,
-               const DataParallelOptions& options);
+  /// Collective. Throws what `make_plan` and `require_memory_for` do, and otherwise shards what the plan says. It takes
+  /// control of no gradient before `prepare`.
+  Synchroniser(const Communicator& world, StepExchange& exchange, const nn::Module& model,
+               std::vector<Optimizer> optimizers, const DataParallelOptions& options);
   ~Synchroniser();
   Synchroniser(const Synchroniser&) = delete;
   Synchroniser& operator=(const Synchroniser&) = delete;
@@ -49,13 +50,17 @@ class Synchroniser {
 
   /// Drops the gradients that the program has left, unless a `Collecting` has shown that there are none.
   void drop_stray_gradients();
-  /// These three are as in `ParameterSync`.
+  /// These five are as in `ParameterSync`.
   void expect_last_backward();
+  void begin_backward(int group, bool is_last_of_group);
+  void end_backward();
   void end_group();
   void reduce(bool whole);
-  /// For each of `parameters`: whether this rank has had a gradient, and as in `ParameterSync::norm_terms`.
+  /// For each of `parameters`: whether this rank has had a gradient, its `ParameterSync::norm_terms`, and its
+  /// `step.squared_norm` or 0.
   std::vector<bool> uses() const;
   std::vector<Tensor> norm_terms() const;
+  std::vector<double> measured_squares() const;
 
   /// After `reduce(true)`: leaves the sums, times `scale`, on the parameters that any rank has `used`.
   void expose_sums(const std::vector<bool>& used, double scale);
@@ -99,12 +104,14 @@ class Synchroniser {
   void list_parameters();
   // What the plan depends on that can change from step to step.
   std::vector<uint8_t> changeable_facts() const;
+  void make_new_plan();
   void rebuild();
   bool admits_gradient() const;
   void require_no_gradients() const;
   void learn_order();
 
   Communicator world_;
+  StepExchange& exchange_;
   nn::Module model_;
   std::vector<Optimizer> optimizers_;
   DataParallelOptions options_;
@@ -117,7 +124,7 @@ class Synchroniser {
   bool is_learning_order_ = false;
 
   BucketQueue buckets_;
-  const SyncContext context_{world_, plan_, buckets_, [this] { return admits_gradient(); }};
+  const SyncContext context_{world_, plan_, buckets_, exchange_, [this] { return admits_gradient(); }};
   std::vector<std::unique_ptr<ParameterSync>> syncs_;
   std::vector<ParameterSync*> sync_of_;  // For each of `parameters_`.
 

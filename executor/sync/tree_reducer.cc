@@ -7,14 +7,9 @@
 #include "collectives/core/lengths.h"
 #include "executor/sync/reducer.h"
 #include "executor/sync/sum_tree.h"
-#include "runtime/kernels/map.h"
 
 namespace paddle_dp {
 namespace {
-
-void add_in_place(const Tensor& sum, const Tensor& term) {
-  if (sum.numel() > 0) launch(Map<fn::Add>{{}, {sum, term}, sum});
-}
 
 class TreeReducer : public Reducer {
  public:

@@ -7,8 +7,10 @@
 #include "executor/table/id_hash.h"
 #include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
+#include "runtime/core/deferred_file.h"
 #include "runtime/core/finite.h"
 #include "runtime/core/format.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 namespace {
@@ -22,7 +24,7 @@ constexpr const char* dense_checksum_key = "dense checksum";
 std::string checksum_of(const NamedTensors& tensors) {
   Checksum checksum;
   for (const auto& [name, tensor] : tensors) {
-    const Tensor on_host = tensor.to(cpu).contiguous();
+    const Tensor on_host = peek(tensor).to(cpu).contiguous();
     checksum.add({on_host.data<char>(), static_cast<size_t>(on_host.bytes())});
   }
   return fmt::format("{:016x}", checksum.value());
@@ -96,6 +98,7 @@ StoredFileReader ExportFile::open_at(const std::string& name) const {
 }
 
 Safetensors ExportFile::read_dense() const {
+  if (tables_.empty()) return defer_safetensors(path_, key_);
   std::set<std::string> of_tables;
   for (const auto& [weight, table] : tables_) {
     of_tables.insert(weight);

@@ -25,7 +25,7 @@ class ExportFile {
   const std::map<std::string, Table>& tables() const { return tables_; }
   bool is_delta() const { return !tables_.empty() && tables_.begin()->second.parent.has_value(); }
   const decltype(Safetensors::metadata)& metadata() const { return index_.metadata; }
-  /// The metadata, and all tensors that are not the tables'.
+  /// The metadata, and all tensors that are not the tables'. In a file without tables, matrices are deferred.
   Safetensors read_dense() const;
 
   /// Throws unless this has the table, with that width, and is a base or follows a table with the given digest.

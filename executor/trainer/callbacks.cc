@@ -1,5 +1,6 @@
 #include <cfloat>
 
+#include <paddle_dp/sharding.h>
 #include <paddle_dp/trainer.h>
 
 #include "runtime/base/check.h"
@@ -62,7 +63,9 @@ Callback restore_best_model(const Goal& goal) {
   return {.after_epoch =
               [best](const Trainer& trainer, const Scores& scores) {
                 if (!best->is_beaten_by(scores)) return;
-                for (const auto& [name, tensor] : trainer.model().state()) best->weights[name] = tensor.clone();
+                with_weights(trainer.model(), [&] {
+                  for (const auto& [name, tensor] : trainer.model().state()) best->weights[name] = tensor.clone();
+                });
               },
           .after_fit =
               [best](const Trainer& trainer) {
@@ -73,8 +76,8 @@ Callback restore_best_model(const Goal& goal) {
 
 Callback average_weights(const nn::WeightAverage& average) {
   return {.after_step =
-              [average](const Trainer&, const StepResult& step) {
-                if (step.applied) average.update();
+              [average](const Trainer& trainer, const StepResult& step) {
+                if (step.applied) with_weights(trainer.model(), [&] { average.update(); });
               },
           .state = extra_state("weight_average", average)};
 }

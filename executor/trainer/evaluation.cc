@@ -5,6 +5,7 @@
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/keyed_table.h>
 #include <paddle_dp/ops.h>
+#include <paddle_dp/sharding.h>
 #include <paddle_dp/trainer.h>
 
 #include "executor/state/agreement.h"
@@ -12,6 +13,7 @@
 #include "executor/step/loss_terms.h"
 #include "executor/trainer/sharing_failure.h"
 #include "runtime/base/check.h"
+#include "runtime/core/deferred.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp {
@@ -20,6 +22,10 @@ namespace {
 // Calls `visit` with this rank's parts of each step until no rank has a sample. Returns all ranks' samples.
 int64_t for_each_step(const Communicator& world, const nn::Module& model, const BatchSource& data,
                       const std::function<void(const std::vector<Batch>&)>& visit) {
+  // All ranks make deferred weights now, as those from a checkpoint come through collectives.
+  for (const Variable& parameter : model.parameters()) {
+    if (recipe_of(parameter.value())) with_memory(parameter.value());
+  }
   for (int64_t total = 0;;) {
     std::vector<Batch> parts = data();
     std::array<int64_t, 1> samples{};
@@ -52,11 +58,13 @@ Scores evaluate(const Communicator& world, const nn::Module& model, const Task& 
     Mean loss;
     TermLedger terms;
     const int64_t samples = for_each_step(world, model, data, [&](const std::vector<Batch>& parts) {
-      for (const Batch& part : parts) {
-        const Variable output = task.forward(part);
-        task.terms ? terms.add(task.terms(output, part)) : loss.add(task.loss(output, part));
-        for (const std::shared_ptr<Metric>& metric : task.metrics) metric->add(output.value(), part);
-      }
+      with_weights(model, [&] {
+        for (const Batch& part : parts) {
+          const Variable output = task.forward(part);
+          task.terms ? terms.add(task.terms(output, part)) : loss.add(task.loss(output, part));
+          for (const std::shared_ptr<Metric>& metric : task.metrics) metric->add(output.value(), part);
+        }
+      });
     });
     const TermTotals totals = task.terms ? terms.totals(world) : TermTotals{};
     const Mean total = task.terms ? weighted_total(totals, samples) : loss.across(world);
@@ -80,12 +88,14 @@ void predict(const Communicator& world, const nn::Module& model, const Task& tas
     require(!parts.empty(), "predict: a rank without samples must give a part without samples");
     std::vector<Variable> own_ids;
     std::vector<Variable> own_outputs;
-    for (const Batch& part : parts) {
-      own_ids.emplace_back(part.ids);
-      const Variable& output = own_outputs.emplace_back(task.forward(part).value().to(cpu));
-      require(output.rank() > 0 && output.size(0) == part.size(),
-              "predict: the output {} has no row for each of {} samples", output.shape(), part.size());
-    }
+    with_weights(model, [&] {
+      for (const Batch& part : parts) {
+        own_ids.emplace_back(part.ids);
+        const Variable& output = own_outputs.emplace_back(task.forward(part).value().to(cpu));
+        require(output.rank() > 0 && output.size(0) == part.size(),
+                "predict: the output {} has no row for each of {} samples", output.shape(), part.size());
+      }
+    });
     const Tensor ids = all_gather(world, concat(own_ids, 0).value());
     const Tensor outputs = all_gather(world, concat(own_outputs, 0).value());
     deliver(rows_in_order_of(ids, ids), rows_in_order_of(ids, outputs));

@@ -117,7 +117,7 @@ class DataParallel {
 
   /// Collective. Gives every rank the parameters and buffers of rank 0, or the state of the newest checkpoint.
   /// Move the model to its device first. Throws if the ranks' optimizers or options differ, or the options
-  /// cannot work together.
+  /// cannot work together, and `DeviceError` if the plan needs more memory than a rank has.
   DataParallel(const Communicator& world, const nn::Module& model, const Optimizer& optimizer,
                const DataParallelOptions& options = {});
   /// The same with several optimizers, each with parameters of its own. They share one loss scale and one checkpoint,

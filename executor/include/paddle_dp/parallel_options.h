@@ -65,6 +65,13 @@ struct DataParallelOptions {
   /// the loop over `Step::parts` does not run for a part that is replayed, so it must do the same in every step. If it
   /// reads a value on the host, it always runs, and `DataParallel::plan` says so.
   bool capture = false;
+  /// ZeRO stage 3, as in PyTorch's FSDP: weights, gradients and optimizer state are all divided among the ranks. The
+  /// model may be on the CPU or deferred, and stays sharded for good; see sharding.h.
+  bool shard_parameters = false;
+  /// The same, but each host has a copy of the weights and gradients, so that hosts exchange them only once a step.
+  bool shard_within_hosts = false;
+  /// What one part's forward keeps for backward, if you know it. It only counts towards the memory that the plan needs.
+  int64_t activation_bytes = 0;
 };
 
 }  // namespace paddle_dp

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <paddle_dp/safetensors.h>
+
+#include "executor/state/state_tensors.h"
+
+namespace paddle_dp {
+
+struct StoredWeights {
+  StoredTensors tensors;
+  decltype(Safetensors::metadata) metadata;
+};
+
+/// Collective: as `load_checkpoint_weights`, but it only checks the tensors, and leaves them to be read.
+std::optional<StoredWeights> open_checkpoint_weights(const Communicator& world, const std::filesystem::path& path,
+                                                     const std::optional<EncryptionKey>& key,
+                                                     const std::string& companion = "");
+
+}  // namespace paddle_dp
