@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <paddle_dp/keyed_table.h>
+#include <paddle_dp/sharding.h>
 
 #include "imperative/autograd/part_context.h"
 
@@ -27,16 +28,18 @@ void check_final_weights(const Communicator& world, const nn::Module& model, con
   for (int64_t step = 0; training && step < std::min(parallel.steps_taken(), most_steps); ++step) {
     const std::vector<Batch> parts = training();
     const PulledRows rows(world, model, parts);
-    for (const Batch& part : parts) {
-      PartContext context{.sample_ids = part.ids};
-      context.discard_changes();
-      const PartScope scope(context);
-      const Batch batch = part.to(world.device());
-      in_training.add(task.loss(task.forward(batch), batch));
-      if (!has_statistics) continue;
-      const nn::EvaluationMode mode(model);
-      in_evaluation.add(task.loss(task.forward(batch), batch));
-    }
+    with_weights(model, [&] {
+      for (const Batch& part : parts) {
+        PartContext context{.sample_ids = part.ids};
+        context.discard_changes();
+        const PartScope scope(context);
+        const Batch batch = part.to(world.device());
+        in_training.add(task.loss(task.forward(batch), batch));
+        if (!has_statistics) continue;
+        const nn::EvaluationMode mode(model);
+        in_evaluation.add(task.loss(task.forward(batch), batch));
+      }
+    });
   }
   parallel.check_final_loss(mean_across(world, in_training));
   // A batch norm hides weights that have blown up until it uses its running statistics. But after a short run those are

@@ -40,7 +40,12 @@ void Flags::add_to(CommandLine& command_line) {
 
   command_line.add("--capture", capture, "Record each shape of step once, and replay it", {"on", "off"});
   command_line.add("--print-plan", print_plan,
-                   "Show how each parameter is kept the same on all ranks, and in the end what was replayed");
+                   "Show a rank's memory and how each parameter is kept in step, and in the end what was replayed");
+  command_line.add(
+      "--shard-parameters", shard_parameters,
+      "Divide the weights, gradients and optimizer state among the ranks, for a model that does not fit one");
+  command_line.add("--shard-within-hosts", shard_within_hosts,
+                   "The same, but with a copy of the weights on each host, so that less crosses the network");
   command_line.add("--sharded-update", sharded_update,
                    "Shard the update also where that adds traffic, as under --compress");
   command_line.add("--no-sharded-update", no_sharded_update, "Update all the weights on every rank");

@@ -7,6 +7,7 @@
 #include <paddle_dp/programs/fingerprint.h>
 #include <paddle_dp/programs/job.h>
 
+#include "executor/shards/with_weights.h"
 #include "executor/state/agreement.h"
 #include "executor/table/keyed_rows.h"
 #include "models/job/final_loss.h"
@@ -161,6 +162,10 @@ void Job::say(std::string_view line) const {
   if (world_.rank() == 0) std::cout << line << std::endl;
 }
 
+void Job::take_no_steps_by_default() {
+  if (!flags_.epochs && !flags_.steps) flags_.steps = 0;
+}
+
 void Job::follow(const Recipe& recipe) {
   if (!flags_.epochs && !flags_.steps) std::tie(flags_.epochs, flags_.steps) = std::tie(recipe.epochs, recipe.steps);
   if (!flags_.batch) flags_.batch = recipe.batch;
@@ -228,7 +233,21 @@ DataLoaderOptions Job::evaluation_batches() const {
 }
 
 std::optional<DType> Job::autocast() const { return autocast_for(flags_); }
-DataParallelOptions Job::parallel_options() const { return parallel_options_for(flags_, checkpoints_); }
+
+DataParallelOptions Job::parallel_options() const {
+  DataParallelOptions options = parallel_options_for(flags_, checkpoints_);
+  options.activation_bytes = activation_bytes_;
+  return options;
+}
+
+void Job::expect_activations(int64_t of_sample, const Dataset& training) {
+  const DataLoaderOptions batches = training_batches();
+  const int64_t samples =
+      std::min(*flags_.batch, training.size()) / flags_.accumulate / std::max(batches.shards, world_.size());
+  const double bytes = static_cast<double>(std::max<int64_t>(samples, 1)) *
+                       static_cast<double>(of_sample * size_of(autocast().value_or(float32)));
+  if (!only_runs_model()) activation_bytes_ = static_cast<int64_t>(std::min(bytes, 0x1p60));
+}
 
 void Job::begin(const DataParallel& parallel) {
   const auto require_not_past = [&](const char* flag, std::optional<int64_t> limit, int64_t done) {
@@ -307,7 +326,7 @@ void Job::save(const nn::Module& model, const DataParallel& parallel, const Task
   if (before_writing) before_writing();
   if (!first_rank_writes(flags_.save)) return;
   if (!write) save_model(world_, model, weights_file(flags_.save), saved_metadata(), key());
-  if (write && world_.rank() == 0) write();
+  if (write) with_weights_on_first_rank(world_, model, write);
 }
 
 Job::Metadata Job::saved_metadata() const {

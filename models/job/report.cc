@@ -7,9 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <paddle_dp/collectives.h>
 #include <paddle_dp/counters.h>
+#include <paddle_dp/sharding.h>
 #include <xxhash.h>
 
 #include "executor/table/keyed_rows.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -28,9 +30,10 @@ int64_t peak_rss_kib() {
 uint64_t digest_of(const Communicator& world, const nn::Module& model) {
   uint64_t digest = 0;
   for (const NamedTable& table : keyed_tables_of(model)) digest += table.rows.digest(world);
-  for (const auto& [name, tensor] : model.dense_state()) {
-    digest = XXH3_64bits_withSeed(tensor.to(cpu).address(), tensor.bytes(), digest);
-  }
+  with_weights(model, [&] {
+    for (const auto& [name, tensor] : model.dense_state())
+      digest = XXH3_64bits_withSeed(peek(tensor).to(cpu).address(), tensor.bytes(), digest);
+  });
   return digest;
 }
 

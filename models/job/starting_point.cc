@@ -1,6 +1,7 @@
 #include <paddle_dp/programs/fingerprint.h>
 #include <paddle_dp/programs/starting_point.h>
 
+#include "executor/checkpoint/stored_weights.h"
 #include "executor/state/agreement.h"
 #include "executor/table/export_file.h"
 #include "runtime/base/check.h"
@@ -20,7 +21,10 @@ std::string fingerprint_of_weights(const NamedTensors& tensors) {
 StartingPoint from_checkpoint(const Communicator& world, const std::string& path,
                               const std::optional<EncryptionKey>& key) {
   StartingPoint start{.source = path};
-  if (!path.empty()) start.weights = load_checkpoint_weights(world, path, key);
+  if (const auto stored = path.empty() ? std::nullopt : open_checkpoint_weights(world, path, key)) {
+    const auto is_matrix = [](const std::string&, const Shape& shape) { return shape.rank() >= 2; };
+    start.weights = {stored->tensors.read_or_defer(is_matrix), stored->metadata};
+  }
   start.lacks_metadata = start.weights && start.weights->metadata.empty();
   return start;
 }
@@ -51,7 +55,7 @@ StartingPoint from_init(const Communicator& world, const std::string& path, cons
   start.source = path;
   all_or_none(world, [&] {
     if (!start.weights && fs::is_directory(path) && !exists(weights_file(path)))
-      start.weights = load_safetensors_folder(path, key);
+      start.weights = defer_safetensors_folder(path, key);
     if (start.weights) return;
     require<FileError>(fs::exists(path) || fs::path(path).is_absolute() || path.ends_with(".safetensors"),
                        "{0}: cannot be opened: No such file or directory. If that is the name of a model at Hugging "
@@ -61,7 +65,7 @@ StartingPoint from_init(const Communicator& world, const std::string& path, cons
     require(!file.is_delta(), "{}: is a delta; give its base as --init, and the deltas since as --delta", path);
     start.weights = file.read_dense();
   });
-  start.origin = fingerprint_of_weights(start.weights->tensors);
+  all_or_none(world, [&] { start.origin = fingerprint_of_weights(start.weights->tensors); });
   std::vector<std::string> metadata;
   for (const auto& [name, value] : start.weights->metadata) metadata.insert(metadata.end(), {name, value});
   require_same_on_all_ranks(world, {{"the fingerprint of --init", start.origin + fingerprint_of_words(metadata)}});
@@ -97,9 +101,10 @@ StartingPoint StartingPoint::find(const Communicator& world, const Flags& flags,
   const auto recorded = stored.weights->metadata.find(origin_key);
   stored.origin = resumes && recorded != stored.weights->metadata.end() ? recorded->second : init.origin;
   if (!init.weights) return stored;
+  const bool has_begun_there = resumes && (init.origin == stored.origin || saves_over_init(flags));
+  if (number_of_each_rank(world, has_begun_there ? 1 : 0)[0] != 0) return stored;
   all_or_none(world, [&] {
-    require(world.rank() > 0 || (resumes && (init.origin == stored.origin || saves_over_init(flags))) ||
-                init.origin == fingerprint_of_weights(stored.weights->tensors),
+    require(init.origin == fingerprint_of_weights(stored.weights->tensors),
             "{}: has a checkpoint whose weights have not come from --init {}, and only one of them can be used; leave "
             "out --init to go on from the checkpoint, or {}",
             stored.source, flags.init, resumes ? "name a new --checkpoint-dir" : "leave out --continue-from");

@@ -116,8 +116,11 @@ CheckpointOptions checkpoints_for(const Flags& flags) {
 }
 
 DataParallelOptions parallel_options_for(const Flags& flags, const CheckpointOptions& checkpoints) {
-  DataParallelOptions options{
-      .checkpoints = checkpoints, .shards = sample_groups(flags), .capture = flags.capture == "on"};
+  DataParallelOptions options{.checkpoints = checkpoints,
+                              .shards = sample_groups(flags),
+                              .capture = flags.capture == "on",
+                              .shard_parameters = flags.shard_parameters,
+                              .shard_within_hosts = flags.shard_within_hosts};
   require(!flags.sharded_update || !flags.no_sharded_update, "give --sharded-update or --no-sharded-update, not both");
   if (flags.sharded_update || flags.no_sharded_update) options.sharded_update = flags.sharded_update;
   options.compression = compression_of(flags);

@@ -3,7 +3,9 @@
 
 #include "models/text/networks/config.h"
 #include "runtime/base/file.h"
+#include "runtime/core/deferred_file.h"
 #include "runtime/core/finite.h"
+#include "runtime/core/lazy_tensor.h"
 #include "runtime/core/safetensors_folder.h"
 
 namespace paddle_dp {
@@ -28,6 +30,7 @@ constexpr std::array companion_files{"tokenizer.json",
 std::string key_of_file(const std::string& name) { return "base64:" + name; }
 // Marks weights that were saved with a config.json, which users may have edited since.
 constexpr const char* saved_as_folder = "saved_as_folder";
+constexpr const char* adapter_key = "adapter_config";
 
 Json parsed_file(const Pretrained& model, const std::string& name) {
   const auto found = model.files.find(name);
@@ -67,8 +70,9 @@ NamedTensors in_type(NamedTensors tensors, DType dtype, const fs::path& path) {
   require(is_floating(dtype), "weights cannot be saved as {}", to_string(dtype));
   for (auto& [name, tensor] : tensors) {
     if (!is_floating(tensor.dtype()) || tensor.dtype() == dtype) continue;
-    tensor = tensor.to(dtype);
-    require<FileError>(is_finite(tensor), "{}: was not saved, as {} does not fit {}", path.string(), name,
+    const bool widens = size_of(dtype) > size_of(tensor.dtype());
+    tensor = converted_on_use(tensor, dtype);
+    require<FileError>(widens || is_finite(tensor), "{}: was not saved, as {} does not fit {}", path.string(), name,
                        to_string(dtype));
   }
   return tensors;
@@ -78,7 +82,7 @@ NamedTensors in_type(NamedTensors tensors, DType dtype, const fs::path& path) {
 
 Pretrained Pretrained::load(const fs::path& path, const std::optional<EncryptionKey>& key) {
   const auto stored =
-      with_weights(path, is_directory(path) ? load_safetensors_folder(path, key) : load_safetensors(path, key));
+      with_weights(path, is_directory(path) ? defer_safetensors_folder(path, key) : defer_safetensors(path, key));
   require<FileError>(stored.has_value(), "{}: has no config.json to go with its weights", path.string());
   return *stored;
 }
@@ -86,6 +90,7 @@ Pretrained Pretrained::load(const fs::path& path, const std::optional<Encryption
 std::optional<Pretrained> Pretrained::with_weights(const fs::path& path, const Safetensors& weights) {
   Pretrained model{.source = path, .weights = weights.tensors, .notes = weights.metadata};
   const auto inside = model.notes.extract("config");
+  if (const auto adapter = model.notes.extract(adapter_key)) model.adapter_config = adapter.mapped();
   const bool is_from_folder = model.notes.erase(saved_as_folder) > 0 || inside.empty();
   const fs::path folder = is_directory(path) ? path : path.parent_path();
   const bool owns_folder = inside.empty() || is_directory(path) || path.filename() == "model.safetensors";
@@ -117,11 +122,14 @@ Pretrained Pretrained::updated(const PublishedModel& model) const {
 Pretrained::Metadata Pretrained::metadata() const {
   Metadata all = notes;
   all["config"] = config;
+  if (!adapter_config.empty()) all[adapter_key] = adapter_config;
   for (const auto& [name, contents] : files) all[key_of_file(name)] = absl::Base64Escape(contents);
   return all;
 }
 
 void Pretrained::save(const fs::path& path, const SaveOptions& options) const {
+  require(adapter_config.empty(),
+          "save: these weights have an adapter; load them into a model, and save updated(model)");
   Json settings = parsed_file(*this, "config.json");
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (settings.contains(key) || options.dtype != float32) settings[key] = to_string(options.dtype);

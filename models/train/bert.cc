@@ -47,11 +47,14 @@ void announce_new_weights(const models::Job& job, const Options& options, const 
 }
 
 void train(models::Job& job, const Options& options) {
-  std::optional<dp::Pretrained> stored = models::stored_model(job);
+  if (options.published.merges_lora && options.data.data.empty()) job.take_no_steps_by_default();
+  std::optional<dp::Pretrained> stored = models::stored_model(job, options.published);
   if (!stored) throw dp::InvalidArgument("--init must name the folder of a published encoder, with its config.json");
   const auto data = models::EncoderData::open(job, options.data, *stored);
-  const auto net = dp::Encoder::create(*stored, data.head, options.published.model, job.rng().without_tensors());
+  const auto net =
+      dp::Encoder::create(*stored, data.head, options.published.model_options(), job.rng().without_tensors());
   models::Recipe own_recipe = recipe(net.depth(), net.width());
+  if (!net.adapter_config().empty()) own_recipe.learning_rate *= 10;
   if (!data.training) own_recipe.epochs = 0;
   job.follow(own_recipe);
   announce_new_weights(job, options, net.new_weights(stored->weights));
@@ -60,7 +63,7 @@ void train(models::Job& job, const Options& options) {
   const dp::Task task = data.head.kind == dp::EncoderHead::Kind::classifier ? classification(net) : masked_tokens(net);
   std::optional<dp::DataLoader> training;
   if (data.training) training.emplace(job.world(), data.training, job.training_batches());
-  if (!training) net.freeze();  // It then needs no memory for gradients.
+  if (!training || job.only_runs_model()) net.freeze();
   const dp::Trainer trainer = job.trainer(net, job.optimizer(net, training ? training->steps_per_epoch() : 1), task);
   if (training) trainer.fit(*training, job.length());
   job.save(net, trainer.parallel(), task, training ? training->epoch(0) : dp::BatchSource{}, write);
@@ -84,7 +87,8 @@ int main(int argc, char** argv) {
       .by_default("the model's own");
   options.published.add_to(flags);
   recipe().show_in(flags);
-  flags.flag("--lr").by_default("1e-4 for MiniLM, and less for a larger model: 2.5e-5 for a base one");
+  flags.flag("--lr").by_default(
+      "1e-4 for MiniLM, and less for a larger model: 2.5e-5 for a base one; ten times that with LoRA");
   flags.flag("--warmup").by_default("0, or with a schedule that falls, a tenth of the steps up to 100");
   return models::Job::run(flags, argc, argv, [&](models::Job& job) { train(job, options); });
 }

@@ -21,6 +21,7 @@ models::Recipe recipe() { return {.optimizer = "adamw", .learning_rate = 1e-3, .
 models::Recipe fine_tuning_recipe(const dp::LanguageModel& net, const models::TextData& data, bool is_published) {
   models::Recipe tuning = recipe();
   tuning.learning_rate = std::min(5e-5 * 768 / static_cast<double>(net.width()), 3e-4);
+  if (!net.adapter_config().empty()) tuning.learning_rate = std::clamp(10 * tuning.learning_rate, 2e-4, 1e-3);
   tuning.clip_norm = 1;
   tuning.schedule = "linear";
   tuning.warms_up = true;
@@ -84,11 +85,13 @@ dp::Task next_token_task(const dp::LanguageModel& net) {
 }
 
 void train(models::Job& job, const Options& options) {
-  std::optional<dp::Pretrained> stored = models::stored_model(job);
+  if (options.published.merges_lora && options.text.data.empty() && options.text.tokens.empty())
+    job.take_no_steps_by_default();
+  std::optional<dp::Pretrained> stored = models::stored_model(job, options.published);
   const models::TextData data{job, options.text, stored};
   if (!stored) stored = dp::Pretrained{.source = "the new model", .config = new_shape(options, data).config()};
   const dp::Generator rng = job.initial_weights() ? job.rng().without_tensors() : job.rng();
-  const auto net = dp::LanguageModel::create(*stored, options.published.model, rng);
+  const auto net = dp::LanguageModel::create(*stored, options.published.model_options(), rng);
   require_flags_agree(options, *stored, *net);
 
   if (data.is_bytes()) stored->files.clear();
@@ -103,7 +106,7 @@ void train(models::Job& job, const Options& options) {
       options.context.value_or(std::min(net->positions(), is_published ? published_context : dp::GptShape{}.positions));
   models::train_on_text(job, data, options.text.sample,
                         {*net, next_token_task(*net), dp::next_logits_of(*net), net->vocabulary(), context,
-                         data.is_bytes() ? context : net->positions(), write});
+                         data.is_bytes() ? context : net->positions(), write, net->activations_of_token()});
 }
 
 }  // namespace
@@ -114,6 +117,7 @@ int main(int argc, char** argv) {
       "Trains a GPT on a text's bytes or on token ids, or fine-tunes a published GPT-2, Llama, Mistral or Qwen2.\n"
       "With --init, the default rate is 0.0384 / width, at most 3e-4, with a warm-up, a linear schedule and a norm of "
       "1.\n"
+      "With LoRA it is ten times that, from 2e-4 to 1e-3.\n"
       "A model with a tokenizer then takes batches of 8, for 1 epoch of a text, or 3 of JSON lines that have a prompt\n"
       "and a completion.",
       "paddle-launch --nproc_per_node 2 train-gpt --init distilgpt2 --data plays.txt --save tuned/ --sample 100"};

@@ -1,6 +1,6 @@
-"""What train-gpt and train-bert do, in transformers: with DDP under torchrun, and generation alone.
+"""What train-gpt and train-bert do, in transformers: with DDP or FSDP2 under torchrun, and generation alone.
 
-Usage: torch_text.py causal|classify|generate MODEL_FOLDER INPUT [--steps N] [--beams N] REPORT
+Usage: torch_text.py causal|sharded|classify|generate MODEL_FOLDER INPUT [--steps N] [--beams N] REPORT
 The input is a text, a TSV file of texts and the labels 0 and 1, or the prompt. Samples come in the file's order.
 """
 
@@ -15,15 +15,31 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import transformers
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 
 CONTEXT, WINDOWS, TEXTS, MAX_TOKENS = 128, 4, 32, 64
 CAUSAL_RATE = 5e-5
 
 
-def train(model: Any, rate: float, steps: int, batch_of: Callable[[int, slice], Any]) -> dict[str, Any]:
+def with_ddp(model: Any) -> Any:
+    return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+
+
+def with_fsdp2(model: Any) -> Any:
+    """For a Llama, with a group for each block, as PyTorch's tutorial has it."""
+    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    for block in model.model.layers:
+        fully_shard(block, mesh=mesh)
+    return fully_shard(model, mesh=mesh)
+
+
+def train(
+    model: Any, rate: float, steps: int, batch_of: Callable[[int, slice], Any], wrap: Callable[[Any], Any] = with_ddp
+) -> dict[str, Any]:
     """`batch_of` takes the step, and this rank's part of its samples."""
     dist.init_process_group("gloo")
-    parallel = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    parallel = wrap(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate, fused=True)
     losses, times = [], []
     for step in range(steps):
@@ -61,7 +77,8 @@ def causal(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
     def batch_of(step: int, own: slice) -> Any:
         return {"input_ids": batches[step][own, :-1], "use_cache": False}, batches[step][own, 1:]
 
-    return train(causal_model(options.model), CAUSAL_RATE, options.steps, batch_of)
+    wrap = with_fsdp2 if options.job == "sharded" else with_ddp
+    return train(causal_model(options.model), CAUSAL_RATE, options.steps, batch_of, wrap)
 
 
 def classify(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
@@ -86,7 +103,7 @@ def generate(options: argparse.Namespace, tokenizer: Any) -> dict[str, Any]:
 
 
 def main() -> None:
-    jobs = {"causal": causal, "classify": classify, "generate": generate}
+    jobs = {"causal": causal, "sharded": causal, "classify": classify, "generate": generate}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     for name in "model", "input", "report":

@@ -115,6 +115,24 @@ TEST_F(GpuJob, BucketsGoAsReduceScatterAndAllGatherOnAnyNumberOfRanks) {
                              Not(HasSubstr("ncclReduce of")))));
 }
 
+// The weights alone have 4.9 MB.
+TEST_F(GpuJob, AModelThatIsLargerThanACardIsRefusedUnlessItIsSharded) {
+  const Words program = text_training("train-gpt", "--batch 8 --context 4 --depth 24 --width 64 --held-out-windows 3");
+  const Words capped{"CARD_DOUBLE_MEMORY=4600000"};
+  EXPECT_THAT(launch(8, capped + program), Ended(1, AllOf(HasSubstr("does not fit"), HasSubstr("--shard-parameters"))));
+  const Words sharded = with_report(program, folder) + Words{"--shard-parameters", "--save", folder / "weights"};
+  expect_like_cpu(launch(8, capped + sharded), program, folder, 8, "nccl");
+}
+
+TEST_F(GpuJob, ShardedWeightsAreGatheredIn16Bits) {
+  const Words program = text_training(
+      "train-gpt", "--batch 3 --context 4 --depth 9 --width 16 --held-out-windows 1 --amp bf16 --shard-parameters");
+  const Outcome outcome = launch(2, Words{"NCCL_DEBUG=TRACE"} + with_report(program, folder));
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("ncclReduceScatter of 1536 x 4 bytes"),
+                                    HasSubstr("ncclAllGather of 3072 x 1 bytes"), Not(HasSubstr("ncclReduce of"))));
+  expect_like_cpu(outcome, program, folder, 2, "nccl", 2e-2);
+}
+
 TEST_F(GpuJob, CompressedGradientsTravelIn16Bits) {
   for (const auto& [flags, call] : {std::pair("--compress bf16", "ncclAllReduce"),
                                     std::pair("--compress fp16 --sharded-update", "ncclReduceScatter")}) {
@@ -230,15 +248,17 @@ TEST_F(GpuJob, TheDoublesAreStrict) {
 }
 
 TEST_F(TwoHosts, OfFourGpusEachTrainTheMlpAsTheCpuDoes) {
-  const Words program = mnist_training(folder());
-  const auto start = [&](int host) -> Process& {
-    const Words rank = on_doubles(folder(), with_report(program, folder()));
-    return start_on(host, launch_command("--ips h1,h2 --log_dir ''", rank), with_cards(4, folder()));
-  };
-  Process& second = start(2);
-  expect_like_cpu(start(1).wait(), program, folder(), 4, "nccl");
-  EXPECT_THAT(second.wait(),
-              Ended(0, AllOf(HasSubstr("[rank 4] simulated card 0:"), HasSubstr("[rank 7] simulated card 3:"))));
+  for (const char* flags : {"--steps 3", "--steps 3 --shard-within-hosts"}) {
+    const Words program = mnist_training(folder(), flags);
+    const auto start = [&](int host) -> Process& {
+      const Words rank = on_doubles(folder(), with_report(program, folder()));
+      return start_on(host, launch_command("--ips h1,h2 --log_dir ''", rank), with_cards(4, folder()));
+    };
+    Process& second = start(2);
+    expect_like_cpu(start(1).wait(), program, folder(), 4, "nccl");
+    EXPECT_THAT(second.wait(),
+                Ended(0, AllOf(HasSubstr("[rank 4] simulated card 0:"), HasSubstr("[rank 7] simulated card 3:"))));
+  }
 }
 
 }  // namespace

@@ -15,10 +15,18 @@ NamedTensors text_outcome_on(Device device, const std::string& type) {
   NamedTensors outcome;
   const auto differentiate = [&](const nn::Module& model, const Loss& loss) {
     loss.backward();
-    for (const auto& [name, parameter] : model.named_parameters()) outcome[name] = parameter.grad();
+    for (const auto& [name, parameter] : model.named_parameters()) {
+      if (parameter.requires_grad()) outcome[name] = parameter.grad();
+    }
   };
-  if (type == "gpt2" || type == "mistral") {
-    const auto model = LanguageModel::load(tiny_language_model(type), {.dropout = 0.1});
+  if (type == "gpt2" || type == "mistral" || type == "qwen2") {
+    Pretrained stored = tiny_language_model(type);
+    ModelOptions options{.dropout = 0.1};
+    if (type == "qwen2") {  // With LoRA, on matrices in 16 bits.
+      for (auto& [name, tensor] : stored.weights) tensor = tensor.to(bfloat16);
+      options.lora.emplace();
+    }
+    const auto model = LanguageModel::load(stored, options);
     model->to(device);
     differentiate(*model, model->loss(model->hidden_states(tokens), labels));
     outcome["beams"] = Tensor::from(generate(*model, std::array<int64_t, 1>{5}, {.max_tokens = 4, .beams = 2}));
@@ -40,7 +48,7 @@ TEST(TextModelsOnACard, GiveTheGradientsAndTokensOfTheCpu) {
   } catch (const DeviceError& error) {
     GTEST_SKIP() << error.what();
   }
-  for (const char* type : {"gpt2", "mistral", "bert", "roberta"})
+  for (const char* type : {"gpt2", "mistral", "qwen2", "bert", "roberta"})
     EXPECT_TRUE(is_close(text_outcome_on(card, type), text_outcome_on(cpu, type), 1e-4)) << type;
 }
 

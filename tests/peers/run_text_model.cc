@@ -1,5 +1,6 @@
 // For check_text_models.py. Usage: run_text_model FOLDER language|classify|mlm INPUTS OUTPUTS
 // It writes the logits of packed sequences, and the gradients of their mean loss under the published names.
+// With an adapter's folder in place of the task, it writes a language model's logits alone, for check_lora.py.
 #include <paddle_dp/encoder.h>
 
 namespace dp = paddle_dp;
@@ -22,7 +23,10 @@ int main(int /*argc*/, char** argv) {
   const std::string task = argv[2];
   dp::NamedTensors inputs = dp::load_safetensors(argv[3]).tensors;
   const dp::TokenSequences tokens{inputs["ids"], inputs["offsets"], inputs["types"]};
-  if (task == "language") {
+  if (std::filesystem::is_directory(task)) {
+    const auto model = dp::LanguageModel::load(stored.with_adapter(task));
+    dp::save_safetensors(argv[4], {{{"logits", (*model)(tokens).value()}}});
+  } else if (task == "language") {
     const auto model = dp::LanguageModel::load(stored);
     write_results(*model, (*model)(tokens), model->loss(model->hidden_states(tokens), inputs["labels"]), argv[4]);
   } else if (task == "mlm") {

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <paddle_dp/programs/ctr/best_length.h>
+#include <paddle_dp/sharding.h>
 
 namespace paddle_dp::models {
 namespace {
@@ -65,7 +66,9 @@ class BestLength {
   void remember(double loss, int64_t step) {
     best_loss_ = loss;
     best_step_ = step;
-    for (const auto& [name, tensor] : model_.dense_state()) best_weights_[name] = tensor.clone();
+    with_weights(model_, [&] {
+      for (const auto& [name, tensor] : model_.dense_state()) best_weights_[name] = tensor.clone();
+    });
     table_.start_undo_log();
   }
 

@@ -1,5 +1,6 @@
 #include <paddle_dp/programs/datasets/corpus.h>
 
+#include "executor/shards/with_weights.h"
 #include "executor/state/agreement.h"
 #include "models/job/class_lines.h"
 #include "models/text/encoder_job/masked_windows.h"
@@ -47,21 +48,22 @@ std::vector<Puzzle> read_puzzles(const EncoderSetting& setting, int64_t mask_id)
 
 void write_fillings(const Job& job, const std::string& output, const Tokenizer& tokenizer, int64_t mask_id,
                     const std::vector<Puzzle>& puzzles, const Encoder& model, const Task& /*task*/) {
-  if (job.world().rank() != 0) return;
   const nn::EvaluationMode mode(model);
   const NoGrad unrecorded;
-  ReplacingFile file(output);
-  for (const auto& [line, text] : puzzles) {
-    const Variable hidden = model.hidden_states(TokenSequences({&text, 1}, job.world().device()));
-    for (int64_t i = 0; i < std::ssize(text.ids); ++i) {
-      if (text.ids[i] != mask_id) continue;
-      const std::vector<float> shares = softmax(model.token_logits(hidden[i])).value().to_vector<float>();
-      const int64_t best = std::ranges::max_element(shares) - shares.begin();
-      const std::string token = tokenizer.decode({&best, 1}, {.special_tokens = true});
-      file.write(fmt::format("{},{:.6g},{}\n", csv_cell(std::string(trimmed(token))), shares[best], line));
+  with_weights_on_first_rank(job.world(), model, [&] {
+    ReplacingFile file(output);
+    for (const auto& [line, text] : puzzles) {
+      const Variable hidden = model.hidden_states(TokenSequences({&text, 1}, job.world().device()));
+      for (int64_t i = 0; i < std::ssize(text.ids); ++i) {
+        if (text.ids[i] != mask_id) continue;
+        const std::vector<float> shares = softmax(model.token_logits(hidden[i])).value().to_vector<float>();
+        const int64_t best = std::ranges::max_element(shares) - shares.begin();
+        const std::string token = tokenizer.decode({&best, 1}, {.special_tokens = true});
+        file.write(fmt::format("{},{:.6g},{}\n", csv_cell(std::string(trimmed(token))), shares[best], line));
+      }
     }
-  }
-  file.commit();
+    file.commit();
+  });
   job.say("predictions are in " + output);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <paddle_dp/programs/text/next_token.h>
+#include <paddle_dp/sharding.h>
 
 #include "models/text/json.h"
 #include "runtime/base/utf8.h"
@@ -81,7 +82,8 @@ void show_sample(Job& job, const TextData& data, const NextTokenModel& model, st
   std::optional<SamplePrinter> printer;
   if (job.world().rank() == 0) options.on_token = std::bind_front(&SamplePrinter::add, &printer.emplace(data, prompt));
   const auto start = History::Clock::now();
-  const std::vector<int64_t> tokens = generate(model.next_logits, prompt, options);
+  std::vector<int64_t> tokens;
+  with_weights(model.network, [&] { tokens = generate(model.next_logits, prompt, options); });
   const std::chrono::duration<double, std::milli> time = History::Clock::now() - start;
   if (printer) printer->finish();
   job.add_to_report("sample", Json(text_of(data, tokens)).dump());
@@ -114,9 +116,10 @@ void train_on_text(Job& job, const TextData& data, const SampleFlags& flags, con
   if (!data.is_empty()) {
     const TextData::Split split = data.split(job, model.vocabulary, model.context);
     training.emplace(job.world(), split.training, job.training_batches());
+    if (!data.has_completions()) job.expect_activations(model.context * model.activations_of_token, *split.training);
     held_out.emplace(job.world(), split.held_out, job.evaluation_batches());
   }
-  if (!training) model.network.freeze();  // It then needs no memory for gradients.
+  if (!training || job.only_runs_model()) model.network.freeze();
   const Trainer trainer =
       job.trainer(model.network, job.optimizer(model.network, training ? training->steps_per_epoch() : 1), model.task);
   if (training) trainer.fit(*training, job.length());

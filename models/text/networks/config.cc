@@ -74,7 +74,7 @@ void require_weights_for(const Pretrained& stored) {
 void load_published_weights(const PublishedModel& model, const Pretrained& stored) {
   reading_file(stored.source, [&] {
     NamedTensors tensors = stored.weights;
-    model.adapt_weights(tensors);
+    model.fit_weights(tensors);
     model.load_state(tensors);
   });
 }

@@ -59,10 +59,18 @@ Encoder::Encoder(const Pretrained& stored, const EncoderHead& head, const ModelO
 Encoder Encoder::create(const Pretrained& stored, const EncoderHead& head, const ModelOptions& options, Generator rng) {
   require(head.kind == EncoderHead::Kind::classifier ? head.classes.size() >= 2 : head.classes.empty(),
           "an Encoder's classifier needs at least two classes, and its other heads none, not {}", head.classes.size());
-  return reading_file(stored.source + ": config.json", [&] {
+  Encoder model = reading_file(stored.source + ": config.json", [&] {
     require_weights_for(stored);
     return Encoder(stored, head, options, rng);
   });
+  const EncoderShape& shape = model.layers_->shape;
+  AdapterRoles roles;
+  // RoBERTa's two layers lie in one module, which PEFT saves as a whole.
+  if (head.kind == EncoderHead::Kind::classifier) roles = {"SEQ_CLS", {shape.names.pooler, "classifier"}};
+  if (head.kind == EncoderHead::Kind::masked_tokens) roles.heads = {shape.names.transform, shape.names.transform_norm};
+  if (head.kind == EncoderHead::Kind::masked_tokens && !shape.ties_decoder) roles.heads.push_back(shape.names.decoder);
+  reading_file(stored.source, [&] { model.add_adapter(stored, options, roles, rng.fork(2)); });
+  return model;
 }
 
 Encoder Encoder::load(const Pretrained& stored, const EncoderHead& head, const ModelOptions& options, Generator rng) {
@@ -100,7 +108,11 @@ int64_t Encoder::depth() const { return layers_->shape.depth; }
 int64_t Encoder::width() const { return layers_->shape.width; }
 
 std::vector<std::string> Encoder::new_weights(NamedTensors tensors) const {
-  return fit_encoder_weights(*this, layers_->shape.names, layers_->keeps_classifier, tensors);
+  std::vector<std::string> names = fit_encoder_weights(*this, layers_->shape.names, layers_->keeps_classifier, tensors);
+  // Under LoRA it stays zero, as transformers makes it: PEFT could not save it without the embedding that it belongs
+  // to.
+  if (!adapter_config().empty()) std::erase(names, layers_->shape.names.decoder_bias);
+  return names;
 }
 
 void Encoder::adapt_weights(NamedTensors& tensors) const {

@@ -77,7 +77,7 @@ class EncoderBlock : public nn::Module {
                                      {.offsets = wanted_offsets, .key_offsets = offsets, .dropout = of_probabilities_});
     const nn::SampleLayout layout{.offsets = wanted_offsets};
     const Variable half_way = norm1_.of_sum({wanted, of_attention_(out_(joined_heads(mixed)), layout)}).normed;
-    const Variable hidden = activated_linear(half_way, up_.weight, up_.bias, activation_);
+    const Variable hidden = up_.activated(half_way, activation_);
     return norm2_.of_sum({half_way, of_output_(down_(hidden), layout)}).normed;
   }
 
@@ -127,9 +127,7 @@ struct MaskedTokenHead : nn::Module {
         bias(add_parameter(shape.ties_decoder ? shape.names.decoder_bias : shape.names.decoder + ".bias",
                            Tensor::zeros({shape.vocabulary}))) {}
 
-  Variable transform(const Variable& x) const {
-    return norm(activated_linear(x, dense.weight, dense.bias, activation));
-  }
+  Variable transform(const Variable& x) const { return norm(dense.activated(x, activation)); }
 
   ActivationFunction activation;
   nn::Linear dense;

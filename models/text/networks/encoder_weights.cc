@@ -29,8 +29,9 @@ std::vector<std::string> fit_encoder_weights(const nn::Module& model, const Enco
     const std::string name = current_name(stored_name, names);
     const bool is_constant = name.ends_with(".position_ids") || name.ends_with(".token_type_ids");
     const bool is_unused = is_of_any_head(name, names) && !own.contains(name) && !tied.contains(name);
-    if (!is_constant && !is_unused && (keeps_classifier || !name.starts_with(names.classifier + '.')))
-      fitted[name] = tensor;
+    if (is_constant || is_unused || (!keeps_classifier && name.starts_with(names.classifier + '.'))) continue;
+    // A head that has come with an adapter has its current name, and takes the place of the model's own.
+    if (name == stored_name || !fitted.contains(name)) fitted[name] = tensor;
   }
   // The decoder's bias has two names, and a file may have either.
   const std::array<std::string, 2> bias_names{names.decoder_bias, names.decoder + ".bias"};
@@ -40,7 +41,8 @@ std::vector<std::string> fit_encoder_weights(const nn::Module& model, const Enco
   }
   std::vector<std::string> fresh;
   for (const auto& [name, tensor] : own) {
-    if (is_of_any_head(name, names) && fitted.try_emplace(name, tensor).second) fresh.push_back(name);
+    if (is_of_any_head(name, names) && !nn::is_lora_name(name) && fitted.try_emplace(name, tensor).second)
+      fresh.push_back(name);
   }
   tensors = std::move(fitted);
   return fresh;

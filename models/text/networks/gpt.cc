@@ -32,6 +32,11 @@ Gpt::Gpt(const std::string& config, const ModelOptions& options, Generator rng)
   }
 }
 
+int64_t Gpt::activations_of_token() const {
+  const int64_t of_block = 8 * shape_.width + 2 * shape_.hidden_width;
+  return recomputes_ ? shape_.depth * shape_.width + of_block : shape_.depth * of_block;
+}
+
 Variable Gpt::hidden_states(const TokenSequences& tokens, KeyValueCache* cache) const {
   const Variable first = dropout_(tokens_(tokens.ids) + positions_(positions_of(tokens, cache)), tokens.layout());
   Residual x{tokens.offsets ? unsqueeze(first, 0) : first};

@@ -2,6 +2,7 @@
 #include <paddle_dp/gpt.h>
 
 #include "models/text/networks/config.h"
+#include "runtime/core/lazy_tensor.h"
 
 namespace paddle_dp {
 namespace {
@@ -28,12 +29,13 @@ void replace_part(std::string& name, std::string_view from, std::string_view to)
 
 // GPT-2 keeps its blocks' matrices as [in, out].
 Tensor flipped_for_gpt2(const std::string& own_name, const Tensor& tensor) {
-  return own_name.starts_with("blocks.") && tensor.rank() == 2 ? tensor.transpose(0, 1) : tensor;
+  return own_name.starts_with("blocks.") && tensor.rank() == 2 && !nn::is_lora_name(own_name) ? tensor.transpose(0, 1)
+                                                                                              : tensor;
 }
 
 bool have_same_values(const Tensor& first, const Tensor& second) {
   if (first.shape() != second.shape()) return false;
-  const Tensor own = first.to(float32), other = second.to(float32);
+  const Tensor own = peek(first).to(float32).contiguous(), other = peek(second).to(float32).contiguous();
   return std::ranges::equal(own.values<float>(), other.values<float>());
 }
 
@@ -87,21 +89,24 @@ void Gpt::adapt_weights(NamedTensors& tensors) const {
     const Tensor value = name == stored_name ? tensor : flipped_for_gpt2(name, tensor);  // A checkpoint has our names.
     const std::string& source = sources.try_emplace(name, stored_name).first->second;
     const auto [place, is_new] = own.try_emplace(name, value);
-    require(is_new || have_same_values(place->second.contiguous(), value.contiguous()),
+    require(is_new || have_same_values(place->second, value),
             "{} and {} differ, but this model has one tensor for both, and would have to ignore one", source,
             stored_name);
   }
   tensors = std::move(own);
 }
 
+std::string Gpt::published_name(const std::string& own_name) const {
+  if (!shape_.gpt2) return own_name;
+  std::string name = own_name;
+  for (const auto& [ours, theirs] : gpt2_names) replace_part(name, ours, theirs);
+  return std::string(gpt2_prefix) + name;
+}
+
 NamedTensors Gpt::published_weights() const {
-  if (!shape_.gpt2) return state();
   NamedTensors stored;
-  for (const auto& [own_name, tensor] : state()) {
-    std::string name = own_name;
-    for (const auto& [ours, theirs] : gpt2_names) replace_part(name, ours, theirs);
-    stored[std::string(gpt2_prefix) + name] = flipped_for_gpt2(own_name, tensor);
-  }
+  for (const auto& [own_name, tensor] : nn::merged_state(*this))
+    stored[published_name(own_name)] = shape_.gpt2 ? flipped_for_gpt2(own_name, tensor) : tensor;
   return stored;
 }
 

@@ -7,7 +7,7 @@ namespace paddle_dp {
 
 std::unique_ptr<LanguageModel> LanguageModel::create(const Pretrained& stored, const ModelOptions& options,
                                                      Generator rng) {
-  return reading_file(stored.source + ": config.json", [&]() -> std::unique_ptr<LanguageModel> {
+  auto model = reading_file(stored.source + ": config.json", [&]() -> std::unique_ptr<LanguageModel> {
     require_weights_for(stored);
     const std::string type = stored.type();
     if (type == "gpt2" || type == "paddle-dp-gpt") return std::make_unique<Gpt>(stored.config, options, rng);
@@ -17,6 +17,8 @@ std::unique_ptr<LanguageModel> LanguageModel::create(const Pretrained& stored, c
             type);
     return std::make_unique<Llama>(stored.config, options, rng);
   });
+  reading_file(stored.source, [&] { model->add_adapter(stored, options, {"CAUSAL_LM"}, rng.fork(2)); });
+  return model;
 }
 
 std::unique_ptr<LanguageModel> LanguageModel::load(const Pretrained& stored, const ModelOptions& options,

@@ -48,12 +48,23 @@ int64_t Llama::depth() const { return layers_->shape.depth; }
 int64_t Llama::heads() const { return layers_->shape.heads; }
 int64_t Llama::positions() const { return layers_->shape.positions; }
 
+int64_t Llama::activations_of_token() const {
+  const LlamaShape& shape = layers_->shape;
+  const int64_t of_block =
+      4 * shape.width + 2 * (shape.heads + shape.key_heads) * shape.head_width + 3 * shape.hidden_width;
+  return layers_->recomputes ? shape.depth * shape.width + of_block : shape.depth * of_block;
+}
+
 void Llama::adapt_weights(NamedTensors& tensors) const {
   NamedTensors own;
   for (const auto& [name, tensor] : tensors) {
     // Older files hold the rotary frequencies, which transformers ignores too.
     if (name.ends_with(".inv_freq")) continue;
-    own[name.starts_with("model.") || name.starts_with("lm_head.") ? name : "model." + name] = tensor;
+    if (name.starts_with("model.") || name.starts_with("lm_head.")) {
+      own[name] = tensor;
+    } else {
+      own.try_emplace("model." + name, tensor);  // An adapter's tensor has the full name, and takes this one's place.
+    }
   }
   tensors = std::move(own);
 }

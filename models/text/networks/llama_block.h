@@ -33,8 +33,10 @@ class LlamaBlock : public nn::Module {
     const NormedResidual first = norm1_.of_sum(x);
     const Variable attended = dropout_(attend(first.normed, placement), placement.layout);
     const NormedResidual second = norm2_.of_sum({first.sum, attended});
-    const Variable gates = activated_linear(second.normed, gate_.weight, gate_.bias, activation_);
-    return {second.sum, dropout_(down_(gates * up_(second.normed)), placement.layout)};
+    // One more pass in backward spares a quarter of what the feed-forward network would keep.
+    const Variable gated = recompute([activation = activation_, gates = gate_(second.normed),
+                                      values = up_(second.normed)] { return activation(gates) * values; });
+    return {second.sum, dropout_(down_(gated), placement.layout)};
   }
 
  private:

@@ -27,6 +27,7 @@ struct Flags {
   std::optional<double> loss_scale;
 
   bool sharded_update = false, no_sharded_update = false, print_plan = false;
+  bool shard_parameters = false, shard_within_hosts = false;
   std::string capture = "on";
   std::string compress = "off";
   std::optional<double> dgc_sparsity;

@@ -53,11 +53,13 @@ class Job {
   const std::optional<EncryptionKey>& key() const { return checkpoints_.key; }
   /// The metadata of `prepare`, as `--save` writes it.
   Metadata saved_metadata() const;
-  /// For the initial weights.
-  Generator rng() const { return Generator(flags_.seed); }
+  /// For the initial weights, which take no memory until the plan has been found to fit.
+  Generator rng() const { return Generator(flags_.seed).deferred(); }
   /// Prints a line, on rank 0 only.
   void say(std::string_view line) const;
 
+  /// Makes `--steps 0` the default.
+  void take_no_steps_by_default();
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
 
@@ -82,6 +84,11 @@ class Job {
   bool learns_or_resumes() const {
     return start_.is_restored || (flags_.steps != 0 && flags_.epochs != 0 && flags_.learning_rate != 0);
   }
+  /// Whether the model should be frozen, so that it takes no memory for training: nothing will train it or show its
+  /// plan.
+  bool only_runs_model() const {
+    return (flags_.steps == 0 || flags_.epochs == 0) && !start_.is_restored && !flags_.print_plan;
+  }
   /// Those of `start`. A model follows their shapes and metadata.
   const std::optional<Safetensors>& initial_weights() const { return start_.weights; }
   /// Collective: loads `--init` into the model, through `adapt` if given, and moves the model to this rank's device.
@@ -92,6 +99,9 @@ class Job {
   void saves_beside_weights(const std::vector<std::string>& names);
   /// Metadata that a resume needs and `--save` does not. Call it before `parallel_options` or `trainer`.
   void add_to_checkpoints(const std::string& key, std::string value) { checkpoints_.metadata[key] = std::move(value); }
+
+  /// Counts activations into the memory that the plan needs, given how many numbers forward keeps for each sample.
+  void expect_activations(int64_t of_sample, const Dataset& training);
 
   /// `steps_per_epoch` lets a schedule span a length given in epochs.
   Optimizer optimizer(const nn::Module& model, std::optional<int64_t> steps_per_epoch = {});
@@ -117,8 +127,8 @@ class Job {
   void add_to_report(const std::string& name, std::string value) { report_fields_[name] = std::move(value); }
 
   /// Collective, as soon as training has ended: throws if the final weights have blown up, which it tries on some steps
-  /// of `training` if there is any, and otherwise writes `--save`. If given, `write` does that, on rank 0.
-  /// `before_writing` is called once the weights have passed, with or without `--save`.
+  /// of `training` if there is any, and otherwise writes `--save`. If given, `write` does that, on rank 0, inside
+  /// `with_weights`. `before_writing` is called once the weights have passed, with or without `--save`.
   void save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
             const std::function<void()>& write = {}, const std::function<void()>& before_writing = {});
   /// Collective. Prints the scores, which are of the "test" or the "training" data, and writes `--report` and
@@ -140,6 +150,7 @@ class Job {
   Metadata metadata_;
   std::optional<Optimizer> optimizer_;
   std::optional<int64_t> steps_per_epoch_;
+  int64_t activation_bytes_ = 0;
   bool warms_up_ = false, has_ended_training_ = false;
   History history_;
   std::map<std::string, std::string> report_fields_;

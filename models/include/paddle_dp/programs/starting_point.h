@@ -17,7 +17,8 @@ struct StartingPoint {
   /// The metadata key under which checkpoints keep `origin`.
   static constexpr const char* origin_key = "started_from";
 
-  /// Empty for a new model. The rows of keyed tables are not among them.
+  /// Empty for a new model. The rows of keyed tables are not among them. Matrices are read when they are used, and
+  /// for those of a checkpoint that is collective.
   std::optional<Safetensors> weights;
   /// The path that they have come from, for messages.
   std::string source;

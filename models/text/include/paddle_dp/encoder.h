@@ -40,11 +40,12 @@ class Encoder : public PublishedModel {
   int64_t positions() const;
   int64_t depth() const;
   int64_t width() const;
-  /// The names of the parameters that `adapt_weights` would leave as they are, as they are not among the tensors.
+  /// The names of the parameters that `fit_weights` would leave as they are, as they are not among the tensors.
   std::vector<std::string> new_weights(NamedTensors tensors) const;
-  void adapt_weights(NamedTensors& tensors) const override;
 
  private:
+  void adapt_weights(NamedTensors& tensors) const override;
+
   Encoder(const Pretrained& stored, const EncoderHead& head, const ModelOptions& options, Generator rng);
 
   struct Layers;

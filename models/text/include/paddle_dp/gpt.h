@@ -33,9 +33,12 @@ class Gpt : public LanguageModel {
   int64_t heads() const override { return shape_.heads; }
   int64_t positions() const override { return shape_.positions; }
   NamedTensors published_weights() const override;
-  void adapt_weights(NamedTensors& tensors) const override;
+  std::string published_name(const std::string& own_name) const override;
+  int64_t activations_of_token() const override;
 
  private:
+  void adapt_weights(NamedTensors& tensors) const override;
+
   GptShape shape_;
   bool recomputes_;
   nn::Embedding tokens_, positions_;

@@ -12,7 +12,7 @@ inline constexpr int64_t ignored_label = -100;
 /// A model that predicts each next token: a `Gpt` or a `Llama`.
 class LanguageModel : public PublishedModel {
  public:
-  /// The class that the config names, with the stored weights in float32. Throws `FileError`.
+  /// The class that the config names, with the stored weights, in float32 unless LoRA freezes them. Throws `FileError`.
   static std::unique_ptr<LanguageModel> load(const Pretrained& stored, const ModelOptions& options = {},
                                              Generator rng = Generator(0));
   /// The same with weights from `rng`, for training from scratch.
@@ -34,6 +34,8 @@ class LanguageModel : public PublishedModel {
   virtual int64_t heads() const = 0;
   /// The most tokens in a sequence.
   virtual int64_t positions() const = 0;
+  /// About how many numbers the blocks keep for backward, for each token.
+  virtual int64_t activations_of_token() const = 0;
 
  protected:
   using PublishedModel::PublishedModel;

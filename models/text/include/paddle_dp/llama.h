@@ -15,9 +15,11 @@ class Llama : public LanguageModel {
   int64_t depth() const override;
   int64_t heads() const override;
   int64_t positions() const override;
-  void adapt_weights(NamedTensors& tensors) const override;
+  int64_t activations_of_token() const override;
 
  private:
+  void adapt_weights(NamedTensors& tensors) const override;
+
   struct Layers;
   std::shared_ptr<const Layers> layers_;
 };

@@ -16,6 +16,8 @@ struct NextTokenModel {
   int64_t context, generation_context;
   /// As for `Job::save`.
   std::function<void()> write{};
+  /// As `LanguageModel::activations_of_token`, or 0.
+  int64_t activations_of_token = 0;
 };
 
 /// Collective: trains and evaluates a model that `Job::prepare` has seen, and prints a sample if asked to.
