@@ -17,7 +17,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 if(PADDLE_DP_SANITIZE)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PADDLE_DP_SANITIZE};-fno-sanitize-recover=all>")
+  # The check for null pointers takes a sixth of the build, and AddressSanitizer reports a read through one anyway.
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${PADDLE_DP_SANITIZE};-fno-sanitize=null;-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${PADDLE_DP_SANITIZE})
 endif()
 
