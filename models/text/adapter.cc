@@ -163,7 +163,7 @@ Pretrained Pretrained::with_adapter(const fs::path& folder, const std::optional<
   return reading_file((folder / adapter_files[0]).string(), [&] {
     const Config config(parse_json_object(read_small_file(folder / adapter_files[0])));
     require_plain_lora(config);
-    const int64_t rank = config.size("r", 8);
+    const int64_t rank = config.size("r");
     Pretrained adapted = *this;
     adapted.source = fmt::format("{} with {}", source, folder.string());
     adapted.config = config_with_head_of(this->config, config, stored.metadata);
@@ -185,7 +185,7 @@ Pretrained Pretrained::with_adapter(const fs::path& folder, const std::optional<
     adapted.adapter_config = Json{
         {"base_model_name_or_path", source},
         {"r", rank},
-        {"lora_alpha", config.number("lora_alpha", 8) * rank_factor},
+        {"lora_alpha", config.number("lora_alpha") * rank_factor},
         {"target_modules", targets},
         {"modules_to_save",
          whole}}.dump(-1, ' ', false, Json::error_handler_t::replace);
