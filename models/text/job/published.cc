@@ -19,7 +19,9 @@ void add_adapter_of_flags(Job& job, const PublishedFlags& flags, Pretrained& sto
           "{}: is the checkpoint of a run without LoRA; leave out --lora and --adapter, or give it as --init",
           start.source);
   all_or_none(job.world(), [&] {
-    require(!folder.empty() || !exists(std::filesystem::path(start.source) / Pretrained::adapter_files[0]),
+    const std::filesystem::path source = start.source;
+    require(!folder.empty() || start.is_restored || !exists(source / Pretrained::adapter_files[0]) ||
+                files_of_weights(source).empty(),
             "{0}: holds both a model and an adapter; also give --adapter {0}, or move the adapter away", start.source);
   });
   if (folder.empty() && !start.resumes) job.fix("--adapter", "not given");
