@@ -22,9 +22,9 @@ void with_weights(const nn::Module& model, const std::function<void()>& action) 
   StepExchange* const outer = StepExchange::current();
   if (outer != nullptr && outer != exchange_outside_steps) return action();  // A step's end does all that is needed.
   ShardedWeights* const weights = outer == nullptr ? sharded_weights_of(model) : nullptr;
-  if (outer == nullptr && weights == nullptr) return action();
+  if (weights != nullptr) weights->meet_between_steps();
+  if (outer == nullptr && (weights == nullptr || weights->buffer(0).readable())) return action();
 
-  if (outer == nullptr) weights->meet_between_steps();
   // A nested call waits for the other ranks too, as its caller may go on to a collective.
   StepExchange& exchange = outer != nullptr ? *outer : weights->exchange();
   StepExchange::current() = exchange_outside_steps = &exchange;

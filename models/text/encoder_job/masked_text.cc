@@ -1,6 +1,6 @@
 #include <paddle_dp/programs/datasets/corpus.h>
+#include <paddle_dp/sharding.h>
 
-#include "executor/shards/with_weights.h"
 #include "executor/state/agreement.h"
 #include "models/job/class_lines.h"
 #include "models/text/encoder_job/masked_windows.h"
@@ -50,7 +50,8 @@ void write_fillings(const Job& job, const std::string& output, const Tokenizer& 
                     const std::vector<Puzzle>& puzzles, const Encoder& model, const Task& /*task*/) {
   const nn::EvaluationMode mode(model);
   const NoGrad unrecorded;
-  with_weights_on_first_rank(job.world(), model, [&] {
+  with_weights(model, [&] {
+    if (job.world().rank() != 0) return;
     ReplacingFile file(output);
     for (const auto& [line, text] : puzzles) {
       const Variable hidden = model.hidden_states(TokenSequences({&text, 1}, job.world().device()));
