@@ -60,7 +60,7 @@ class StepExchange {
   /// Returns when all ranks are about to take part in that service. The caller then does its own part.
   void line_up(const Service& service, DType dtype);
   /// Has the next `finish` call `action`, once for each `owner`.
-  void at_finish(const void* owner, std::function<void()> action) { at_finish_.try_emplace(owner, std::move(action)); }
+  void at_finish(const void* owner, const std::function<void()>& action) { at_finish_.try_emplace(owner, action); }
   /// As `PartContext::add_rest_of_batch`.
   void sum_for_layer(const Tensor& totals, const Variable& layer);
   /// Collective: returns when every rank's backward is over.

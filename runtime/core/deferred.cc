@@ -76,8 +76,8 @@ std::optional<TensorRecipe> recipe_of_any_view(const Tensor& view) {
 
 }  // namespace
 
-Tensor deferred_tensor(const Shape& shape, DType dtype, TensorRecipe recipe, Device device) {
-  return lazy_tensor(shape, dtype, device, std::make_shared<Deferred>(shape.numel(), dtype, device, std::move(recipe)));
+Tensor deferred_tensor(const Shape& shape, DType dtype, const TensorRecipe& recipe, Device device) {
+  return lazy_tensor(shape, dtype, device, std::make_shared<Deferred>(shape.numel(), dtype, device, recipe));
 }
 
 std::optional<TensorRecipe> recipe_of(const Tensor& tensor) {

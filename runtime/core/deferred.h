@@ -16,7 +16,7 @@ struct TensorRecipe {
   std::optional<uint64_t> digest{};
 };
 
-Tensor deferred_tensor(const Shape& shape, DType dtype, TensorRecipe recipe, Device device = cpu);
+Tensor deferred_tensor(const Shape& shape, DType dtype, const TensorRecipe& recipe, Device device = cpu);
 
 /// That of a whole deferred tensor that has not been used. It makes values of the tensor's type.
 std::optional<TensorRecipe> recipe_of(const Tensor& tensor);

@@ -113,6 +113,7 @@ TEST(ShardedParameters, GiveTheWeightsOfOneRankWhereRanksTakeDifferentBlocksOrNo
       {"reproducible", {.shards = 7}, {.global_batch = 10, .accumulate = 2}, false, false, false, false, {}, 0},
       {.name = "reproducible terms", .options = {.shards = 4}, .uses_terms = true, .tolerance = 0}};
   std::vector<NamedTensors> expected;
+  expected.reserve(runs.size());
   for (const ShardedRun& run : runs)
     expected.push_back(weights_on(1, [&](const Communicator& world) { return train_layers(world, run); }));
   for (const Sharding& sharding : shardings) {
@@ -250,6 +251,7 @@ TEST(MemoryPlan, AModelThatCannotFitIsRefusedBeforeItAllocates) {
 TEST(MemoryPlan, FollowsTheFormulaAndNamesTheOptionsThatFit) {
   constexpr int64_t gib = 1 << 30;
   std::vector<ParameterFacts> layers;
+  layers.reserve(64);
   for (int i = 0; i < 64; ++i) {
     layers.push_back({.name = "layers." + std::to_string(i / 2) + (i % 2 == 0 ? ".up" : ".down"),
                       .shape = {1 << 14, 1 << 13},
