@@ -6,9 +6,11 @@
 #include <iostream>
 
 #include "collectives/rendezvous/transport.h"
+#include "launcher/elastic/elastic_supervisor.h"
 #include "launcher/plan/placement.h"
 #include "launcher/plan/slurm_job.h"
 #include "launcher/status/inquiry.h"
+#include "launcher/submit/changing_hostfile.h"
 #include "launcher/submit/mpirun.h"
 #include "launcher/submit/slurm.h"
 #include "launcher/submit/srun.h"
@@ -53,11 +55,12 @@ int launch(const Words& arguments) {
   }
   rendezvous::prepare_for_many_connections();
   if (route == Route::mpirun) return run_through_mpirun(*options, environment, signals);
+  if (route == Route::mpirun_for_each_host) return follow_hostfile(*options, environment, signals);
   const Plan plan =
       make_plan(*options, environment, find_cluster(*options, environment, rendezvous::is_this_host), probe_hardware());
   if (!options->dry_run && is_python_script(*options)) require_script(options->program.front());
   for (const std::string& note : plan.notes) say(note);
-  if (!options->dry_run) return supervise(plan, signals);
+  if (!options->dry_run) return plan.cluster.is_elastic() ? supervise_elastic(plan, signals) : supervise(plan, signals);
   std::cout << "# A port of 0 stands for one that is free at the start.\n" << preview(plan);
   return 0;
 }

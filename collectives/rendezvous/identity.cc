@@ -136,8 +136,7 @@ std::optional<Identity> node_identity(const Environment& environment, NodeVariab
   const std::string ranks = variable(environment, names.ranks_a_node);
   const std::vector<std::string> range = split_list(nodes, ":");
   if (range.empty()) return std::nullopt;
-  require(range.front() == range.back(), "{} is {}, but elastic jobs are not supported: give one number", names.nodes,
-          nodes);
+  require(range.front() == range.back(), "{} is {}, but an elastic job needs paddle-launch", names.nodes, nodes);
   const int size = parse_count(range.front(), names.nodes);
   const bool is_number = ranks.find_first_not_of("0123456789") == std::string::npos;
   require(ranks.empty() || ranks == "1" || (size == 1 && !is_number),

@@ -2,12 +2,13 @@
 
 #include "executor/checkpoint/newest.h"
 #include "executor/parallel/replica.h"
+#include "executor/snapshot/snapshots.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 
 namespace paddle_dp {
 
-Checkpointer::Checkpointer(Replica& replica) : replica_(replica), options_(replica.saving) {
+Checkpointer::Checkpointer(Replica& replica, bool is_restored) : replica_(replica), options_(replica.saving) {
   require(options_.every >= 0 && options_.keep >= 1, "checkpoints cannot come every {} steps, with {} kept",
           options_.every, options_.keep);
   all_or_none(replica_.world, [&] {
@@ -22,7 +23,7 @@ Checkpointer::Checkpointer(Replica& replica) : replica_(replica), options_(repli
     writer_.emplace(replica_.world, folder_.emplace(replica_.world, options_.folder), options_,
                     [&replica](std::string_view name) { return must_be_finite(replica, name); });
   }
-  if (!(folder_ && resume()) && !options_.continue_from.empty()) continue_from_other_run();
+  if (!is_restored && !(folder_ && resume()) && !options_.continue_from.empty()) continue_from_other_run();
 }
 
 StoredState Checkpointer::open_finite(const CheckpointLocation& location) const {
@@ -61,6 +62,7 @@ void Checkpointer::continue_from_other_run() {
 }
 
 void Checkpointer::note_sigterm() {
+  if (replica_.snapshots && replica_.snapshots->takes_sigterm()) return;
   if (signals_ && signals_->take_sigterm()) replica_.stop_requested = true;
 }
 

@@ -9,8 +9,8 @@ namespace paddle_dp {
 /// Resumes a replica, and decides when it is saved.
 class Checkpointer {
  public:
-  /// Collective: restores the newest checkpoint, if there is one.
-  explicit Checkpointer(Replica& replica);
+  /// Collective: restores the newest checkpoint, if there is one, unless the replica `is_restored` already.
+  Checkpointer(Replica& replica, bool is_restored);
 
   /// Asks the replica to stop if SIGTERM has come.
   void note_sigterm();

@@ -13,6 +13,7 @@
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/base/log.h"
+#include "runtime/base/restart_memory.h"
 
 namespace paddle_dp {
 namespace {
@@ -31,9 +32,36 @@ std::optional<int64_t> step_named(std::string_view name) {
 
 fs::path as_partial(fs::path path) { return path += partial_suffix; }
 
+// It is renamed first, so that a writer who is still at work cannot publish what is left of it.
+void discard(const fs::path& folder, const fs::path& as) {
+  std::error_code is_gone;
+  if (folder != as) remove_all(as);
+  fs::rename(folder, as, is_gone);
+  remove_all(as);
+}
+
+// A host that an elastic job has left behind may still hold the lock, and be in the middle of a save. So the lock says
+// whose it is, and each generation has drafts of its own.
+std::string name_of_job() {
+  const RestartMemory* memory = RestartMemory::of_launcher();
+  return memory != nullptr && memory->notices().is_elastic() ? fmt::format("{:016x}", memory->notices().job) : "";
+}
+
+std::string name_of_generation() {
+  return name_of_job().empty() ? "" : fmt::format("-{}", RestartMemory::of_launcher()->notices().generation.load());
+}
+
 FileDescriptor lock_folder(const fs::path& folder) {
+  const fs::path path = folder / "lock";
+  const std::string job = name_of_job();
+  const std::string holder = job + name_of_generation();
+  if (const std::string last = exists(path) && !job.empty() ? read_small_file(path) : "";
+      !job.empty() && last.starts_with(job) && last != holder) {
+    await_lease();
+    remove(path);
+  }
   constexpr mode_t readable_and_writable = 0666;
-  FileDescriptor lock(open((folder / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, readable_and_writable));
+  FileDescriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, readable_and_writable));
   if (!lock) fail_with_errno<FileError>("{}: cannot be written", folder.string());
   // The ranks of a job that has just been killed take a moment to go.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(3);
@@ -47,6 +75,8 @@ FileDescriptor lock_folder(const fs::path& folder) {
                        folder.string());
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  if (!job.empty() && (ftruncate(lock.get(), 0) != 0 || !write_all(lock.get(), holder) || fsync(lock.get()) != 0))
+    fail_with_errno<FileError>("{}: cannot be written", folder.string());
   return lock;
 }
 
@@ -86,9 +116,12 @@ CheckpointFolder::CheckpointFolder(const Communicator& world, fs::path path)
   for (const int64_t of_rank : number_of_each_rank(world, keeper)) keepers_.push_back(static_cast<int>(of_rank));
   all_or_none(world, [&] {
     if (!is_keeper()) return;
-    for (const fs::path& entry : fs::directory_iterator(path_)) {
-      const bool was_cut_short = entry.extension() == partial_suffix && step_named(entry.stem().string());
-      if (was_cut_short || entry.filename().string().starts_with(claim_prefix)) remove_all(entry);
+    await_lease();
+    for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(path_), {})) {
+      const std::string name = entry.filename();
+      const std::string step = name.substr(0, name.find_first_of("-.", step_prefix.size()));
+      if (name.starts_with(claim_prefix)) remove_all(entry);
+      if (entry.extension() == partial_suffix && step_named(step)) discard(entry, as_partial(path_ / step));
     }
     for (const auto& entry : list_checkpoints(path_)) known_.insert(entry.first);
   });
@@ -113,7 +146,9 @@ int CheckpointFolder::claim(const fs::path& mark) {
 }
 
 fs::path CheckpointFolder::path_of_step(int64_t step) const { return path_ / name_of_step(step); }
-fs::path CheckpointFolder::draft_of_step(int64_t step) const { return as_partial(path_of_step(step)); }
+fs::path CheckpointFolder::draft_of_step(int64_t step) const {
+  return as_partial(path_of_step(step) += name_of_generation());
+}
 
 std::vector<int> CheckpointFolder::ranks_with(int keeper) const {
   std::vector<int> ranks{keeper};
@@ -124,6 +159,7 @@ std::vector<int> CheckpointFolder::ranks_with(int keeper) const {
 }
 
 bool CheckpointFolder::begin_draft(int64_t step) {
+  await_lease();
   const CheckpointPaths present = list_checkpoints(path_);
   const auto is_known = [&](const auto& entry) { return known_.contains(entry.first); };
   require<FileError>(
@@ -135,6 +171,7 @@ bool CheckpointFolder::begin_draft(int64_t step) {
 
 void CheckpointFolder::publish_draft(int64_t step, int64_t keep, int64_t healthy_step) const {
   sync_folder(draft_of_step(step));
+  await_lease();
   fs::rename(draft_of_step(step), path_of_step(step));
   sync_folder(path_);
   CheckpointPaths older = list_checkpoints(path_);
@@ -150,6 +187,7 @@ void CheckpointFolder::publish_draft(int64_t step, int64_t keep, int64_t healthy
 void CheckpointFolder::set_aside(const fs::path& checkpoint, std::string_view suffix) {
   fs::path aside = checkpoint;
   while (exists(aside)) aside += suffix;
+  await_lease();
   fs::rename(checkpoint, aside);
 }
 

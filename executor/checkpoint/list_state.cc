@@ -69,6 +69,10 @@ TrainingState list_state(const Replica& replica) {
   for (const SyncedParameter& parameter : replica.synchroniser.parameters()) {
     if (parameter.name.starts_with(unnamed_prefix))
       of_optimizers[parameter.name] = state_of_weight(parameter.variable.value());
+    if (const auto weight = state.tensors.find("model/" + parameter.name); weight != state.tensors.end()) {
+      weight->second.changes = parameter.changes.rows(parameter);
+      weight->second.updated = parameter.slice;
+    }
   }
   for (auto& [name, tensor] : of_optimizers) tensor.is_saved_in_place = replica.synchroniser.plan().shards_parameters();
   add_below("optimizer/", of_optimizers);

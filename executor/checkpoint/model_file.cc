@@ -78,6 +78,7 @@ void add_table(GatheredFile& file, const NamedTable& table, bool is_delta) {
   if (!is_delta) return;
   std::vector<uint64_t>& removed = table.rows.removed;
   std::ranges::sort(removed, {}, hash_of_id);
+  table.rows.changes_of_removed.add_all();
   file.add_pieces(table.name_of("removed"), {std::ssize(removed)}, int64,
                   [&removed](int64_t i) { return &removed[i]; });
   file.add_whole(table.name_of("decays"), Tensor::from(table.rows.history.decays));
@@ -111,6 +112,7 @@ void load_rows(const Communicator& world, const ExportFile& file, const NamedTab
     require(rows.pulls.empty(), "load_model: a step is open; commit it first");
     if (!file.is_delta()) rows.clear();
     rows.undo_log.reset();
+    rows.store.note_change_of_all();
     for (const float decay : file.decays(table.name))
       rows.store.for_each([&](RowStore::Slot slot) { rows.store.header(slot).decay(decay); });
     for (const uint64_t id : file.removed(table.name)) {

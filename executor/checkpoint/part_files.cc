@@ -3,27 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/check.h"
-#include "runtime/base/range.h"
 #include "runtime/core/finite.h"
 
 namespace paddle_dp {
 namespace {
 
 std::string slice_key(const std::string& name) { return "slice of " + name; }
-
-// Empty if another rank stores all of it. Small tensors are not cut, so that the headers stay short on many ranks.
-std::optional<SlicedValues> own_piece(const Communicator& world, const StateTensor& tensor) {
-  constexpr int64_t smallest_cut_bytes = 64 << 10;
-  const auto& [slice, values] = tensor.own;
-  if (tensor.shape.numel() == 0)
-    return world.rank() == 0 ? std::optional(SlicedValues{{}, values.reshape(tensor.shape)}) : std::nullopt;
-  if (!slice.is_whole()) return values.numel() > 0 ? std::optional(tensor.own) : std::nullopt;
-  if (world.size() == 1 || values.bytes() < smallest_cut_bytes)
-    return world.rank() == 0 ? std::optional(tensor.own) : std::nullopt;
-  const Range own = Range{0, values.numel()}.share(world.rank(), world.size());
-  const TensorSlice piece = TensorSlice::elements(own.first, own.length);
-  return SlicedValues{piece, piece.of(values)};
-}
 
 std::string describe(const Shape& shape, const TensorSlice& slice) {
   nlohmann::json note{{"shape", std::vector(shape.begin(), shape.end())}, {"first", slice.first}};
@@ -82,7 +67,7 @@ std::string part_file_name(std::string_view section, int rank) {
 void copy_own_part(const Communicator& world, const StateTensors& tensors, PartFiles& part) {
   PartFiles old = std::exchange(part, {});
   for (const auto& [key, tensor] : tensors) {
-    const std::optional<SlicedValues> piece = own_piece(world, tensor);
+    const std::optional<SlicedValues> piece = tensor.piece_of(world.rank(), world.size());
     if (!piece) continue;
     const auto section =
         std::ranges::find(checkpoint_sections, key.substr(0, key.find('/'))) - checkpoint_sections.begin();

@@ -16,4 +16,7 @@ std::optional<StoredWeights> open_checkpoint_weights(const Communicator& world, 
                                                      const std::optional<EncryptionKey>& key,
                                                      const std::string& companion = "");
 
+/// Collective: the same of the snapshot in the launchers' memory from which the next `DataParallel` will resume.
+std::optional<StoredWeights> open_snapshot_weights(const Communicator& world);
+
 }  // namespace paddle_dp

@@ -4,6 +4,7 @@
 #include "executor/checkpoint/packed_state.h"
 #include "executor/data/seeking.h"
 #include "executor/shards/sharded_weights.h"
+#include "executor/snapshot/snapshots.h"
 #include "executor/step/transaction.h"
 #include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
@@ -23,6 +24,10 @@ std::string plan_of(const Replica& replica) {
   if (replica.card_commit && !replica.card_commit->obstacle().empty())
     text += fmt::format(" The host waits for the card before the update, because {}.", replica.card_commit->obstacle());
   return text;
+}
+
+Logbook* logbook_of(const Replica& replica) {
+  return replica.snapshots && replica.snapshots->logbook ? &*replica.snapshots->logbook : nullptr;
 }
 
 // A forward that asks for this may branch on it.
@@ -97,6 +102,8 @@ void DataParallel::save_checkpoint() const {
   require(replica_->open_step == nullptr, "save_checkpoint: a step is open; commit it first");
   require_finite_last_step(*replica_);
   replica_->compare_merged_buffers();
+  if (Logbook* logbook = logbook_of(*replica_)) logbook->end_stall();
+  if (replica_->snapshots) replica_->snapshots->secure();
   if (replica_->checkpoints) replica_->checkpoints->save();
 }
 
@@ -132,6 +139,18 @@ void DataParallel::restore(std::string_view bytes) const {
 }
 
 const std::filesystem::path& DataParallel::resumed_from() const { return replica_->resumed_from; }
+
+const std::vector<Resize>& DataParallel::resizes() const {
+  static const std::vector<Resize> none;
+  const Logbook* logbook = logbook_of(*replica_);
+  return logbook != nullptr ? logbook->resizes() : none;
+}
+
+std::vector<StepResult> DataParallel::earlier_steps() const {
+  const Logbook* logbook = logbook_of(*replica_);
+  return logbook != nullptr ? logbook->earlier_steps() : std::vector<StepResult>();
+}
+
 DataPosition DataParallel::position() const { return of_this_step(replica_->position); }
 
 Step DataParallel::open_step(std::vector<Batch> parts) const {

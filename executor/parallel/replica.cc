@@ -8,6 +8,7 @@
 #include "executor/checkpoint/training_state.h"
 #include "executor/parallel/run_settings.h"
 #include "executor/shards/sharded_weights.h"
+#include "executor/snapshot/snapshots.h"
 #include "executor/table/keyed_rows.h"
 #include "runtime/base/check.h"
 #include "runtime/core/finite.h"
@@ -55,8 +56,7 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
   if (options.capture && world.device().kind == DeviceKind::gpu) card_commit.emplace(world, synchroniser, optimizers);
   require_fit_companions();
   broadcast_initial_state(options.shard_parameters || options.shard_within_hosts);
-  if (!saving.folder.empty() || !saving.continue_from.empty()) checkpoints = std::make_unique<Checkpointer>(*this);
-  if (saving.folder.empty()) checkpoints = nullptr;
+  resume();
   synchroniser.prepare(steps_taken);
   versions_after_step_ = versions();
   for (int64_t number = 1; const Companion& companion : companions) companion.replica().follow(this, number++);
@@ -71,7 +71,18 @@ Replica::~Replica() {
   std::erase(living_replicas, this);
 }
 
+// A snapshot is taken with every checkpoint, so it is never much older.
+void Replica::resume() {
+  snapshots = Snapshots::open(*this);
+  const bool is_restored = snapshots && snapshots->resume();
+  if (!saving.folder.empty() || !saving.continue_from.empty())
+    checkpoints = std::make_unique<Checkpointer>(*this, is_restored);
+  if (saving.folder.empty()) checkpoints = nullptr;
+  if (snapshots) snapshots->begin();
+}
+
 void Replica::follow(Replica* leader, int64_t number) {
+  snapshots = nullptr;  // The leader's hold its state.
   leader_ = leader;
   openings = leader != nullptr ? leader->openings : world;
   model_number = number;

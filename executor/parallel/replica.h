@@ -17,6 +17,7 @@
 namespace paddle_dp {
 
 class Checkpointer;
+class Snapshots;
 
 /// What a `DataParallel` keeps from step to step: one rank's copy of the model, and of the run's counters.
 class Replica {
@@ -86,9 +87,11 @@ class Replica {
   NamedValues settings;  ///< Those of `saving`, and those that the run has recorded since its first step.
   std::filesystem::path resumed_from;
   std::unique_ptr<Checkpointer> checkpoints;  ///< Null without a folder to save in.
+  std::unique_ptr<Snapshots> snapshots;       ///< Null unless the launcher keeps them.
 
  private:
   void require_fit_companions() const;
+  void resume();
   void follow(Replica* leader, int64_t number);
   void broadcast_initial_state(bool moves_to_device);
   uint64_t versions() const;

@@ -54,18 +54,20 @@ NamedValues settings_of(std::span<const Optimizer> optimizers) {
 NamedValues settings_of(const DataParallelOptions& options) {
   const Compression& compression = options.compression;
   NamedValues settings = options.checkpoints.settings;
-  settings.insert({{"loss scaling", options.scaler ? describe(options.scaler->options()) : "off"},
-                   {"bucket_bytes", fmt::to_string(options.bucket_bytes)},
-                   {"the number of companions", fmt::to_string(options.companions.size())},
-                   {"the number of sample groups", fmt::to_string(options.shards)},
-                   {"compare_every", fmt::to_string(options.compare_every)},
-                   {"sharded_update", options.sharded_update ? fmt::to_string(*options.sharded_update) : "not given"},
-                   {"shard_parameters", fmt::to_string(options.shard_parameters)},
-                   {"shard_within_hosts", fmt::to_string(options.shard_within_hosts)},
-                   {"compression", compression.dtype ? std::string(to_string(*compression.dtype)) : "off"},
-                   {"DGC", compression.dgc ? describe(*compression.dgc) : "off"},
-                   {"saving checkpoints", options.checkpoints.folder.empty() ? "off" : "on"},
-                   {"continuing another run", options.checkpoints.continue_from.empty() ? "off" : "on"}});
+  settings.insert(
+      {{"loss scaling", options.scaler ? describe(options.scaler->options()) : "off"},
+       {"bucket_bytes", fmt::to_string(options.bucket_bytes)},
+       {"the number of companions", fmt::to_string(options.companions.size())},
+       {"the number of sample groups", fmt::to_string(options.shards)},
+       {"compare_every", fmt::to_string(options.compare_every)},
+       {"sharded_update", options.sharded_update ? fmt::to_string(*options.sharded_update) : "not given"},
+       {"shard_parameters", fmt::to_string(options.shard_parameters)},
+       {"shard_within_hosts", fmt::to_string(options.shard_within_hosts)},
+       {"compression", compression.dtype ? std::string(to_string(*compression.dtype)) : "off"},
+       {"DGC", compression.dgc ? describe(*compression.dgc) : "off"},
+       {"saving checkpoints", options.checkpoints.folder.empty() ? "off" : "on"},
+       {"in_memory", options.checkpoints.in_memory ? fmt::to_string(*options.checkpoints.in_memory) : "not given"},
+       {"continuing another run", options.checkpoints.continue_from.empty() ? "off" : "on"}});
   return settings;
 }
 

@@ -1,8 +1,19 @@
 #include "executor/state/state_tensors.h"
 
+#include "runtime/base/range.h"
 #include "runtime/core/deferred.h"
 
 namespace paddle_dp {
+
+std::optional<SlicedValues> StateTensor::piece_of(int rank, int ranks) const {
+  const auto& [slice, values] = own;
+  if (shape.numel() == 0) return rank == 0 ? std::optional(SlicedValues{{}, values.reshape(shape)}) : std::nullopt;
+  if (!slice.is_whole()) return values.numel() > 0 ? std::optional(own) : std::nullopt;
+  if (ranks == 1 || values.bytes() < smallest_cut_bytes) return rank == 0 ? std::optional(own) : std::nullopt;
+  const Range elements = Range{0, values.numel()}.share(rank, ranks);
+  const TensorSlice piece = TensorSlice::elements(elements.first, elements.length);
+  return SlicedValues{piece, piece.of(values)};
+}
 
 StoredTensors StoredTensors::below(const std::string& prefix) const {
   StoredTensors part;

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "executor/state/changed_rows.h"
 #include "executor/state/shipping.h"
 
 // The tensors of a training state, as checkpoints see them. They say nothing of the strategy that has placed them.
@@ -12,6 +13,12 @@ namespace paddle_dp {
 struct StateTensor {
   static StateTensor replicated(const Tensor& values) { return {values.shape(), {{}, values.contiguous()}}; }
 
+  /// What one of several ranks stores: its own slice, or an even piece of what all have. Empty if another stores it
+  /// all.
+  std::optional<SlicedValues> piece_of(int rank, int ranks) const;
+  /// Smaller tensors are not cut, so that the headers stay short on many ranks.
+  static constexpr int64_t smallest_cut_bytes = 64 << 10;
+
   Shape shape;
   SlicedValues own;
   /// Set for a matrix that is too large to copy. `own.values` then has no memory, and this fills `room` with the bytes
@@ -20,6 +27,12 @@ struct StateTensor {
   bool stream_is_finite = true;
   /// Set for a slice that there may be no memory to copy.
   bool is_saved_in_place = false;
+  /// Set for a tensor of which a step changes few rows, or none. They are rows of `own.values`; but if that is whole
+  /// and each rank updates some rows, they count within this rank's `updated` ones.
+  ChangedRows* changes = nullptr;
+  TensorSlice updated{};
+  /// Set beside `stream` and `changes`: the same for a single row.
+  std::function<void(int64_t row, std::byte* room)> stream_row{};
 };
 
 using StateTensors = std::map<std::string, StateTensor>;

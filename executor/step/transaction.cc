@@ -6,6 +6,7 @@
 
 #include "executor/checkpoint/checkpointer.h"
 #include "executor/parallel/run_settings.h"
+#include "executor/snapshot/snapshots.h"
 #include "executor/step/diagnosis.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
@@ -27,6 +28,7 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
                   .squared_models = replica_->model_number * replica_->model_number,
                   .stop_requests = replica_->stop_requested ? 1 : 0,
                   .save_requests = wants_save ? 1 : 0,
+                  .change_requests = replica_->snapshots && replica_->snapshots->wants_change() ? 1 : 0,
                   .ranks_with_one_part = parts_.size() == 1 ? 1 : 0,
                   .ranks_that_edited_buffers = replica_->has_edited_merged_buffers() ? 1 : 0,
                   .ranks_short_of_memory = replica_->is_short_of_memory() ? 1 : 0};
@@ -38,7 +40,9 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   opening_ = hold_opening_vote(replica_->openings, own);
   if (opening_.ranks_that_edited_buffers > 0) replica_->compare_merged_buffers();
   if (opening_.ranks_short_of_memory > 0 && samples() > 0) replica_->fail_short_of_memory();
+  if (opening_.change_requests > 0 && opening_.stop_requests == 0) replica_->snapshots->hand_over();
   if (opening_.save_requests > 0) replica_->checkpoints->start_save();
+  if (replica_->snapshots) replica_->snapshots->take(opening_.save_requests > 0);
 
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
   replica_->synchroniser.prepare(replica_->steps_taken);
@@ -115,6 +119,7 @@ void Transaction::close(bool wants_whole_sums) {
   split_.end_all_groups(std::bind_front(&Transaction::end_group, this));
   replica_->synchroniser.reduce(ending.wants_whole_sums);
   awaits_card_ = !ending.decides_on_host && !ending.vetoes && !ending.wants_whole_sums && !ending.has_loss_terms;
+  if (replica_->snapshots) replica_->snapshots->finish_receiving();
   vote();
   if (!ending.wants_whole_sums) return;
   replica_->synchroniser.expose_sums(closing_->used, gradient_scale());
@@ -182,6 +187,8 @@ StepResult Transaction::commit() {
   replica_->end_step(result.applied);
   step_scope_.end();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  if (replica_->snapshots && replica_->snapshots->logbook)
+    replica_->snapshots->logbook->add_step(replica_->steps_taken, result);
   return result;
 }
 

@@ -13,7 +13,7 @@ namespace paddle_dp {
 struct OpeningVote {
   int64_t models = 0, squared_models = 0;  // Of the number of the model whose step the rank is opening.
   int64_t samples = 0;
-  int64_t stop_requests = 0, save_requests = 0;
+  int64_t stop_requests = 0, save_requests = 0, change_requests = 0;
   int64_t ranks_with_one_part = 0;
   int64_t ranks_that_edited_buffers = 0;
   int64_t ranks_short_of_memory = 0;

@@ -89,7 +89,9 @@ void list_optimizer_state(const Communicator& world, const SyncedParameter& para
   const StateLayout layout = StateLayout::of(state);
   const auto add = [&](const std::string& state_name, const Tensor& own) {
     if (!layout.residual) {
-      tensors[state_key(parameter, state_name)] = {parameter.variable.shape(), {layout.slice, own}};
+      tensors[state_key(parameter, state_name)] = {.shape = parameter.variable.shape(),
+                                                   .own = {layout.slice, own},
+                                                   .changes = parameter.changes.rows(parameter)};
       return;
     }
     const TensorSlice row = TensorSlice::elements(world.rank() * own.numel(), own.numel());

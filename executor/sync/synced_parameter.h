@@ -7,6 +7,7 @@
 #include <paddle_dp/optimizer.h>
 
 #include "executor/state/tensor_slice.h"
+#include "executor/sync/parameter_changes.h"
 #include "imperative/autograd/gradient_control.h"
 
 namespace paddle_dp {
@@ -38,6 +39,7 @@ struct SyncedParameter {
   int64_t position = 0;
   /// The piece that this rank updates and keeps optimizer state for. Its strategy sets it.
   TensorSlice slice{};
+  mutable ParameterChanges changes{};
 
   /// What is known of it in the current step.
   struct InStep {

@@ -93,6 +93,7 @@ void Synchroniser::rebuild() {
     parameter.owner = plan_.placements[i].owner;
     parameter.position = position++;
     parameter.slice = {};
+    parameter.changes = {};
     by_strategy[plan_.placements[i].strategy->name].push_back(i);
   }
 
@@ -267,6 +268,7 @@ void Synchroniser::update(const Totals& totals) {
     const SyncedParameter& parameter = parameters_[i];
     if (totals.used[i] && !parameter.control)
       parameter.put_gradient(scaled_in_place(parameter.step.sum, totals.gradient_scale));
+    if (totals.used[i] && parameter.control) parameter.changes.before_update(parameter);
   }
   for (UpdateStage& stage : begin_update(totals.used)) {
     for (size_t i = 0; i < optimizers_.size(); ++i) {
@@ -281,6 +283,9 @@ void Synchroniser::update(const Totals& totals) {
     if (stage.gathered != nullptr) stage.gathered->start_gathering_weights();
   }
   publish();
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    if (totals.used[i] && parameters_[i].control) parameters_[i].changes.after_update(parameters_[i]);
+  }
 }
 
 void Synchroniser::publish() {

@@ -52,7 +52,11 @@ int64_t end_pass(const Communicator& world, KeyedRows& table, const ShrinkOption
   require(table.pulls.empty(), "shrink: a step is open; commit it first");
   KeyedRows::History& history = table.history;
   const float decay = history.decays.emplace_back(static_cast<float>(options.decay));
-  if (table.undo_log) table.undo_log->for_each([&](RowStore::Slot slot) { table.undo_log->header(slot).decay(decay); });
+  if (table.undo_log) {
+    table.undo_log->for_each([&](RowStore::Slot slot) { table.undo_log->header(slot).decay(decay); });
+    table.undo_log->note_change_of_all();
+  }
+  table.store.note_change_of_all();
   history.pass_ends.push_back(history.steps);
   const int64_t last_stale_step = std::ssize(history.pass_ends) > options.max_unseen_passes
                                       ? history.pass_ends.rbegin()[options.max_unseen_passes]

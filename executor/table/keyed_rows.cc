@@ -41,6 +41,7 @@ void KeyedRows::clear() {
   store.reset_state(state_vectors);
   history = {history.seed};
   removed.clear();
+  changes_of_removed.add_all();
   undo_log.reset();
   is_finite = true;
   is_short_of_memory = false;
@@ -67,13 +68,17 @@ void KeyedRows::mark_exported(uint64_t digest_now) {
     store.header(row).is_exported = 1;
     store.header(row).is_changed = 0;
   }
+  store.note_change_of_all();
   history.exported_digest = digest_now;
   history.decays.clear();
   removed.clear();
 }
 
 void KeyedRows::evict(RowStore::Slot slot) {
-  if (store.header(slot).is_exported != 0) removed.push_back(store.header(slot).id());
+  if (store.header(slot).is_exported != 0) {
+    changes_of_removed.add(std::ssize(removed));
+    removed.push_back(store.header(slot).id());
+  }
   store.remove(slot);
 }
 
@@ -108,6 +113,7 @@ void KeyedRows::undo() {
     std::memcpy(&header, &undo_log->header(old), store.record_bytes());
     header.is_exported = is_exported;
     header.is_changed = 1;
+    store.note_change(row);
   });
   undo_log.reset();
 }

@@ -55,6 +55,7 @@ class KeyedRows {
   History history;
   /// This rank's ids that were in the last export, and have been evicted since.
   std::vector<uint64_t> removed;
+  ChangedRows changes_of_removed;
   /// Rows as they were. An id that had no row is a candidate here.
   std::optional<RowStore> undo_log;
   /// False once an update has overflowed on this rank.

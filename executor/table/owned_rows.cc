@@ -116,6 +116,7 @@ void OwnedRows::count(RowStore::Slot slot, const RowRequest& request) {
   header.clicks += static_cast<float>(request.clicks);
   header.last_step = table_.history.steps;
   header.is_changed = 1;
+  table_.store.note_change(slot);
 }
 
 void OwnedRows::commit() {

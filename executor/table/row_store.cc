@@ -59,6 +59,7 @@ void RowStore::reset_state(int64_t vectors) {
     rows_.resize(row);
   }
   rows_ = std::move(resized);
+  note_change_of_all();
 }
 
 RowStore::Slot RowStore::find(uint64_t id) const {
@@ -89,6 +90,7 @@ RowStore::Slot RowStore::add(uint64_t id, Slabs& records, Slot first) {
   records.resize(records.size() + 1);
   header(slot) = {.id_halves = std::bit_cast<std::array<uint32_t, 2>>(id)};
   index_->bucket_of(id).insert({header(slot).id_halves, slot});
+  note_change(slot);
   return slot;
 }
 
@@ -117,6 +119,7 @@ void RowStore::remove(Slot slot) {
   Slabs& records = is_row(slot) ? rows_ : candidates_;
   std::memmove(records[slot % first_candidate], records[records.size() - 1], records.record_bytes());
   records.resize(records.size() - 1);
+  note_change(slot);
 }
 
 uint64_t RowStore::digest_of(const RowHeader& its_header, Slot row) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "executor/state/changed_rows.h"
 #include "executor/table/slabs.h"
 
 namespace paddle_dp {
@@ -90,6 +91,12 @@ class RowStore {
   float* values(Slot row) const { return reinterpret_cast<float*>(rows_[row] + sizeof(RowHeader)); }
   float* state(Slot row) const { return values(row) + width_; }
 
+  /// Whoever writes through those three says so. Adding and removing ids does it by itself.
+  void note_change(Slot slot) { changes_of_kind(slot).add(slot % first_candidate); }
+  void note_change_of_all() { changes_ = {}; }
+  /// Of the rows or of the candidates, whichever `slot` is among.
+  ChangedRows& changes_of_kind(Slot slot) { return changes_[is_row(slot) ? 0 : 1]; }
+
   /// The sum over the rows of a checksum of each one's id, counts and values, so that their order does not matter.
   uint64_t digest() const;
   /// The term of one row, if it had this header.
@@ -107,6 +114,7 @@ class RowStore {
   int64_t width_, state_vectors_ = 0;
   Slabs rows_, candidates_;
   std::unique_ptr<Index> index_;
+  std::array<ChangedRows, 2> changes_;
 };
 
 /// How many entries ahead of its work a loop prefetches.

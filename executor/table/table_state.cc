@@ -17,16 +17,19 @@ struct StoredCounters {
 constexpr int64_t counter_count = sizeof(StoredCounters) / sizeof(int64_t);
 
 // Collective: a matrix of bytes, of which this rank has `count` rows, after those of the ranks before it.
-StateTensor streamed_records(const Communicator& world, int64_t count, int64_t bytes,
-                             std::function<void(int64_t index, std::byte* record)> write) {
+StateTensor streamed_records(const Communicator& world, int64_t count, int64_t bytes, ChangedRows& changes,
+                             const std::function<void(int64_t index, std::byte* record)>& write) {
   const Lengths counts = number_of_each_rank(world, count);
   const int64_t first = std::accumulate(counts.begin(), counts.begin() + world.rank(), int64_t{0});
   return {.shape = {total_of(counts), bytes},
           .own = {TensorSlice::rows(first, count, 1), Tensor::wrap(nullptr, {count, bytes}, uint8)},
-          .stream = [bytes, write = std::move(write)](int64_t first_record, const Tensor& room) {
-            for (int64_t i = 0; i < room.numel() / bytes; ++i)
-              write(first_record + i, room.data<std::byte>() + i * bytes);
-          }};
+          .stream =
+              [bytes, write](int64_t first_record, const Tensor& room) {
+                for (int64_t i = 0; i < room.numel() / bytes; ++i)
+                  write(first_record + i, room.data<std::byte>() + i * bytes);
+              },
+          .changes = &changes,
+          .stream_row = write};
 }
 
 // Collective: gives each stored record, which starts with an id, to `take` on that id's owner.
@@ -44,11 +47,11 @@ void route_records(const Communicator& world, const NamedTable& table, const Sto
   });
 }
 
-void list_store(const Communicator& world, const std::string& prefix, const RowStore& store, StateTensors& tensors) {
+void list_store(const Communicator& world, const std::string& prefix, RowStore& store, StateTensors& tensors) {
   const auto records_from = [&](RowStore::Slot first, int64_t count, int64_t bytes) {
-    return streamed_records(world, count, bytes, [=, &store](int64_t index, std::byte* record) {
-      std::memcpy(record, &store.header(first + index), bytes);
-    });
+    return streamed_records(
+        world, count, bytes, store.changes_of_kind(first),
+        [=, &store](int64_t index, std::byte* record) { std::memcpy(record, &store.header(first + index), bytes); });
   };
   tensors[prefix + "rows"] = records_from(0, store.rows(), store.record_bytes());
   tensors[prefix + "candidates"] = records_from(RowStore::first_candidate, store.candidates(), sizeof(RowHeader));
@@ -78,8 +81,8 @@ StoredCounters counters_of(const NamedTable& table, const StoredTensors& stored)
 }  // namespace
 
 void list_table_state(const Communicator& world, const NamedTable& table, StateTensors& tensors) {
-  const KeyedRows& rows = table.rows;
-  const RowStore& store = rows.store;
+  KeyedRows& rows = table.rows;
+  RowStore& store = rows.store;
   const KeyedRows::History& history = rows.history;
   StoredCounters counters{store.width(),
                           store.state_vectors(),
@@ -97,7 +100,7 @@ void list_table_state(const Communicator& world, const NamedTable& table, StateT
   tensors[table.name_of("rows")].stream_is_finite = rows.is_finite;
   if (rows.undo_log) list_store(world, table.name_of("undo_"), *rows.undo_log, tensors);
   tensors[table.name_of("removed")] = streamed_records(
-      world, std::ssize(rows.removed), sizeof(uint64_t),
+      world, std::ssize(rows.removed), sizeof(uint64_t), rows.changes_of_removed,
       [&rows](int64_t index, std::byte* record) { std::memcpy(record, &rows.removed[index], sizeof(uint64_t)); });
 }
 

@@ -67,6 +67,7 @@ Trainer::Trainer(const Communicator& world, const nn::Module& model, std::vector
   for (const Callback& callback : options.callbacks) {
     if (callback.state) extras.push_back(*callback.state);
   }
+  options.parallel.checkpoints.in_memory = options.parallel.checkpoints.in_memory.value_or(true);
   const DataParallel parallel(world, model, optimizers, options.parallel);
   state_ = std::make_shared<State>(State{world, model, optimizers[0], std::move(task), std::move(options), parallel,
                                          loss, parallel.position().epoch});

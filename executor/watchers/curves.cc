@@ -13,6 +13,12 @@ struct Curves::Writer {
   int64_t last_step = 0;
   Scores last_values{};
 
+  void write_resize(const Resize& resize) {
+    file.add(resize.step + 1, "resizes",
+             {{"world_size", resize.world_size}, {"lost_steps", resize.lost_steps}, {"stall_s", resize.stall_seconds}});
+    file.add_text(resize.step + 1, "resizes/cause", resize.cause);
+  }
+
   void write_point() {
     last_values["loss"] = pace.loss();
     last_values["samples_per_second"] = pace.samples_per_second();
@@ -33,8 +39,9 @@ Curves::~Curves() {
 void Curves::record(const DataParallel& parallel, const Optimizer& optimizer, const StepResult& step) {
   if (!writer_) return;
   Writer& writer = *writer_;
-  writer.last_step = parallel.steps_taken();
+  const bool is_first = std::exchange(writer.last_step, parallel.steps_taken()) == 0;
   writer.file.start_at(writer.last_step);
+  if (is_first && !parallel.resizes().empty()) writer.write_resize(parallel.resizes().back());
   writer.pace.add(step);
   writer.last_values = {{"loss_scale", step.loss_scale}, {"learning_rate", optimizer.learning_rate()}};
   if (step.gradient_norm) writer.last_values["gradient_norm"] = *step.gradient_norm;

@@ -70,6 +70,18 @@ void EventFile::add(int64_t step, std::string_view section, const Scores& scores
   append(event);
 }
 
+void EventFile::add_text(int64_t step, const std::string& tag, const std::string& text) {
+  constexpr int string_type = 7;
+  board::Event event;
+  event.set_step(step);
+  board::Event::Scalar& note = *event.mutable_summary()->add_scalars();
+  note.set_tag(tag);
+  note.mutable_metadata()->mutable_plugin()->set_name("text");
+  note.mutable_text()->set_dtype(string_type);
+  note.mutable_text()->add_strings("    " + valid_utf8(text));  // Markdown leaves an indented line as it is.
+  append(event);
+}
+
 void EventFile::append(board::Event& event) {
   if (!file_) return;
   event.set_wall_time(seconds_since_1970());

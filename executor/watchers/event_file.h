@@ -21,6 +21,7 @@ class EventFile {
   /// Says that this run replaces the earlier ones from `step` on. Only the first call counts.
   void start_at(int64_t step);
   void add(int64_t step, std::string_view section, const Scores& scores);
+  void add_text(int64_t step, const std::string& tag, const std::string& text);
 
  private:
   void append(board::Event& event);

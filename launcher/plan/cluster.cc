@@ -19,9 +19,10 @@ constexpr int torch_master_port = 29500;
 std::optional<Endpoint> requested_master(const Options& options) {
   if (options.master.empty()) return std::nullopt;
   require(!options.master.starts_with("etcd://"),
-          "--master {} belongs to elastic mode, which paddle-launch does not support; give host:port, and "
-          "--max_restart works without etcd",
+          "--master {} names etcd, which paddle-launch neither uses nor needs; give the host:port of a launcher",
           options.master);
+  require(options.master.find(',') == std::string::npos,
+          "--master {} has several addresses, which needs --nnodes MIN:MAX", options.master);
   const std::string text = options.master.substr(options.master.starts_with("http://") ? 7 : 0);
   Endpoint master = Endpoint::parse(text, torch_master_port);
   if (options.master_port != 0) master.port = options.master_port;
@@ -187,8 +188,11 @@ Cluster mastered_cluster(const Options& options, const HostTest& is_this_host) {
 std::optional<int> requested_nodes(const Options& options) {
   const Words range = split_list(options.nnodes, ":");
   if (range.empty()) return std::nullopt;
-  require(range.front() == range.back(),
-          "--nnodes {} belongs to elastic mode, which paddle-launch does not support; give one number", options.nnodes);
+  require(
+      !elastic_range(options),
+      "--nnodes {} needs --master host:port, or --hostfile; it does not work with --submit, or with the hosts that a "
+      "scheduler lists",
+      options.nnodes);
   const int nodes = parse_count(range.front(), "--nnodes");
   require(nodes >= 1 && nodes <= rendezvous::max_ranks, "--nnodes must be from 1 to {}", rendezvous::max_ranks);
   return nodes;
@@ -201,7 +205,7 @@ Route choose_route(const Options& options, const Environment& environment) {
   require(options.mpirun_args.empty() || !options.hostfile.empty(), "--mpirun_args needs --hostfile");
   require(options.submit.empty() || options.hostfile.empty(), "--submit and --hostfile exclude each other");
   if (!options.submit.empty()) return Route::sbatch;
-  if (!options.hostfile.empty()) return Route::mpirun;
+  if (!options.hostfile.empty()) return elastic_range(options) ? Route::mpirun_for_each_host : Route::mpirun;
   require(options.setup.empty(), "--setup needs --hostfile or --submit");
   // --master alone lays no job out: it only says where the tasks meet.
   const bool placed =
@@ -224,9 +228,28 @@ std::string listening_address(const Cluster& cluster) {
   return rendezvous::is_loopback(host) ? rendezvous::resolve(host) : rendezvous::any_address;
 }
 
+Cluster elastic_cluster(const Options& options) {
+  Cluster cluster{.start_port = options.start_port};
+  std::tie(cluster.fewest, cluster.launchers) = elastic_range(options).value_or(std::pair(0, 1));
+  require(!was_given(options, "--ips"), "--nnodes {} takes --master, not --ips", options.nnodes);
+  Options with_one = options;
+  for (const std::string& address : split_list(options.master)) {
+    with_one.master = address;
+    cluster.masters.push_back(requested_master(with_one).value_or(Endpoint{}));
+    require(cluster.masters.back().port != 0, "--master {} needs a port other than 0", address);
+  }
+  require(!cluster.masters.empty(), "--nnodes {} needs --master host:port, or --hostfile", options.nnodes);
+  cluster.master = cluster.masters.front();
+  const auto loopbacks = std::ranges::count_if(cluster.masters, rendezvous::is_loopback, &Endpoint::host);
+  require(loopbacks == 0 || loopbacks == std::ssize(cluster.masters),
+          "the list {} has a loopback address, which the other hosts cannot reach", options.master);
+  return cluster;
+}
+
 Cluster find_cluster(const Options& options, const Environment& environment, const HostTest& is_this_host) {
   if (!options.parent.empty()) return mpirun_task(options, environment);
   if (options.standalone) return {.index = 0, .start_port = options.start_port};
+  if (elastic_range(options)) return elastic_cluster(options);
   const bool counted = was_given(options, "--master") || was_given(options, "--nnodes");
   if (const Words hosts = rendezvous::expand_host_list(options.ips);
       !hosts.empty() && (was_given(options, "--ips") || !counted)) {

@@ -12,11 +12,11 @@ namespace paddle_dp::launcher {
 using rendezvous::Endpoint;
 
 /// Who starts the ranks.
-enum class Route { this_launcher, mpirun, srun, sbatch };
+enum class Route { this_launcher, mpirun, mpirun_for_each_host, srun, sbatch };
 
 Route choose_route(const Options& options, const Environment& environment);
 
-/// `--nnodes`, if it was given.
+/// `--nnodes`, if it was given. Throws `InvalidArgument` for a range.
 std::optional<int> requested_nodes(const Options& options);
 
 /// This launcher's place among the launchers of its job.
@@ -42,12 +42,20 @@ struct Cluster {
   /// MPICH and Open MPI 5 do not say so, and `Hardware::is_bound_by_parent` tells.
   bool is_under_mpi = false;
 
+  /// In an elastic job `launchers` is the most, and `master` is the first of these.
+  int fewest = 0;
+  std::vector<Endpoint> masters{};
+  bool is_elastic() const { return fewest > 0; }
+
   /// What the launchers must agree on, in words.
   std::string terms() const;
 };
 
 /// Where the coordinator listens: on loopback alone, unless other hosts must reach it.
 std::string listening_address(const Cluster& cluster);
+
+/// Of a launcher with `--nnodes MIN:MAX`.
+Cluster elastic_cluster(const Options& options);
 
 using HostTest = std::function<bool(const std::string&)>;
 

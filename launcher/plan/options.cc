@@ -12,6 +12,9 @@ namespace paddle_dp::launcher {
 namespace {
 
 constexpr std::string_view shield_marker = "--shielded";
+constexpr int elastic_restarts = 3;
+// Each launcher of an elastic job keeps telling all the others of all of them.
+constexpr int most_elastic_hosts = 256;
 
 // The flags of other launchers' modes, by what they belong to.
 const std::map<std::string, Words> missing_modes = {
@@ -22,7 +25,8 @@ const std::map<std::string, Words> missing_modes = {
     {"auto-parallel mode",
      {"--auto_parallel_config", "--auto_cluster_config", "--auto_tuner_json", "--enable_auto_mapping",
       "--cluster_topo_path", "--rank_mapping_path"}},
-    {"elastic mode", {"--elastic_server", "--elastic_pre_hook", "--np", "--scale", "--force"}},
+    {"Paddle's elastic mode with etcd (--nnodes MIN:MAX needs none)",
+     {"--elastic_server", "--elastic_pre_hook", "--np", "--scale", "--force"}},
     {"PaddleCloud", {"--use_paddlecloud"}},
     {"Ascend and Cambricon cards", {"--ascend_npus", "--mlus"}},
     {"torchrun's Python plug-ins", {"--run_path", "--logs_specs", "--event_log_handler", "--rdzv_conf"}},
@@ -107,15 +111,20 @@ void Flags::declare_ranks() {
 void Flags::declare_hosts() {
   Options& o = options_;
   group_ = "Several hosts, one launcher on each";
-  add("--nnodes", o.nnodes, with_default("The number of hosts", "as --ips or the scheduler says, or 1"),
+  add("--nnodes", o.nnodes,
+      with_default("The number of hosts, or MIN:MAX to let them come and go", "as --ips or the scheduler says, or 1"),
       {"PADDLE_NNODES", "PET_NNODES"});
   add("--master,--master_addr,--rdzv_endpoint", o.master,
-      with_default("host:port where the launchers meet", "the first host of --ips or of the scheduler"),
+      with_default("host:port where the launchers meet; with MIN:MAX, several with commas",
+                   "the first host of --ips or of the scheduler"),
       {"PADDLE_MASTER", "PET_RDZV_ENDPOINT", "PET_MASTER_ADDR"});
   add("--master_port", o.master_port,
       with_default("That port, given apart", "29500 with --master, one below --start_port with --ips"),
       {"PET_MASTER_PORT"})
       ->check(CLI::Range(1, 65535));
+  add("--last_call", o.last_call,
+      with_default("With MIN:MAX: seconds to wait for more hosts than MIN at the start", fmt::to_string(o.last_call)))
+      ->check(seconds_from(0));
   add("--rank,--node_rank", o.rank, with_default("This host's place, from 0", "automatic"),
       {"PADDLE_RANK", "PADDLE_TRAINER_ID", "PET_NODE_RANK", "JOB_COMPLETION_INDEX"})
       ->check(CLI::Range(-1, INT_MAX));
@@ -152,6 +161,7 @@ void Flags::declare_submission() {
       ->check(CLI::Range(0, INT_MAX));
   add("--setup", o.setup, "A shell line to run first, such as 'module load cuda'; may be repeated");
   add("--parent", o.parent, "")->group("");
+  add("--ticket", o.ticket, "")->group("");
   add("--restore", o.restore, "")->group("");
   add("--earlier_attempts", o.earlier_attempts, "")->group("");
 }
@@ -160,9 +170,14 @@ void Flags::declare_supervision() {
   Options& o = options_;
   group_ = "Supervision";
   add("--max_restart,--max_restarts", o.max_restart,
-      with_default("How often all ranks start again after a failure", fmt::to_string(o.max_restart)),
+      with_default("How often all ranks start again after a failure",
+                   fmt::format("{}, or {} with MIN:MAX", o.max_restart, elastic_restarts)),
       {"PADDLE_MAX_RESTART", "PET_MAX_RESTARTS"})
       ->check(CLI::Range(0, INT_MAX - 1));
+  add("--snapshot_every", o.snapshot_every,
+      with_default("If the ranks may start again: steps between their snapshots in memory, or 0 for none",
+                   fmt::to_string(o.snapshot_every)))
+      ->check(CLI::Range(0, INT_MAX));
   add("--grace_period,--shutdown_timeout", o.grace_period,
       with_default("Seconds before SIGKILL", "30 after a signal, 3 after a failure"))
       ->check(seconds_from(0));
@@ -173,7 +188,7 @@ void Flags::declare_supervision() {
       ->check(seconds_from(0.001));
   add("--host_timeout", o.host_timeout,
       with_default("Seconds of silence after which a host counts as lost", fmt::to_string(o.host_timeout)))
-      ->check(seconds_from(1));
+      ->check(seconds_from(0.2));
   group_ = "Output";
   add("--log_dir", o.log_dir, with_default("Where workerlog.N is written", o.log_dir), {"PADDLE_LOG_DIR"});
   add("--log_overwrite", o.log_overwrite, "Replace earlier logs instead of appending", {"PADDLE_LOG_OVERWRITE"});
@@ -198,7 +213,7 @@ void Flags::declare_tolerated() {
     });
   };
   allow_only("--run_mode", {"collective"}, {"PADDLE_RUN_MODE"});
-  allow_only("--elastic_level", {"-1", "1"}, {"PADDLE_ELASTIC_LEVEL"});
+  allow_only("--elastic_level", {"-1", "1", "2"}, {"PADDLE_ELASTIC_LEVEL"});
   allow_only("--rdzv_backend", {"c10d", "static"}, {});
   add("--role", options_.role, "");
   for (const char* names : {"--monitor_interval", "--start_method", "-r,--redirects", "-t,--tee", "--numa_binding"}) {
@@ -268,6 +283,8 @@ bool Flags::parse(const Words& arguments, const Environment& environment) {
         variable_of, [&](const auto& entry) { return message.find(entry.first) != std::string::npos; });
     fail("{}{}", message, source == variable_of.end() ? "" : fmt::format(" (set by {})", source->second));
   }
+  if (!options_.standalone && elastic_range(options_) && app_.count("--max_restart") == 0)
+    options_.max_restart = elastic_restarts;
   return true;
 }
 
@@ -285,6 +302,20 @@ std::optional<Options> parse_options(const Words& arguments, const Environment& 
   require(options.status || !options.program.empty(),
           "no program is named. Usage: paddle-launch [flags] program [arguments]");
   return options;
+}
+
+std::optional<std::pair<int, int>> elastic_range(const Options& options) {
+  const Words range = split_list(options.nnodes, ":");
+  require(range.size() == static_cast<size_t>(std::ranges::count(options.nnodes, ':')) + 1 ? range.size() <= 2
+                                                                                           : range.empty(),
+          "--nnodes is '{}', but must be a number, or MIN:MAX", options.nnodes);
+  if (range.size() < 2) return std::nullopt;
+  const int fewest = parse_count(range[0], "--nnodes");
+  const int most = parse_count(range[1], "--nnodes");
+  if (fewest == most) return std::nullopt;
+  require(fewest >= 1 && fewest < most && most <= most_elastic_hosts,
+          "--nnodes is {}, but MIN:MAX must rise, and lie from 1 to {}", options.nnodes, most_elastic_hosts);
+  return std::pair(fewest, most);
 }
 
 bool was_given(const Options& options, std::string_view flag) {

@@ -53,8 +53,12 @@ struct Options {
   int earlier_attempts = 0;
   /// Set by a launcher on those that it starts through srun, which changes variables: NAME=value, or NAME to unset it.
   Words restore;
+  /// Set by a launcher on those that it starts for an elastic job: the name by which it may ask this one to leave.
+  std::string ticket;
 
   int max_restart = 0;
+  int64_t snapshot_every = 1;
+  double last_call = 3;
   std::optional<double> grace_period;
   double join_timeout = 0;
   double host_timeout = 10;
@@ -72,6 +76,9 @@ struct Options {
 /// Reads `arguments`, the command line after the launcher's own name. A flag beats its variable. Returns nothing after
 /// printing the help or the version. Throws `InvalidArgument`.
 std::optional<Options> parse_options(const Words& arguments, const Environment& environment);
+
+/// The fewest and the most hosts of `--nnodes MIN:MAX`, if they differ. Throws `InvalidArgument`.
+std::optional<std::pair<int, int>> elastic_range(const Options& options);
 
 /// Whether the command line has `flag`, which is a main name.
 bool was_given(const Options& options, std::string_view flag);

@@ -47,7 +47,7 @@ std::optional<int> announced(const Environment& environment, const char* name) {
 
 void require_whole_job(const Plan& plan) {
   const Environment& environment = plan.environment;
-  if (plan.options.standalone || !plan.options.parent.empty()) return;
+  if (plan.options.standalone || plan.cluster.is_elastic() || !plan.options.parent.empty()) return;
   const int nodes = requested_nodes(plan.options).value_or(1);
   require(nodes <= plan.cluster.launchers,
           "--nnodes is {}, but only {} launcher(s) were started: start one on each node, or give each --master as well",

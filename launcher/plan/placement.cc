@@ -119,12 +119,14 @@ Environment rank_variables(const Plan& plan, const Attempt& attempt, int index) 
   set_numbers(variables, {"TORCHELASTIC_RESTART_COUNT"}, attempt.restarts);
   set_numbers(variables, {"TORCHELASTIC_MAX_RESTARTS"}, options.max_restart);
   set_numbers(variables, {"MASTER_PORT"}, at.store_port());
+  const std::string& rendezvous_host = at.rendezvous_host().empty() ? plan.cluster.master.host : at.rendezvous_host();
+  if (!attempt.restart_memory.empty()) variables["PADDLE_DP_RESTART_MEMORY"] = attempt.restart_memory;
   variables.insert({
       {"MASTER_ADDR", at.store_host()},
       {"PADDLE_AUTO_CLUSTER", "0"},
       {"PADDLE_CURRENT_ENDPOINT", Endpoint{at.address(), attempt.ports[index]}.text()},
       {"PADDLE_DP_JOB_TOKEN", at.rendezvous_token()},
-      {"PADDLE_DP_RENDEZVOUS", Endpoint{plan.cluster.master.host, at.rendezvous_port()}.text()},
+      {"PADDLE_DP_RENDEZVOUS", Endpoint{rendezvous_host, at.rendezvous_port()}.text()},
       {"PADDLE_JOB_ID", options.job_id},
       {"PADDLE_LOG_DIR", options.log_dir.empty() ? "" : std::filesystem::absolute(options.log_dir)},
       {"PADDLE_MASTER", Endpoint{at.store_host(), at.store_port()}.text()},

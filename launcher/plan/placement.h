@@ -25,6 +25,8 @@ struct Attempt {
   /// Paddle's random name for this launcher.
   std::string pod_name;
   int restarts = 0;
+  /// The path of the launcher's `RestartMemory`, if the ranks are to use it.
+  std::string restart_memory;
 };
 
 /// The variables that the plan's rank `index` gets besides the inherited ones.

@@ -79,7 +79,8 @@ void drop_outer_identity(Plan& plan) {
   const bool keeps_mpi = !plan.options.parent.empty();
   std::erase_if(plan.environment, [&](const auto& entry) {
     const std::string& name = entry.first;
-    if (name.starts_with("FLAGS_selected_") || name == "PADDLE_TRAINER_ENDPOINTS") return true;
+    if (name.starts_with("FLAGS_selected_") || name == "PADDLE_TRAINER_ENDPOINTS" || name == "PADDLE_DP_RESTART_MEMORY")
+      return true;
     return !keeps_mpi &&
            (name.starts_with("OMPI_COMM_WORLD_") || name.starts_with("PMIX_") || name.starts_with("PMI_"));
   });

@@ -11,14 +11,13 @@
 #include "launcher/plan/hostfile.h"
 #include "launcher/plan/placement.h"
 #include "launcher/status/inquiry.h"
-#include "launcher/submit/setup.h"
+#include "launcher/submit/mpirun_command.h"
 #include "launcher/supervisor/console.h"
 #include "launcher/supervisor/control_server.h"
 #include "launcher/supervisor/keeper.h"
 #include "launcher/supervisor/program.h"
 #include "launcher/supervisor/supervisor.h"
 #include "runtime/base/check.h"
-#include "runtime/base/terminal.h"
 
 namespace paddle_dp::launcher {
 namespace {
@@ -38,26 +37,6 @@ struct HostfileJob {
   Cluster cluster;
 };
 
-bool is_forwarded(const std::string& name) {
-  const Words prefixes{"PADDLE_", "NCCL_", "GLOO_", "FLAGS_", "GLOG_", "OMP_", "CUDA_", "XPU_", "PYTHON", "TORCH_"};
-  return name == "PATH" || name == "LD_LIBRARY_PATH" ||
-         std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
-}
-
-std::string without_user(const std::string& host) { return host.substr(host.find('@') + 1); }
-
-// This host's address as the job's hosts can reach it.
-std::string address_for(const std::vector<HostSlots>& hosts) {
-  if (std::string chosen = rendezvous::chosen_address(); !chosen.empty()) return chosen;
-  for (const HostSlots& host : hosts) {
-    if (rendezvous::is_this_host(without_user(host.name))) continue;
-    // The name may be one that only ssh knows.
-    const std::string address = rendezvous::address_towards(without_user(host.name));
-    return address.empty() ? rendezvous::outside_address() : address;
-  }
-  return rendezvous::loopback_address;
-}
-
 // For a host whose line has no number: one for each card that is named, or that this host has.
 int slots_like_here(const Options& options, const Environment& environment) {
   Options unchecked = options;
@@ -66,7 +45,9 @@ int slots_like_here(const Options& options, const Environment& environment) {
 }
 
 HostfileJob lay_out(const Options& options, const Environment& environment) {
-  HostfileJob job{.options = options, .environment = environment, .hosts = read_hostfile(options.hostfile)};
+  HostfileJob job{.options = options,
+                  .environment = mpirun_environment(options, environment),
+                  .hosts = read_hostfile(options.hostfile)};
   const int nodes = requested_nodes(options).value_or(static_cast<int>(job.hosts.size()));
   require(nodes <= std::ssize(job.hosts), "--nnodes is {}, but {} has {} hosts", nodes, options.hostfile,
           job.hosts.size());
@@ -80,36 +61,12 @@ HostfileJob lay_out(const Options& options, const Environment& environment) {
   job.cluster.launchers = static_cast<int>(job.cluster.hosts.size());
   job.cluster.is_task = true;
   job.cluster.master.host = address_for(job.hosts);
-
-  job.environment["PADDLE_DP_JOB_TOKEN"] = rendezvous::random_token();
-  // The launchers share the cores out. As a variable, it yields to a --bind-to of the user's.
-  job.environment.emplace("OMPI_MCA_hwloc_base_binding_policy", "none");
-  job.environment.emplace("PRTE_MCA_hwloc_default_binding_policy", "none");  // Its name from Open MPI 5 on.
-  // A rank that fails skips MPI_Finalize, and the verdict says more about that than mpirun can.
-  job.environment.emplace("OMPI_MCA_orte_allowed_exit_without_sync", "1");
-  // Behind mpirun, a rank cannot tell where its output goes.
-  if (can_redraw_lines(STDOUT_FILENO)) job.environment.emplace("PADDLE_DP_PROGRESS", "live");
-  if (!options.interface.empty()) job.environment["OMPI_MCA_oob_tcp_if_include"] = options.interface;
   return job;
 }
 
-Words mpirun_command(const HostfileJob& job, int earlier_attempts) {
-  const Options& options = job.options;
-  Words slots;
-  for (const HostSlots& host : job.hosts) slots.push_back(fmt::format("{}:{}", host.name, host.slots.value_or(1)));
-  Words command{"mpirun", "-np", std::to_string(job.cluster.launchers), "--host",
-                fmt::to_string(fmt::join(slots, ","))};
-  if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
-  for (const auto& [name, value] : job.environment) {
-    if (is_forwarded(name)) append(command, {"-x", name});
-  }
-  for (const std::string& line : options.mpirun_args) append(command, split_words(line));
-  if (!options.setup.empty()) append(command, {"bash", "-c", setup_script(options.setup) + R"(exec "$0" "$@")"});
-  command.push_back(launcher_path());
-  const Words own_flags{"--hostfile", "--mpirun_args", "--setup", "--secret_file", "--dry_run"};
+Words command_for_all_ranks(const HostfileJob& job, int earlier_attempts) {
   const Words parent{"--parent", job.cluster.master.text(), "--earlier_attempts", std::to_string(earlier_attempts)};
-  append(command, shield(restate(options, own_flags, parent)));
-  return command;
+  return mpirun_command(job.options, job.environment, job.hosts, parent);
 }
 
 // Cards and cores are left out, as each host chooses its own.
@@ -133,7 +90,7 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
   job.cluster.master.port = server.port();
   std::vector<Child> children;
   children.push_back({.path = find_program("mpirun", job.environment),
-                      .command = mpirun_command(job, earlier_attempts),
+                      .command = command_for_all_ranks(job, earlier_attempts),
                       .environment = job.environment});
   Keeper mpirun(children);
 
@@ -164,9 +121,9 @@ AttemptOutcome run_mpirun_once(HostfileJob job, int earlier_attempts, Signals& s
 }  // namespace
 
 int run_through_mpirun(const Options& options, const Environment& environment, Signals& signals) {
-  const HostfileJob job = lay_out(options, environment);
+  HostfileJob job = lay_out(options, environment);
   if (options.dry_run) {
-    std::cout << shell_line(mpirun_command(job, 0)) << '\n' << preview_ranks(job);
+    std::cout << shell_line(command_for_all_ranks(job, 0)) << '\n' << preview_ranks(job);
     return 0;
   }
   for (int restarts = 0;; ++restarts) {
@@ -176,6 +133,7 @@ int run_through_mpirun(const Options& options, const Environment& environment, S
       return outcome.verdict.status();
     }
     say(restart_notice(outcome.verdict.text(), restarts + 1, options));
+    job = lay_out(options, environment);
   }
 }
 

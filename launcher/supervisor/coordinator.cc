@@ -12,16 +12,12 @@
 namespace paddle_dp::launcher {
 namespace {
 
-// After a failure the other ranks get a moment to fail by themselves, with their own messages. They get longer while
-// the cause is still unknown, since it may be busy printing a stack.
-constexpr Seconds settling{0.5};
-constexpr Seconds settling_without_cause{2};
-
 Clock::time_point from_now(Seconds wait) { return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait); }
 
 }  // namespace
 
 Seconds failure_grace(const Options& options) { return Seconds(options.grace_period.value_or(3)); }
+Seconds interruption_grace(const Options& options) { return Seconds(options.grace_period.value_or(30)); }
 
 Coordinator::Coordinator(Options options, Cluster cluster, std::string secret)
     : options_(std::move(options)),
@@ -107,6 +103,7 @@ wire::Orders Coordinator::report(int id, const wire::Report& report) {
     *orders.mutable_placement() = launcher.placement;
     orders.mutable_placement()->set_rendezvous_port(rendezvous_->port());
     orders.mutable_placement()->set_token_salt(token_salt_);
+    orders.mutable_placement()->set_snapshot_every(options_.max_restart > 0 ? options_.snapshot_every : 0);
     orders.set_restart_reason(restart_reason_);
   } else {
     while (launcher.signals_sent < signals_.size()) orders.add_signals(signals_[launcher.signals_sent++]);
@@ -130,7 +127,7 @@ void Coordinator::take_signal(int signal, int& stop_requests) {
   } else if (interruption_ == 0) {
     interruption_ = signal;
     interrupted_first_ = post_mortem_.empty();
-    if (!kill_time_) stop_ranks(signal, Seconds(options_.grace_period.value_or(30)));
+    if (!kill_time_) stop_ranks(signal, interruption_grace(options_));
   }
 }
 
@@ -185,8 +182,7 @@ void Coordinator::advance() {
       lose(id, fmt::format("nothing heard from it for {} s", options_.host_timeout));
     }
   }
-  if (first_failure_ && !kill_time_ &&
-      now - *first_failure_ >= (post_mortem_.cause_is_pending() ? settling_without_cause : settling)) {
+  if (first_failure_ && !kill_time_ && now - *first_failure_ >= post_mortem_.settling_time()) {
     stop_ranks(SIGTERM, failure_grace(options_));
   }
   if (kill_time_ && now >= *kill_time_) {

@@ -15,6 +15,8 @@ namespace paddle_dp::launcher {
 
 /// How long ranks have between SIGTERM and SIGKILL when the job has failed.
 Seconds failure_grace(const Options& options);
+/// The same after a signal to the launcher.
+Seconds interruption_grace(const Options& options);
 
 /// Decides for the whole job: when its ranks start, which signals they get, whether they start again, and how the job
 /// ends. It hosts their rendezvous. A job of one launcher has one too. Thread-safe.

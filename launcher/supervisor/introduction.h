@@ -20,6 +20,8 @@ struct OwnAddress {
   std::string address;
   /// Why there is no address for now, such as a name that does not resolve yet.
   std::string obstacle;
+  /// No route to a master has shown it.
+  bool is_guess = false;
 };
 OwnAddress find_own_address(const Plan& plan);
 

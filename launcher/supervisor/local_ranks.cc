@@ -69,6 +69,7 @@ wire::Report LocalRanks::collect(const pollfd* events) {
     watch.note_end(child->wait_status);
     if (child->wait_status == 0) continue;
     end.set_blames_peer((*watch.page()).blames_peer);
+    end.set_blames_card((*watch.page()).blames_card);
     end.set_log_file(log_files_[child->index]);
     for (const std::string& line : output.last_lines()) end.add_last_lines(line);
   }

@@ -12,6 +12,8 @@
 namespace paddle_dp::launcher {
 namespace {
 
+constexpr std::string_view last_lines_heading = ". Its last lines";
+
 // A rank that loses a peer often exits before that peer does, so the order of ends does not show the cause. Our
 // library says when the fault is another rank's. For programs on Gloo or NCCL alone, there are only their words.
 bool reports_lost_peer(const wire::RankEnd& end) {
@@ -33,7 +35,7 @@ std::string describe_end(const wire::RankEnd& end, const std::string& host) {
   std::string text =
       fmt::format("rank {} (pid {} on {}) {}", end.rank(), end.pid(), host, how_it_ended(end.wait_status()));
   if (!end.last_lines().empty()) {
-    text += fmt::format(". Its last lines{}{}:", end.log_file().empty() ? "" : " in ", end.log_file());
+    text += fmt::format("{}{}{}:", last_lines_heading, end.log_file().empty() ? "" : " in ", end.log_file());
   }
   for (const std::string& line : end.last_lines()) text += "\n    " + line;
   return text;
@@ -63,6 +65,10 @@ wire::Verdict make_verdict(int status, const std::string& text) {
   return verdict;
 }
 
+std::string headline_of(const std::string& text) {
+  return text.substr(0, std::min(text.find('\n'), text.find(last_lines_heading)));
+}
+
 void PostMortem::add_failure(const wire::RankEnd& end, const std::string& host, Clock::time_point when) {
   failures_.push_back({end, host, when, reports_lost_peer(end)});
 }
@@ -90,6 +96,11 @@ const PostMortem::Failure* PostMortem::first_real_failure() const {
   if (lost_host_ && (cause == nullptr || lost_host_->last_heard < cause->when + overtaking)) return nullptr;
   // A rank that fails when told to stop is no cause of what went before.
   return cause == nullptr || cause->end.stopped() ? &failures_.front() : cause;
+}
+
+const wire::RankEnd* PostMortem::cause() const {
+  const Failure* failure = failures_.empty() ? nullptr : first_real_failure();
+  return failure != nullptr ? &failure->end : nullptr;
 }
 
 wire::Verdict PostMortem::verdict() const {

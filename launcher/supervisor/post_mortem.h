@@ -6,6 +6,7 @@
 
 #include "launcher/control.pb.h"
 #include "launcher/supervisor/signals.h"
+#include "runtime/base/settings.h"
 
 namespace paddle_dp::launcher {
 
@@ -19,6 +20,9 @@ std::string signal_name(int signal);
 std::string how_it_ended(int wait_status);
 
 wire::Verdict make_verdict(int status, const std::string& text);
+
+/// The cause alone, of a verdict's text.
+std::string headline_of(const std::string& text);
 
 /// Everything that went wrong in one attempt, and which of it was the cause.
 class PostMortem {
@@ -34,6 +38,12 @@ class PostMortem {
   /// Whether every failure so far only blames a peer, so that the cause is still to come.
   bool cause_is_pending() const;
 
+  /// After the first failure the other ranks get this long to fail by themselves, with their own messages. They get
+  /// longer while the cause is pending, since it may be busy printing a stack.
+  Seconds settling_time() const { return Seconds(cause_is_pending() ? 2 : 0.5); }
+
+  /// Null without a failure, or if the lost host came first.
+  const wire::RankEnd* cause() const;
   /// The cause with its status and last lines, and apart from it the ranks that followed.
   wire::Verdict verdict() const;
 

@@ -151,6 +151,10 @@ void Job::trains_on(const std::string& flag, const Paths& files) {
   if (compares_data()) fix(training_data, fingerprint_of_files(files));
 }
 
+bool Job::compares_data() const {
+  return world_.size() > 1 || !flags_.checkpoint_dir.empty() || !settings().restart_memory.empty();
+}
+
 void Job::fix(const std::string& name, const std::string& value) {
   require_same_on_all_ranks(world_, {{name, value}});
   checkpoints_.settings[name] = value;
@@ -260,6 +264,7 @@ void Job::begin(const DataParallel& parallel) {
   if (flags_.print_plan) say(parallel.plan());
   if (!parallel.resumed_from().empty())
     say(fmt::format("resuming from {} at step {}", parallel.resumed_from().string(), parallel.steps_taken()));
+  history_.add_earlier(parallel.earlier_steps());
   progress_.emplace(world_, RunLength{flags_.epochs, flags_.steps, steps_per_epoch_});
   if (!flags_.trace.empty()) tracer_.emplace(world_, flags_.trace);
 }

@@ -63,6 +63,14 @@ std::string make_report(const Communicator& world, const nn::Module& model, cons
   for (const uint64_t digest : of_each_rank(static_cast<int64_t>(digest_of(world, model)))) {
     report["weights_digest"].push_back(fmt::format("{:016x}", digest));
   }
+  report["resizes"] = nlohmann::ordered_json::array();
+  for (const Resize& resize : parallel.resizes()) {
+    report["resizes"].push_back({{"step", resize.step},
+                                 {"world_size", resize.world_size},
+                                 {"lost_steps", resize.lost_steps},
+                                 {"stall_s", resize.stall_seconds},
+                                 {"cause", resize.cause}});
+  }
   for (const auto& [name, value] : more_fields) report[name] = nlohmann::ordered_json::parse(value);
   report["losses"] = history.losses();
   return report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';

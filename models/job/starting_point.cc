@@ -18,15 +18,19 @@ std::string fingerprint_of_weights(const NamedTensors& tensors) {
   return fingerprint_of_words(of_each);
 }
 
-StartingPoint from_checkpoint(const Communicator& world, const std::string& path,
-                              const std::optional<EncryptionKey>& key) {
-  StartingPoint start{.source = path};
-  if (const auto stored = path.empty() ? std::nullopt : open_checkpoint_weights(world, path, key)) {
+StartingPoint from_stored(const std::optional<StoredWeights>& stored, const std::string& source) {
+  StartingPoint start{.source = source};
+  if (stored) {
     const auto is_matrix = [](const std::string&, const Shape& shape) { return shape.rank() >= 2; };
     start.weights = {stored->tensors.read_or_defer(is_matrix), stored->metadata};
   }
   start.lacks_metadata = start.weights && start.weights->metadata.empty();
   return start;
+}
+
+StartingPoint from_checkpoint(const Communicator& world, const std::string& path,
+                              const std::optional<EncryptionKey>& key) {
+  return from_stored(path.empty() ? std::nullopt : open_checkpoint_weights(world, path, key), path);
 }
 
 // A job may save both its weights and its checkpoints into one folder, and later train on without saving the weights.
@@ -86,7 +90,8 @@ fs::path weights_file(const fs::path& path) { return is_directory(path) ? path /
 StartingPoint StartingPoint::find(const Communicator& world, const Flags& flags,
                                   const std::optional<EncryptionKey>& key) {
   StartingPoint init = from_init(world, flags.init, key);
-  StartingPoint stored = from_checkpoint(world, flags.checkpoint_dir, key);
+  StartingPoint stored = from_stored(open_snapshot_weights(world), "the launcher's memory");
+  if (!stored.weights) stored = from_checkpoint(world, flags.checkpoint_dir, key);
   const bool resumes = stored.weights.has_value();
   if (!resumes && !flags.continue_from.empty()) {
     stored = from_checkpoint(world, flags.continue_from, key);

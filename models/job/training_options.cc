@@ -108,7 +108,8 @@ std::optional<DType> autocast_for(const Flags& flags) {
 CheckpointOptions checkpoints_for(const Flags& flags) {
   require(!flags.checkpoint_dir.empty() || (!flags.checkpoint_every && !flags.checkpoint_keep),
           "--checkpoint-every and --checkpoint-keep need --checkpoint-dir");
-  CheckpointOptions options{.folder = flags.checkpoint_dir, .on_signals = true, .continue_from = flags.continue_from};
+  CheckpointOptions options{
+      .folder = flags.checkpoint_dir, .on_signals = true, .continue_from = flags.continue_from, .in_memory = true};
   options.every = flags.checkpoint_every.value_or(options.every);
   options.keep = flags.checkpoint_keep.value_or(options.keep);
   if (!flags.key_file.empty()) options.key = EncryptionKey::load(flags.key_file);

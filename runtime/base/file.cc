@@ -10,6 +10,7 @@
 #include <random>
 
 #include "runtime/base/check.h"
+#include "runtime/base/restart_memory.h"
 
 namespace paddle_dp {
 namespace {
@@ -117,7 +118,9 @@ void ReplacingFile::write(std::string_view bytes) {
 
 void ReplacingFile::commit() {
   if (draft_.empty()) return;
-  if (fsync(file_.get()) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
+  const bool is_synced = fsync(file_.get()) == 0;
+  if (is_synced) await_lease();
+  if (!is_synced || rename(draft_.c_str(), path_.c_str()) != 0) {
     fail_with_errno<FileError>("{}: cannot be written", path_.string());
   }
   draft_.clear();

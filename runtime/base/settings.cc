@@ -65,6 +65,7 @@ Settings read_settings() {
   reader.read("BACKEND", values.backend, "gloo", "mpi");
   reader.read("PROGRESS", values.progress, "live", "lines");
   reader.read("STATUS_PAGE", values.status_page);
+  reader.read("RESTART_MEMORY", values.restart_memory);
   reader.read("FIRST_STEP_FILE", values.first_step_file);
   reader.warn_of_unread();
   return values;

@@ -27,6 +27,8 @@ struct Settings {
   std::string progress;
   /// `PADDLE_DP_STATUS_PAGE`: where this rank shows `paddle-launch --status` what it is doing. The launcher sets it.
   std::string status_page;
+  /// `PADDLE_DP_RESTART_MEMORY`: the launcher's memory in which this rank keeps snapshots. The launcher sets it.
+  std::string restart_memory;
   /// `PADDLE_DP_FIRST_STEP_FILE`: where a rank notes the step at which it began. `--requeue_before` sets it.
   std::string first_step_file;
 };

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/base/file_descriptor.h"
+#include "runtime/base/launcher_memory.h"
 
 namespace paddle_dp {
 
@@ -29,6 +29,8 @@ struct StatusPage {
   std::atomic<bool> joining;
   /// It has been told of a failure that another rank has caused.
   std::atomic<bool> blames_peer;
+  /// A call to its card's driver has failed.
+  std::atomic<bool> blames_card;
   std::atomic<int> latest_call;  ///< Its place in `calls`.
   std::array<Call, 32> calls;
 };
@@ -42,11 +44,11 @@ class SharedStatusPage {
   SharedStatusPage();
 
   const StatusPage& operator*() const { return *page_; }
-  /// For `PADDLE_DP_STATUS_PAGE`. Unlike an inherited descriptor, it also works through a wrapper that closes those.
-  std::string path() const;
+  /// For `PADDLE_DP_STATUS_PAGE`.
+  std::string path() const { return memory_.path(); }
 
  private:
-  FileDescriptor file_;
+  LauncherMemory memory_;
   std::shared_ptr<const StatusPage> page_;
 };
 

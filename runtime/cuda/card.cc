@@ -3,6 +3,7 @@
 #include <paddle_dp/tensor_cores.h>
 
 #include "runtime/base/check.h"
+#include "runtime/base/status_page.h"
 #include "runtime/core/device_driver.h"
 #include "runtime/kernels/gpu_abilities.h"
 
@@ -59,6 +60,7 @@ int architecture_of(int index) {
 bool rounds_to_tf32(DType dtype) { return dtype == float32 && is_tf32_allowed() && has_bfloat16_cores(own_card()); }
 
 void fail_in(std::string_view call, std::string_view cause) {
+  own_status_page().blames_card = true;
   fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), call, cause);
 }
 

@@ -45,6 +45,9 @@ struct CheckpointOptions {
   std::vector<ExtraState> extras{};
   /// Stored as the metadata of the weights, for whatever gives them their meaning, such as the names of the classes.
   decltype(Safetensors::metadata) metadata{};
+  /// Whether a launcher that may start the ranks again keeps a snapshot of each step in memory, to resume from. By
+  /// default it does so with a `folder`, and for a `Trainer`. Set it for any other loop that goes on from `position()`.
+  std::optional<bool> in_memory{};
 };
 
 /// Collective: the weights and metadata of a checkpoint, or of the newest whole one in a folder of them. It is enough

@@ -24,7 +24,8 @@ class Curves {
   ~Curves();
 
   /// Call it with the result of every `commit`. It feeds `train/loss`, `train/samples_per_second`, `train/loss_scale`,
-  /// `train/learning_rate` (that of the next update), and `train/gradient_norm` if the step has one.
+  /// `train/learning_rate` (that of the next update), and `train/gradient_norm` if the step has one. The first
+  /// step after a `Resize` also feeds `resizes/`.
   void record(const DataParallel& parallel, const Optimizer& optimizer, const StepResult& step);
   /// Adds a point to the curve `section/name` of each score, after `steps_taken` steps.
   void add(int64_t steps_taken, std::string_view section, const Scores& scores);

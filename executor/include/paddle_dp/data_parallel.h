@@ -38,6 +38,18 @@ struct StepResult {
   std::map<std::string, Mean> terms{};
 };
 
+/// One time that the launcher has started the ranks again, because a host came or went, or a rank failed.
+struct Resize {
+  /// The run went on after so many steps, on so many ranks.
+  int64_t step = 0;
+  int world_size = 0;
+  /// Steps that had been committed, and were taken again.
+  int64_t lost_steps = 0;
+  /// From the last commit before the change to the first one after it.
+  double stall_seconds = 0;
+  std::string cause;
+};
+
 class Transaction;
 
 /// One training step, which all ranks apply or all skip. Run forward and `backward` on each part, then `commit`.
@@ -158,8 +170,12 @@ class DataParallel {
   std::string serialize() const;
   /// Collective, between steps: goes on from such bytes, on any number of ranks. Every rank gives the same ones.
   void restore(std::string_view bytes) const;
-  /// The checkpoint that this run has started from, if any.
+  /// The checkpoint that this run has started from, if any; "memory" for the launcher's snapshot.
   const std::filesystem::path& resumed_from() const;
+  /// Those of a run that is kept `in_memory`. The latest is listed from the first commit after it.
+  const std::vector<Resize>& resizes() const;
+  /// The loss, samples and seconds of each step that such a run took before its ranks last started.
+  std::vector<StepResult> earlier_steps() const;
   DataPosition position() const;
 
   /// Ends `steps` on all ranks before the next step, with a checkpoint. One rank may ask alone, from any thread or a

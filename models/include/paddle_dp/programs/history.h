@@ -12,6 +12,8 @@ class History {
  public:
   using Clock = std::chrono::steady_clock;
 
+  /// Before any other: the steps that the run took before its ranks last started. The rate leaves them out.
+  void add_earlier(const std::vector<StepResult>& steps);
   void record(const StepResult& step);
   /// Says that this much of the time since the last step was not spent on training.
   void leave_out(Clock::duration time) { paused_ += time; }
@@ -24,7 +26,7 @@ class History {
 
  private:
   std::vector<double> losses_, step_seconds_;
-  int64_t samples_ = 0;
+  int64_t samples_ = 0, earlier_samples_ = 0;
   Clock::time_point first_start_, last_end_;
   Clock::duration paused_{};
 };

@@ -76,7 +76,7 @@ class Job {
   void fix(const std::string& name, const std::string& value);
   void fix(const std::string& name, double value);
   /// For a program that fingerprints its data itself: whether anything will compare that, and the name to `fix` it by.
-  bool compares_data() const { return world_.size() > 1 || !flags_.checkpoint_dir.empty(); }
+  bool compares_data() const;
   static constexpr const char* training_data = "the fingerprint of the training data";
 
   const StartingPoint& start() const { return start_; }

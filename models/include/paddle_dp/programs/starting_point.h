@@ -8,8 +8,8 @@ namespace paddle_dp::models {
 /// The file that `--init` or `--save` means: a folder holds its weights under the name that Hugging Face uses.
 std::filesystem::path weights_file(const std::filesystem::path& path);
 
-/// The weights that a job starts from, which come with the metadata that gives them their meaning. The newest
-/// checkpoint of `--checkpoint-dir` counts before `--continue-from`, and that before `--init`.
+/// The weights that a job starts from, which come with the metadata that gives them their meaning. The first
+/// of these counts: the launcher's snapshot, the newest checkpoint of `--checkpoint-dir`, `--continue-from`, `--init`.
 struct StartingPoint {
   /// Collective. Throws if `--init` is given, but is not what the checkpoint's weights have come from.
   static StartingPoint find(const Communicator& world, const Flags& flags, const std::optional<EncryptionKey>& key);
