@@ -41,7 +41,9 @@ struct Selection {
   explicit Selection(const std::vector<Holding>& of_snapshot) {
     std::map<int64_t, Holding> of_ranks;
     std::map<int64_t, std::vector<Holding>> of_hosts;
+    int64_t copies = 0;
     for (const Holding& holding : of_snapshot) {
+      copies += holding.host < 0 ? 1 : 0;
       if (holding.host < 0) of_ranks.emplace(holding.rank, holding);
       if (holding.host >= 0) of_hosts[holding.host].push_back(holding);
     }
@@ -51,12 +53,13 @@ struct Selection {
     const auto host = std::ranges::find_if(
         of_hosts, [](const auto& entry) { return std::ssize(entry.second) == entry.second[0].ranks_of_host; });
     is_whole = missing_ranks.empty() && host != of_hosts.end();
+    is_doubled = copies == 2 * of_snapshot[0].ranks;
     if (is_whole) images.insert(images.end(), host->second.begin(), host->second.end());
   }
 
   std::vector<Holding> images;
   std::vector<int> missing_ranks;
-  bool is_whole = false;
+  bool is_whole = false, is_doubled = false;
 };
 
 // A piece in this rank's memory: some bytes, and the entries that a patch puts over them, in their order.
@@ -121,16 +124,23 @@ StoredState open_snapshot(const Communicator& world, const std::shared_ptr<Shelv
 FoundSnapshot find_snapshot(const Communicator& world, const Area& area, int64_t run) {
   const auto shelves = std::make_shared<Shelves>(Shelves{Shelf(area, 0), Shelf(area, 1)});
   FoundSnapshot found;
-  // The newest first. A series that only repeats the last step of another may not have its second copies yet.
-  std::map<std::array<int64_t, 3>, std::vector<Holding>> snapshots;
+  std::map<std::pair<int64_t, int64_t>, std::vector<Holding>> snapshots;
   for (const Holding& holding : holdings_of_all(world, *shelves)) {
     found.is_of_later_run |= holding.run > run;
-    if (holding.run == run) snapshots[{-holding.step, holding.series, -holding.number}].push_back(holding);
+    if (holding.run == run) snapshots[{holding.series, holding.number}].push_back(holding);
   }
   if (found.is_of_later_run) return found;
-  for (const auto& [age, holdings] : snapshots) {
+  // The latest step first. Each series starts with the step of an older one, which is about to be overwritten unless it
+  // is chosen, so the one with all its second copies must win. tests/protocol/snapshots.pml is a model of this.
+  std::map<std::array<int64_t, 4>, const std::vector<Holding>*> by_merit;
+  for (const auto& [key, holdings] : snapshots)
+    by_merit[{-holdings[0].step, Selection(holdings).is_doubled ? 0 : 1, key.first, -key.second}] = &holdings;
+  size_t fewest_missing = SIZE_MAX;
+  for (const auto& [merit, candidate] : by_merit) {
+    const std::vector<Holding>& holdings = *candidate;
     const Selection selection(holdings);
-    if (found.missing.empty() && !selection.missing_ranks.empty()) {
+    if (!selection.missing_ranks.empty() && selection.missing_ranks.size() < fewest_missing) {
+      fewest_missing = selection.missing_ranks.size();
       found.missing =
           fmt::format("the slices of {} of {}", rendezvous::name_ranks(selection.missing_ranks), holdings[0].ranks);
     }

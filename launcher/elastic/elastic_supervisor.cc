@@ -183,7 +183,7 @@ void ElasticSupervisor::follow_view(const Membership& membership) {
   is_member_ = membership.is_member();
   const bool is_known =
       generation_ && generation_->view().job() == view.job() && generation_->view().number() == view.number();
-  if (is_known && generation_->run().has_started()) chronicle_.add_cost(notices_, to_tell_);
+  if (generation_ && generation_->run().has_started()) chronicle_.add_cost(notices_, to_tell_);
   if (is_known || view.number() == 0) return;
   if (generation_ && generation_->is_running()) return generation_->stop(SIGKILL, Seconds(0));
   if (expulsions_ != membership.expulsions()) {

@@ -58,7 +58,7 @@ TEST_F(LaunchedRun, ARestartResumes) {
     [ $TORCHELASTIC_RESTART_COUNT = 0 ] || set -- "$@" --steps 0; exec "$0" "$@")");
   const Words program =
       word2vec_in(dir, "--checkpoint-dir saved --checkpoint-every 10 --checkpoint-keep 9999 --steps 100000000");
-  EXPECT_THAT(launch(dying + program, "--max_restart 1"),
+  EXPECT_THAT(launch(dying + program, "--max_restart 1 --snapshot_every 0"),
               Ended(0, AllOf(HasSubstr("restart 1 of 1"), HasSubstr("resuming from saved/step-"))));
 }
 

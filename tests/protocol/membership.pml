@@ -8,11 +8,16 @@
  * One leader: no number is formed twice, and no view can run once a later one has been formed.
  * Progress: whenever the network mends, and each death has been vouched for, one more attempt forms a view of all. */
 
-#define HOSTS 4
 #define BIT(host) (1 << (host))
-#define ALL (BIT(HOSTS) - 1)
+#if HOSTS == 3 /* select takes plain numbers. */
+#define LAST 2
+#define ALL 7
+#else
+#define LAST 3
+#define ALL 15
+#endif
 #define HAS(set, host) (((set) & BIT(host)) != 0)
-#define COUNT(set) (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1) + ((set) >> 3 & 1) + ((set) >> 4 & 1))
+#define COUNT(set) (((set) & 1) + ((set) >> 1 & 1) + ((set) >> 2 & 1) + ((set) >> 3 & 1))
 #define EACH(host) for (host : 0 .. HOSTS - 1)
 
 typedef View { byte number; byte hosts; byte leader };
@@ -125,7 +130,8 @@ inline accept(host, proposer) {
   :: agrees && attempts[proposer].number[proposer] > highest ->
      list(host, proposer, proposer);
      accepted[proposer] = accepted[proposer] | BIT(host);
-     accepted[host] = 0 /* It gives up an attempt of its own. */
+     accepted[host] = 0; /* It gives up an attempt of its own. */
+     named_dead[host] = 0
   :: else
   fi
 }
@@ -177,22 +183,26 @@ inline mend() {
   fi
 }
 
-#define OF(i, j) \
-  :: d_step { HAS(alive, i) && formed[j].number > formed[i].number -> hear(i, j); check_who_runs() } \
-  :: d_step { HAS(alive, i) && !HAS(alive, j) && !HAS(vouched[i], j) -> vouch(i, j); check_who_runs() } \
-  :: d_step { HAS(alive, i) && accepted[j] != 0 && HAS(attempts[j].hosts[j] & ~accepted[j], i) -> accept(i, j) }
-#define SIDE(i, side) \
-  :: d_step { HAS(alive & formed[i].hosts & side, i) && side <= ALL -> propose(i, side, VIEWS) }
-#define HOST(i, j, k, l) OF(i, j) OF(i, k) OF(i, l) \
-  SIDE(i, 1) SIDE(i, 2) SIDE(i, 3) SIDE(i, 4) SIDE(i, 5) SIDE(i, 6) SIDE(i, 7) SIDE(i, 8) \
-  SIDE(i, 9) SIDE(i, 10) SIDE(i, 11) SIDE(i, 12) SIDE(i, 13) SIDE(i, 14) SIDE(i, 15) \
-  :: d_step { HAS(alive, i) && accepted[i] != 0 && accepted[i] == attempts[i].hosts[i] -> form(i); check_who_runs() } \
-  :: d_step { HAS(alive, i) && HOSTS - COUNT(alive) < DEATHS -> alive = alive & ~BIT(i) }
+#define IF(condition, action) d_step { if :: HAS(alive, i) && (condition) -> action; check_who_runs() :: else fi; i = 0; j = 0 }
 
 active proctype launchers() {
+  byte i, j;
   d_step { EACH(a) { formed[a].number = 1; formed[a].hosts = BIT(MEMBERS) - 1 }; skip };
   do
-  HOST(0, 1, 2, 3) HOST(1, 0, 2, 3) HOST(2, 0, 1, 3) HOST(3, 0, 1, 2)
-  :: d_step { mend() }; break
+  :: atomic {
+       select(i : 0 .. LAST);
+       if
+       :: select(j : 1 .. ALL); IF(HAS(formed[i].hosts & j, i), propose(i, j, VIEWS))
+       :: select(j : 0 .. LAST);
+          if
+          :: formed[j].number > formed[i].number -> IF(true, hear(i, j))
+          :: !HAS(alive | vouched[i], j) -> IF(true, vouch(i, j))
+          :: IF(accepted[j] != 0 && HAS(attempts[j].hosts[j] & ~accepted[j], i), accept(i, j))
+          fi
+       :: IF(accepted[i] != 0 && accepted[i] == attempts[i].hosts[i], form(i))
+       :: IF(HOSTS - COUNT(alive) < DEATHS, alive = alive & ~BIT(i))
+       fi
+     }
+  :: atomic { d_step { mend(); skip }; skip; break }
   od
 }

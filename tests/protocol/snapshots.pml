@@ -26,7 +26,7 @@ byte bank[HOSTS], done[HOSTS];
 byte alive = BIT(HOSTS) - 1, generation = 1, first_step = 1, committed = 1;
 bool is_made_good = false, was_ever_whole = false;
 
-hidden byte h, k, t, g, s, have, best_step, best_series;
+hidden byte holder, shelf, side, whose, at, owned, hosted, best_step, best_series;
 
 #define STEP(host) (first_step + done[host])
 #define HERE(host) SLOT(host, bank[host], TURN(done[host]))
@@ -36,34 +36,41 @@ hidden byte h, k, t, g, s, have, best_step, best_series;
 #define ALL_PAST(host, goal) (PAST(0, host, goal) && PAST(1, host, goal) && PAST(2, host, goal))
 
 inline clear(host, which) {
-  for (t : 0 .. 1) { own[SLOT(host, which, t)] = 0; guest[SLOT(host, which, t)] = 0 };
+  for (side : 0 .. 1) { own[SLOT(host, which, side)] = 0; guest[SLOT(host, which, side)] = 0 };
   series[host * 2 + which] = 0
 }
+
+/* Whether a series is preferred to an older one with the same step. */
+#if defined(BROKEN_PREFERS_NEW_SERIES)
+#define WINS_TIE true
+#elif defined(BROKEN_PREFERS_OLD_SERIES)
+#define WINS_TIE false
+#else
+#define WINS_TIE ((owned & hosted) == hosts_of[whose])
+#endif
 
 inline restart() {
   best_step = 0;
   best_series = 0;
-  for (g : 1 .. generation) {
-    for (s : 1 .. STEPS + 1) {
-      have = 0;
-      EACH(h) {
-        for (k : 0 .. 1) {
-          for (t : 0 .. 1) {
+  for (whose : 1 .. generation) {
+    for (at : 1 .. STEPS + 1) {
+      owned = 0;
+      hosted = 0;
+      EACH(holder) {
+        for (shelf : 0 .. 1) {
+          for (side : 0 .. 1) {
             if
-            :: HAS(alive, h) && series[h * 2 + k] == g ->
-               have = have | (own[SLOT(h, k, t)] == s -> BIT(h) : 0) |
-                      (guest[SLOT(h, k, t)] == s -> BIT(guest_of[SLOT(h, k, t)]) : 0)
+            :: HAS(alive, holder) && series[holder * 2 + shelf] == whose ->
+               owned = owned | (own[SLOT(holder, shelf, side)] == at -> BIT(holder) : 0);
+               hosted = hosted | (guest[SLOT(holder, shelf, side)] == at -> BIT(guest_of[SLOT(holder, shelf, side)]) : 0)
             :: else
             fi
           }
         }
       };
       if
-#ifdef BROKEN_PREFERS_NEW_SERIES
-      :: have == hosts_of[g] && s >= best_step -> best_step = s; best_series = g
-#else
-      :: have == hosts_of[g] && s > best_step -> best_step = s; best_series = g
-#endif
+      :: (owned | hosted) == hosts_of[whose] && (at > best_step || (at == best_step && WINS_TIE)) ->
+         best_step = at; best_series = whose
       :: else
       fi
     }
@@ -73,10 +80,10 @@ inline restart() {
   hosts_of[generation] = alive;
   first_step = (best_step > 0 -> best_step : 1);
   committed = first_step;
-  EACH(h) {
-    phase[h] = opening;
-    done[h] = 0;
-    bank[h] = (best_series > 0 && series[h * 2] == best_series -> 1 : 0)
+  EACH(holder) {
+    phase[holder] = opening;
+    done[holder] = 0;
+    bank[holder] = (best_series > 0 && series[holder * 2] == best_series -> 1 : 0)
   };
   skip
 }
@@ -107,7 +114,7 @@ inline restart() {
 #endif
 
 active proctype ranks() {
-  d_step { hosts_of[1] = alive; EACH(h) { phase[h] = opening }; skip };
+  d_step { hosts_of[1] = alive; EACH(holder) { phase[holder] = opening }; skip };
 end:
   do
   HOST(0) HOST(1) HOST(2)
