@@ -63,6 +63,12 @@ void TwoLevelBackend::all_gather(const std::byte* part, std::byte* whole, Slices
 }
 
 void TwoLevelBackend::all_to_all(const std::byte* input, Slices sent, std::byte* output, Slices received) {
+  const auto is_consecutive = [](const Topology::Host& host) {
+    return host.ranks.back() - host.ranks.front() < std::ssize(host.ranks);
+  };
+  if (topology_.local_size() == 1 && std::ranges::all_of(topology_.hosts, is_consecutive))
+    return exchange_unpacked(input, sent, output, received);
+
   // For each local rank, what it sends to each rank and then what it receives from each.
   const int size = topology_.size();
   const int here = topology_.local_size();
@@ -84,6 +90,25 @@ void TwoLevelBackend::all_to_all(const std::byte* input, Slices sent, std::byte*
   local_->all_to_all(input, all_for_leader(total_bytes(sent)), inputs.data<std::byte>(), input_slices);
   if (leads()) route(tables, inputs.data<std::byte>(), input_slices, outputs.data<std::byte>(), output_slices);
   local_->all_to_all(outputs.data<std::byte>(), output_slices, output, all_for_leader(total_bytes(received)));
+}
+
+// For a rank that is alone on its host, whose parcels lie ready in its own buffers.
+void TwoLevelBackend::exchange_unpacked(const std::byte* input, Slices sent, std::byte* output, Slices received) {
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+  for (int host = 0; host < topology_.host_count(); ++host) {
+    const std::vector<int>& ranks = topology_.hosts[host].ranks;
+    const auto parcel = [&](std::byte* buffer, Slices slices) {
+      return Transfer{host, buffer + slices[ranks[0]].offset, total_bytes(slices.subspan(ranks[0], ranks.size()))};
+    };
+    sends.push_back(parcel(const_cast<std::byte*>(input), sent));
+    receives.push_back(parcel(output, received));
+    if (host != topology_.host()) continue;
+    std::copy_n(sends.back().data, sends.back().bytes, receives.back().data);
+    sends.pop_back();
+    receives.pop_back();
+  }
+  rail_->exchange(sends, receives);
 }
 
 // Packs one parcel for each host, ordered by sender and then by receiver, and unpacks those that come back.

@@ -38,6 +38,7 @@ class TwoLevelBackend final : public Backend {
   std::vector<Slice> all_for_leader(int64_t bytes) const;
   std::vector<Slice> local_slices(Slices slices) const;
   Rail::Holdings holdings_of(Slices slices) const;
+  void exchange_unpacked(const std::byte* input, Slices sent, std::byte* output, Slices received);
   void route(const std::vector<Slice>& tables, const std::byte* inputs, Slices input_slices, std::byte* outputs,
              Slices output_slices);
 

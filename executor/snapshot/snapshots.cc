@@ -175,10 +175,10 @@ void Snapshots::take_now() {
 
   const Tensor room = shelf().open(++number_, Shelf::Owner::self, bytes);
   own.write(room.data<std::byte>());
+  send(room, bytes_of_ranks);
   common.write(room.data<std::byte>() + own.bytes());
   shelf().seal(number_, Shelf::Owner::self);
   taken_step_ = replica_.steps_taken;
-  send(room, bytes_of_ranks);
 }
 
 // A rank's guests lie one after the other. Each call moves a window of that, so that the back ends stage little.

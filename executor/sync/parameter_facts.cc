@@ -7,6 +7,9 @@
 
 #include "collectives/core/group_facts.h"
 #include "executor/shards/sharded_weights.h"
+#include "executor/state/agreement.h"
+#include "runtime/base/restart_memory.h"
+#include "runtime/base/settings.h"
 
 namespace paddle_dp {
 namespace {
@@ -79,7 +82,12 @@ std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& paramete
 Hardware hardware_of(const Communicator& world) {
   const Topology& topology = topology_of(world);
   const auto is_like_own = [&](const Topology::Host& host) { return std::ssize(host.ranks) == topology.local_size(); };
-  return {topology.host_count(), std::ranges::all_of(topology.hosts, is_like_own), world.device().is_cpu()};
+  Hardware hardware{topology.host_count(), std::ranges::all_of(topology.hosts, is_like_own), world.device().is_cpu()};
+  if (world.size() != 2 || hardware.hosts != 2 || settings().restart_memory.empty()) return hardware;
+  const RestartMemory* memory = RestartMemory::of_launcher();
+  const bool mirrors = memory != nullptr && memory->notices().is_elastic() && memory->notices().snapshot_every == 1;
+  hardware.ranks_mirror_each_other = sum_over_ranks(world, int64_t{mirrors ? 1 : 0}) == 2;
+  return hardware;
 }
 
 }  // namespace paddle_dp

@@ -16,6 +16,7 @@ std::deque<SyncedParameter> parameters_of(const nn::Module& model, std::span<con
 /// What `make_plan` needs to know of them.
 std::vector<ParameterFacts> facts_of(const std::deque<SyncedParameter>& parameters,
                                      std::span<const Optimizer> optimizers);
+/// Collective.
 Hardware hardware_of(const Communicator& world);
 
 }  // namespace paddle_dp

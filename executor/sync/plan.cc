@@ -83,7 +83,8 @@ bool shards_weights_of(const DataParallelOptions& options, const ParameterFacts&
          (parameter.is_frozen || (!parameter.optimizers.empty() && !parameter.is_sparse));
 }
 
-Placement place(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks, int64_t step) {
+Placement place(const DataParallelOptions& options, const ParameterFacts& parameter, int ranks, int64_t step,
+                const Hardware& hardware) {
   if (parameter.is_keyed) {
     const bool is_trained = !parameter.is_frozen && !parameter.optimizers.empty();
     return {&keyed_strategy, is_trained ? "a step updates only its own ids' rows" : "it is only read"};
@@ -103,6 +104,11 @@ Placement place(const DataParallelOptions& options, const ParameterFacts& parame
   const Strategy* unsharded = parameter.is_sparse ? &replicated_rows_strategy : &replicated_strategy;
   if (!options.sharded_update.value_or(!compresses(options) || shards_parameters(options))) return {unsharded, reason};
   if (parameter.shares_memory) return {unsharded, "it shares memory with another parameter, so it cannot be cut"};
+  // A card's memory is scarcer than the host's, where the snapshots have the whole state anyway.
+  if (hardware.ranks_mirror_each_other && hardware.is_cpu && !parameter.is_sparse && !options.sharded_update &&
+      !shards_parameters(options))
+    return {unsharded,
+            "each of two elastic hosts needs all its state, and computes that sooner than it would receive it"};
   const Strategy* dense = ranks > 1 ? &sharded_update_strategy : &replicated_strategy;
   if (!parameter.is_sparse) return {dense, reason};
   if (!parameter.updates_every_row) return {ranks > 1 ? &sharded_rows_strategy : unsharded};
@@ -194,7 +200,7 @@ Plan make_plan(const DataParallelOptions& options, std::vector<ParameterFacts> p
   std::vector<size_t> sharded;
   for (const ParameterFacts& parameter : plan.parameters) {
     if (shards_weights_of(options, parameter, ranks)) sharded.push_back(plan.placements.size());
-    plan.placements.push_back(place(options, parameter, ranks, step));
+    plan.placements.push_back(place(options, parameter, ranks, step, hardware));
   }
   assign_blocks(plan, sharded);
   assign_owners(plan);

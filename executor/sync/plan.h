@@ -39,6 +39,8 @@ struct Hardware {
   int hosts = 1;
   bool hosts_have_equal_ranks = true;
   bool is_cpu = false;
+  /// In an elastic job of two ranks on two hosts, each would send the other all its slices in every step.
+  bool ranks_mirror_each_other = false;
 };
 
 /// How one parameter is kept the same on all ranks.

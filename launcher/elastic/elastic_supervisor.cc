@@ -15,7 +15,7 @@
 namespace paddle_dp::launcher {
 namespace {
 
-// A host is left out once its ranks have been the cause of so many failures within that time.
+// A host is left out once it has been the cause of so many restarts within that time.
 constexpr size_t most_strikes = 3;
 constexpr Seconds strikes_last{600};
 
@@ -40,6 +40,7 @@ class ElasticSupervisor {
   void follow_view(const Membership& membership);
   void take_part(Membership& membership);
   void count_strike(const Membership& membership, const Survey& survey);
+  void add_strike(const std::string& fault, int other_hosts);
   bool may_go(const Membership& membership, const Survey& survey) const;
   void watch_the_wait(const Membership& membership);
   void end_job(const wire::Verdict& verdict, int interruption = 0);
@@ -190,6 +191,7 @@ void ElasticSupervisor::follow_view(const Membership& membership) {
     expulsions_ = membership.expulsions();
     host_.restart_memory().forget_snapshots();
     to_tell_.emplace_back("the job has gone on without this host, which drops its state and asks to join again");
+    add_strike("it fell silent", view.hosts_size());
   }
   generation_.emplace(host_, view, membership.id());
   is_growing_ = has_counted_strike_ = false;
@@ -227,11 +229,15 @@ void ElasticSupervisor::count_strike(const Membership& membership, const Survey&
       !is_fault_of_host(*post_mortem.cause()) || !survey.losses.empty()) {
     return;
   }
+  add_strike(post_mortem.verdict().text(), membership.view().hosts_size() - 1);
+}
+
+void ElasticSupervisor::add_strike(const std::string& fault, int other_hosts) {
   strikes_.push_back(Clock::now());
   while (Clock::now() - strikes_.front() > strikes_last) strikes_.pop_front();
-  if (strikes_.size() < most_strikes || membership.view().hosts_size() <= plan_.cluster.fewest) return;
-  to_tell_.push_back(post_mortem.verdict().text());
-  leave(1, fmt::format("is left out, as its ranks have failed {} times", strikes_.size()), Seconds(0));
+  if (strikes_.size() < most_strikes || other_hosts < plan_.cluster.fewest) return;
+  leave(1, fmt::format("is left out after {} faults, the last of which: {}", strikes_.size(), headline_of(fault)),
+        Seconds(0));
 }
 
 // A host that holds state goes only once its ranks have handed that to a host that stays.

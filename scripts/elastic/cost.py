@@ -6,6 +6,7 @@ Usage: cost.py [--rounds N] [--data TEXT] [--torch PYTHON]. The steps between ho
 import argparse
 import contextlib
 import json
+import random
 import re
 import signal
 import statistics
@@ -39,6 +40,14 @@ def compare(bed: Bed, title: str, line: str, hosts: int, without: str, with_snap
     print(f"| {title} | {plain:.1f} | {kept:.1f} | {statistics.median(ratios):.2f} ({spread}) |", flush=True)
 
 
+def write_clicks(path: Path) -> None:
+    """200,000 samples, with about a million ids in eight columns."""
+    numbers = random.Random(1)
+    lines = [",".join(["click", *"abcdefgh"])]
+    lines += [",".join([str(row % 2), *(f"x{numbers.randrange(200000)}" for _ in range(8))]) for row in range(200000)]
+    path.write_text("\n".join(lines) + "\n")
+
+
 def stalls(bed: Bed, gpt: str) -> None:
     """Three launchers, of which the first is killed. Later a fourth joins."""
     line = f"{gpt} --device cpu --threads 1 --reproducible --steps 150 --report report.json --save"
@@ -68,20 +77,23 @@ def main() -> None:
     gpt = "train-gpt --held-out-windows 16" + (f" --data {options.data.resolve()}" if options.data else "")
     print("| Job | Without snapshots, ms a step | With them | Ratio |\n|---|---|---|---|")
     if can_make_namespaces():
-        with contextlib.closing(Bed(options.build, 2, namespaces=True, rate="1gbit")) as bed:
-            fixed, elastic = "--master h1:29400 --nnodes 2", f"--master {bed.masters} --nnodes 1:2"
-            for title, line in [("gpt", f"{gpt} --steps 60"), ("gpt, sharded", f"{gpt} --steps 40 --shard-parameters")]:
-                compare(bed, f"{title}, two hosts at 1 Gbit/s", line, 2, fixed, elastic, options.rounds)
+        for hosts, more in [(2, ""), (2, " --sharded-update"), (3, ""), (2, " --shard-parameters")]:
+            with contextlib.closing(Bed(options.build, hosts, namespaces=True, rate="1gbit")) as bed:
+                fixed = f"--master h1:29400 --nnodes {hosts}"
+                elastic = f"--master {bed.masters} --nnodes 1:{hosts}"
+                title = f"gpt{more} on {hosts} hosts at 1 Gbit/s"
+                compare(bed, title, f"{gpt} --steps 40{more}", hosts, fixed, elastic, options.rounds)
     with contextlib.closing(Bed(options.build, 4, namespaces=False)) as bed:
-        for title, line in [
-            ("gpt", f"{gpt} --steps 60"),
-            ("mlp", "train-mnist --steps 400"),
-            ("ctr", "train-ctr --steps 200"),
-        ]:
-            compare(bed, f"{title}, --max_restart", line, 1, "--nproc 2", "--nproc 2 --max_restart 1", options.rounds)
+        write_clicks(bed.folder / "clicks.csv")
+        ctr = "train-ctr --data clicks.csv --label click --width 16 --batch 4096 --min-count 1 --epochs 1 --no-holdout"
+        for title, line in [("gpt", f"{gpt} --steps 40"), ("mlp", "train-mnist --steps 400"), ("ctr", ctr)]:
+            compare(
+                bed, f"{title} with --max_restart", line, 1, "--nproc 2", "--nproc 2 --max_restart 1", options.rounds
+            )
         stalls(bed, gpt)
         if options.torch:
-            torchrun = f"-m torch.distributed.run --nproc-per-node 2 --max-restarts 3 --master-addr 127.0.0.1 --master-port {free_port()}"
+            torchrun = "-m torch.distributed.run --nproc-per-node 2 --max-restarts 3 --master-addr 127.0.0.1"
+            torchrun += f" --master-port {free_port()}"
             command = [options.torch, *torchrun.split(), str(HERE / "torch_restart.py"), str(bed.folder)]
             done = subprocess.run(
                 command, env=bed.variables | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True, check=True

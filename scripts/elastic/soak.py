@@ -59,7 +59,10 @@ class Job:
 
     def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds
-        self.bed.wait(lambda: self.look() or self.has_succeeded or time.monotonic() >= end, "a pause")  # type: ignore[func-returns-value]
+        self.look()
+        while not self.has_succeeded and time.monotonic() < end:
+            time.sleep(0.01)
+            self.look()
 
     def marks(self) -> dict[Launcher, int]:
         return {launcher: len(launcher.output()) for launcher in self.living}

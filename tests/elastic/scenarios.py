@@ -1,4 +1,7 @@
-"""Elastic jobs of the real programs, whose hosts come and go. Usage: scenarios.py BUILD_FOLDER [unittest's arguments]"""
+"""Elastic jobs of the real programs, whose hosts come and go.
+
+Usage: scenarios.py BUILD_FOLDER [unittest's arguments]
+"""
 
 import json
 import re
@@ -159,8 +162,19 @@ class OnLoopback(Scenario):
         for hosts in (3, 3, 2):
             self.change(stay[0], lambda: send(bad.ranks(), signal.SIGKILL), hosts)
         self.assertEqual(self.end_of(bad), 1)
-        self.assertIn("is left out, as its ranks have failed 3 times", stay[0].output())
+        self.assertIn("is left out after 3 faults, the last of which: rank", stay[0].output())
         self.finish(stay)
+
+    def test_a_host_that_keeps_freezing_is_left_out(self):
+        self.plan("gpt", "--nnodes 1:2 --host_timeout 0.5")
+        stays, bad = self.start(2)
+        for _ in range(2):
+            self.change(stays, bad.freeze, 1)
+            self.change(stays, bad.thaw, 2)
+        self.change(stays, bad.freeze, 1)
+        bad.thaw()
+        self.assertEqual(self.end_of(bad), 1)
+        self.assertIn("is left out after 3 faults, the last of which: it fell silent", bad.output())
 
     def test_max_restart_needs_no_checkpoints(self):
         self.plan("keyed")

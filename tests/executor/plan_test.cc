@@ -44,6 +44,18 @@ TEST(Plan, ShardsWhereThatAddsNoTrafficOrWhereItIsAskedTo) {
               are("DGC", "sharded update", "sharded rows", "sharded update"));
 }
 
+TEST(Plan, ReplicatesTheDenseUpdateOfTwoElasticHostsUnlessAskedToShardOrOnCards) {
+  const auto dense = [](const DataParallelOptions& options, bool is_cpu) {
+    const Plan plan =
+        make_plan(options, some_parameters, 2, 0, {.hosts = 2, .is_cpu = is_cpu, .ranks_mirror_each_other = true});
+    EXPECT_EQ(plan.placements[2].strategy->name, "sharded rows");
+    return plan.placements[0].strategy->name;
+  };
+  EXPECT_EQ(dense({}, true), "replicated");
+  EXPECT_EQ(dense({}, false), "sharded update");
+  EXPECT_EQ(dense({.sharded_update = true}, true), "sharded update");
+}
+
 TEST(Plan, SaysWhyItHasNotSharded) {
   EXPECT_THAT(to_string(make_plan({}, some_parameters, 2)), HasSubstr("replicated rows (its unused rows move too"));
   EXPECT_THAT(to_string(make_plan({.compression = {float16}}, some_parameters, 2)),
