@@ -61,6 +61,7 @@ int launch(const Words& arguments) {
   if (!options->dry_run && is_python_script(*options)) require_script(options->program.front());
   for (const std::string& note : plan.notes) say(note);
   if (!options->dry_run) return plan.cluster.is_elastic() ? supervise_elastic(plan, signals) : supervise(plan, signals);
+  if (plan.cluster.is_elastic()) std::cout << "# An elastic job, shown with the most hosts that it takes.\n";
   std::cout << "# A port of 0 stands for one that is free at the start.\n" << preview(plan);
   return 0;
 }

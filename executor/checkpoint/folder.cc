@@ -43,8 +43,7 @@ void discard(const fs::path& folder, const fs::path& as) {
 // A host that an elastic job has left behind may still hold the lock, and be in the middle of a save. So the lock says
 // whose it is, and each generation has drafts of its own.
 std::string name_of_job() {
-  const RestartMemory* memory = RestartMemory::of_launcher();
-  return memory != nullptr && memory->notices().is_elastic() ? fmt::format("{:016x}", memory->notices().job) : "";
+  return is_in_elastic_job() ? fmt::format("{:016x}", RestartMemory::of_launcher()->notices().job) : "";
 }
 
 std::string name_of_generation() {

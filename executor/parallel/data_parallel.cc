@@ -103,7 +103,6 @@ void DataParallel::save_checkpoint() const {
   require_finite_last_step(*replica_);
   replica_->compare_merged_buffers();
   if (Logbook* logbook = logbook_of(*replica_)) logbook->end_stall();
-  if (replica_->snapshots) replica_->snapshots->secure();
   if (replica_->checkpoints) replica_->checkpoints->save();
 }
 
@@ -170,7 +169,7 @@ void DataParallel::request_stop() const { replica_->stop_requested = true; }
 
 bool DataParallel::is_stop_requested() const {
   if (replica_->checkpoints) replica_->checkpoints->note_sigterm();
-  return replica_->stop_requested;
+  return replica_->stop_requested || (replica_->snapshots && replica_->snapshots->is_leaving());
 }
 
 bool DataParallel::was_stopped() const { return replica_->was_stopped; }

@@ -71,7 +71,7 @@ Replica::~Replica() {
   std::erase(living_replicas, this);
 }
 
-// A snapshot is taken with every checkpoint, so it is never much older.
+// A snapshot is taken with every regular checkpoint, so it is never much older than the newest.
 void Replica::resume() {
   snapshots = Snapshots::open(*this);
   const bool is_restored = snapshots && snapshots->resume();
@@ -192,7 +192,10 @@ void Replica::end_step(bool applied) {
 }
 
 void Replica::fail_diverged(const std::string& what) {
-  Checkpointer* saver = (leader_ != nullptr ? leader_ : this)->checkpoints.get();
+  const Replica& leader = leader_ != nullptr ? *leader_ : *this;
+  Checkpointer* saver = leader.checkpoints.get();
+  // The snapshot may be from after the blow-up. An elastic job without a folder had better fail than start again.
+  if (leader.snapshots && (saver != nullptr || !is_in_elastic_job())) leader.snapshots->discard();
   const std::string way_on =
       saver != nullptr ? saver->roll_back() : "If the data is right, train again with a lower learning rate";
   wait_until_all_know(world);

@@ -114,11 +114,13 @@ void ImagePlanner::add_patch(PlannedImage& image, const std::string& name, const
 ImagePlanner::Images ImagePlanner::plan(const TrainingState& state, const HostRing& ring) {
   const int ranks = static_cast<int>(ring.buddies.size());
   Images images;
+  bool has_slices = false;
   std::set<std::string> patched;
   for (const auto& [name, tensor] : state.tensors) {
     const int64_t bytes = tensor.shape.numel() * size_of(tensor.own.values.dtype());
     const bool is_patched = tensor.changes != nullptr && bytes >= (tensor.stream ? 1 : StateTensor::smallest_cut_bytes);
     const bool is_common = is_same_on_all_hosts(tensor, is_patched);
+    has_slices |= !is_common;
     PlannedImage& image = is_common ? images.common : images.own;
     if (is_patched) {
       const TensorSlice slice = patched_slice(tensor, ring);
@@ -141,7 +143,7 @@ ImagePlanner::Images ImagePlanner::plan(const TrainingState& state, const HostRi
   for (PlannedImage* image : {&images.own, &images.common}) {
     image->header.set_step(state.manifest.steps());
     image->header.set_rank(ring.rank);
-    image->header.set_ranks(ranks);
+    image->header.set_ranks(has_slices ? ranks : 0);
     image->finish();
   }
   return images;

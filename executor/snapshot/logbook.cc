@@ -30,6 +30,8 @@ struct ResizeRecord {
 // A record is counted once it has been written.
 struct Logbook::Header {
   std::atomic<int64_t> run, steps, resizes;
+  // These outlast the generations that commit nothing.
+  int64_t last_committed_step;
   steady_clock::time_point last_commit;
 };
 
@@ -64,17 +66,24 @@ Logbook::Logbook(const Communicator& world, RestartNotices& notices, const Area&
     area.clear(logbook_bank);
     header_->run = run;
   }
-  if (header_->last_commit != steady_clock::time_point()) stalled_since_ = header_->last_commit;
+  // Each host has only its own clock, and one that has just come has seen no commit.
+  const bool has_seen_one = header_->last_committed_step > 0;
+  const steady_clock::time_point now = steady_clock::now();
+  const auto [last_step, minus_time_since] = std::ranges::max(value_of_each_rank(
+      world_, std::array{header_->last_committed_step, has_seen_one ? (header_->last_commit - now).count() : 0}));
+  stalled_since_ = now + steady_clock::duration(minus_time_since);
+  if (last_step > 0) pending_ = {step, world.size(), std::max<int64_t>(last_step - step, 0)};
+
   for (const ResizeRecord& record : longest_copy<ResizeRecord>(resize_region_, header_->resizes))
     resizes_.push_back(record.as_resize());
-  const std::vector<StepRecord> steps = longest_copy<StepRecord>(step_region_, header_->steps);
-  for (const StepRecord& record : steps) {
+  for (const StepRecord& record : longest_copy<StepRecord>(step_region_, header_->steps)) {
     if (record.step > step) break;
     earlier_steps_.push_back(
         {.loss = {record.loss_sum, record.loss_count}, .samples = record.samples, .seconds = record.seconds});
   }
-  if (!steps.empty()) pending_ = {step, world.size(), std::max<int64_t>(steps.back().step - step, 0)};
   if (!writes_) return;
+  header_->last_commit = stalled_since_;
+  header_->last_committed_step = last_step;
   header_->steps = std::ssize(earlier_steps_);
   header_->resizes = std::ssize(resizes_);
 }
@@ -85,17 +94,15 @@ void Logbook::add_step(int64_t step, const StepResult& result) {
   append(step_region_, header_->steps,
          StepRecord{step, result.samples, result.loss.sum, result.loss.count, result.seconds});
   header_->last_commit = steady_clock::now();
+  header_->last_committed_step = step;
 }
 
 void Logbook::end_stall() {
   const std::optional<Resize> resize = std::exchange(pending_, std::nullopt);
   if (!resize) return;
-  // Each host has only its own clock, and one that has just come has seen no commit.
-  const std::chrono::nanoseconds own =
-      stalled_since_ ? steady_clock::now() - *stalled_since_ : steady_clock::duration::max();
-  const std::chrono::nanoseconds stall(std::ranges::min(number_of_each_rank(world_, own.count())));
-  const ResizeRecord record{resize->step, resize->world_size, resize->lost_steps,
-                            stall < stall.max() ? Seconds(stall).count() : 0, notices_.cause};
+  const Seconds stall = steady_clock::now() - stalled_since_;
+  ResizeRecord record{resize->step, resize->world_size, resize->lost_steps, stall.count(), notices_.cause};
+  broadcast(world_, Tensor::wrap(&record.stall_seconds, {1}, float64));
   resizes_.push_back(record.as_resize());
   if (!writes_) return;
   append(resize_region_, header_->resizes, record);

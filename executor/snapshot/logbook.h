@@ -34,7 +34,7 @@ class Logbook {
   std::vector<Resize> resizes_;
   std::vector<StepResult> earlier_steps_;
   std::optional<Resize> pending_;
-  std::optional<std::chrono::steady_clock::time_point> stalled_since_;
+  std::chrono::steady_clock::time_point stalled_since_;
 };
 
 }  // namespace paddle_dp

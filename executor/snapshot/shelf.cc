@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime/base/check.h"
+#include "runtime/cpu/row_access.h"
 
 namespace paddle_dp {
 namespace {
@@ -63,8 +64,11 @@ void Shelf::settle(int64_t number) {
       const PatchView view(image, patch);
       std::byte* piece = base(image, patch);
       if (view.has_all) std::memcpy(piece, view.entries, view.bytes);
-      for (int64_t i = 0; const int64_t entry : view.numbers)
-        std::memcpy(piece + entry * view.entry_bytes, view.entries + i++ * view.entry_bytes, view.entry_bytes);
+      const auto place_of = [&](size_t i) { return piece + view.numbers[i] * view.entry_bytes; };
+      for (size_t i = 0; i < view.numbers.size(); ++i) {
+        prefetch_row_to_write(place_of(std::min(i + 16, view.numbers.size() - 1)), view.entry_bytes);
+        std::memcpy(place_of(i), view.entries + i * view.entry_bytes, view.entry_bytes);
+      }
     }
   }
 }

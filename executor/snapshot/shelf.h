@@ -15,6 +15,9 @@ class Shelf {
  public:
   enum class Owner : uint8_t { self, guests };
 
+  /// In place of a series: the run has given its snapshots up.
+  static constexpr int64_t discarded = -1;
+
   Shelf(const Area& area, int bank);
 
   /// The number of the program's `DataParallel`, from 1; 0 for an empty shelf.

@@ -35,9 +35,14 @@ const RestartMemory* memory_of_all_launchers(const Communicator& world) {
   return sum_over_ranks(world, int64_t{spans_job ? 1 : 0}) == world.size() ? memory : nullptr;
 }
 
-// Collective.
-bool all_keep_snapshots(const Communicator& world, const RestartNotices& notices) {
-  return std::ranges::min(number_of_each_rank(world, notices.snapshot_every)) > 0;
+// Collective. Under `ulimit -f`, a launcher has only the notices.
+bool all_have_room(const Communicator& world, const RestartNotices& notices) {
+  return sum_over_ranks(world, int64_t{notices.has_room ? 1 : 0}) == world.size();
+}
+
+// A program that saves only when it chooses to may not be able to go on from any other step.
+bool wants_snapshots(const CheckpointOptions& options) {
+  return options.in_memory.value_or(!options.folder.empty() && (options.every > 0 || options.on_signals));
 }
 
 Range overlap_of(Range a, Range b) {
@@ -48,23 +53,23 @@ Range overlap_of(Range a, Range b) {
 }  // namespace
 
 std::unique_ptr<Snapshots> Snapshots::open(Replica& replica) {
-  if (!replica.saving.in_memory.value_or(!replica.saving.folder.empty())) return nullptr;
+  if (!wants_snapshots(replica.saving)) return nullptr;
   const RestartMemory* memory = memory_of_all_launchers(replica.world);
   const std::scoped_lock lock(program_runs.mutex);
   if (memory == nullptr || program_runs.free_area() == Area::count) return nullptr;
-  if (all_keep_snapshots(replica.world, memory->notices()))
-    return std::make_unique<Snapshots>(replica, *memory, program_runs.free_area());
-  if (!memory->notices().is_elastic()) return nullptr;
+  const RestartNotices& notices = memory->notices();
+  const bool has_room = all_have_room(replica.world, notices);
+  if (!has_room && !notices.is_elastic()) return nullptr;
   require(
-      !replica.saving.folder.empty(),
+      (has_room && notices.snapshot_every > 0) || !replica.saving.folder.empty(),
       "an elastic job needs a checkpoint folder if it keeps no snapshots, as under --snapshot_every 0 or ulimit -f");
-  return std::make_unique<Snapshots>(replica, *memory, /*area_number=*/-1);
+  return std::make_unique<Snapshots>(replica, *memory, has_room ? program_runs.free_area() : -1);
 }
 
 std::optional<StoredWeights> open_snapshot_weights(const Communicator& world) {
   const RestartMemory* memory = memory_of_all_launchers(world);
   const std::scoped_lock lock(program_runs.mutex);
-  if (memory == nullptr || program_runs.free_area() == Area::count || !all_keep_snapshots(world, memory->notices()))
+  if (memory == nullptr || program_runs.free_area() == Area::count || !all_have_room(world, memory->notices()))
     return std::nullopt;
   const Area area(*memory, program_runs.free_area(), HostRing::of(world, memory->notices(), false).holder);
   const std::optional<StoredState> state = find_snapshot(world, area, program_runs.opened + 1).state;
@@ -81,15 +86,16 @@ Snapshots::Snapshots(Replica& replica, const RestartMemory& memory, int area_num
       run_(++program_runs.opened),
       ring_(HostRing::of(world_, notices_, false)),
       area_(memory, area_number, ring_.holder),
-      is_keeping_(area_number >= 0),
-      has_logbook_(is_keeping_),
+      is_keeping_(area_number >= 0 && notices_.snapshot_every > 0),
+      has_logbook_(area_number >= 0),
       series_(notices_.generation * 2) {
-  if (is_keeping_) {
+  if (area_number_ >= 0) {
     for (const int bank : {0, 1}) shelves_.emplace_back(area_, bank);
     program_runs.area_is_taken[area_number_] = true;
   }
   if (notices_.is_elastic()) signals_.emplace();
   notices_.hands_over = true;
+  notices_.has_checkpoint_folder = !replica.saving.folder.empty();
 }
 
 Snapshots::~Snapshots() {
@@ -105,7 +111,8 @@ bool Snapshots::resume() {
   if (found.state) {
     restore_run(replica_, *found.state);
     replica_.resumed_from = found.state->path;
-  } else if (is_keeping_ && notices_.is_elastic()) {
+    resumed_ = found.state;
+  } else if (is_keeping_ && notices_.is_elastic() && !found.was_discarded) {
     const int64_t kept =
         std::ranges::max(number_of_each_rank(world_, notices_.kept_run == run_ ? +notices_.kept_step : 0));
     if (kept > 0) {
@@ -128,25 +135,52 @@ void Snapshots::begin() {
   if (has_logbook_) logbook.emplace(world_, notices_, area_, ring_.holder == 0, run_, replica_.steps_taken);
 }
 
-bool Snapshots::wants_change() {
+// A snapshot is taken as a step opens, so whatever the program does on its way to that step is in it already.
+void Snapshots::undo_edits_since_resuming() {
+  const std::optional<StoredState> state = std::exchange(resumed_, std::nullopt);
+  if (!state || sum_over_ranks(world_, int64_t{replica_.has_edited_model() ? 1 : 0}) == 0) return;
+  auto of_the_loop = std::tie(replica_.position, replica_.resumes_an_epoch, replica_.settings);
+  const std::tuple<DataPosition, bool, NamedValues> as_they_are = of_the_loop;
+  restore_run(replica_, *state);
+  of_the_loop = as_they_are;
+}
+
+void Snapshots::discard() {
+  if (!is_keeping_) return;
+  finish_receiving();
+  shelves_[0].begin(run_, Shelf::discarded);
+  shelves_[1].clear();
+  is_keeping_ = false;
+}
+
+bool Snapshots::is_leaving() {
   if (signals_ && signals_->take_sigterm()) notices_.is_leaving = true;
-  return notices_.wants_change || notices_.is_leaving;
+  return notices_.is_leaving;
+}
+
+bool Snapshots::wants_change() { return (is_leaving() || notices_.wants_change) && is_between_steps(); }
+
+bool Snapshots::is_between_steps() const {
+  return std::ranges::none_of(replica_.companions, &Replica::open_step, &Companion::replica);
 }
 
 void Snapshots::hand_over() {
   finish_receiving();
   HostRing ring = HostRing::of(world_, notices_, notices_.is_leaving);
   const bool any_leaves = std::ranges::count(ring.leaves, true) > 0;
-  const bool leaves = ring.leaves[ring.rank];
+  const bool may_leave = ring.leaves[ring.rank] && ring.buddies[ring.rank] >= 0;
   if (!ring_.outlasts(ring)) begin_series(std::move(ring));
   taken_step_ = -1;  // The program may have gone on to the next epoch since.
-  secure();
+  take(true);
+  finish_receiving();
+  barrier(world_);
+  confirm();
   const bool saves = sum_over_ranks(world_, int64_t{notices_.wants_checkpoint || any_leaves || !is_keeping_}) > 0;
   if (saves && replica_.checkpoints) replica_.checkpoints->save();
   if (replica_.checkpoints) replica_.checkpoints->finish_write();
   std::cout.flush();
   std::fflush(nullptr);
-  notices_.may_leave = leaves;
+  notices_.may_leave = may_leave;
   notices_.has_saved = saves;
   ++notices_.parked;
   std::this_thread::sleep_for(settings().timeout);
@@ -155,7 +189,7 @@ void Snapshots::hand_over() {
 
 void Snapshots::take(bool is_wanted) {
   const int64_t step = replica_.steps_taken;
-  if (!is_keeping_ || step == 0 || step == taken_step_) return;
+  if (!is_keeping_ || step == 0 || step == taken_step_ || !is_between_steps()) return;
   // A restart must meet the same run of bad steps again, or it would never count five.
   const bool is_due = (number_ == 0 || step % notices_.snapshot_every == 0) && replica_.non_finite_steps.count() == 0;
   if (is_due || is_wanted) take_now();
@@ -210,13 +244,6 @@ void Snapshots::finish_receiving() {
   if (receiving_.empty()) return;
   for (const Work& work : std::exchange(receiving_, {})) work.wait();
   shelf().seal(number_, Shelf::Owner::guests);
-}
-
-void Snapshots::secure() {
-  take(true);
-  finish_receiving();
-  barrier(world_);
-  confirm();
 }
 
 // Once all ranks have the last snapshot, the series before it can go.

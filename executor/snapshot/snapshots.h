@@ -26,8 +26,12 @@ class Snapshots {
   /// Collective, once the replica has been restored from wherever it could be. Throws if that has lost its state.
   void begin();
 
+  /// Collective, as a step opens. The program has run from its start again, and may have loaded its initial weights.
+  void undo_edits_since_resuming();
+
   /// In an elastic job, SIGTERM makes this host leave, and the job goes on.
   bool takes_sigterm() const { return signals_.has_value(); }
+  bool is_leaving();
   /// Whether this rank wants all to call `hand_over` now.
   bool wants_change();
   /// Collective, between steps: puts the state where the next generation finds it, and waits to be killed.
@@ -37,14 +41,15 @@ class Snapshots {
   void take(bool is_wanted);
   /// Waits until this rank has its guests' images.
   void finish_receiving();
-  /// Collective: returns when this step would outlast a host.
-  void secure();
+  /// Collective: makes the next generation go back to the checkpoint, or to the start.
+  void discard();
 
   /// Empty if the area belongs to a later run.
   std::optional<Logbook> logbook;
 
  private:
   Shelf& shelf() { return shelves_[bank_]; }
+  bool is_between_steps() const;
   void take_now();
   void begin_series(HostRing ring);
   void send(const Tensor& own, const std::vector<int64_t>& bytes_of_ranks);
@@ -64,6 +69,7 @@ class Snapshots {
   std::optional<SignalWatch> signals_;
   bool is_keeping_ = true, has_logbook_ = true;
   std::string missing_;
+  std::optional<StoredState> resumed_;  // Until the first step opens.
 
   int bank_ = 0;
   int64_t series_, number_ = 0;

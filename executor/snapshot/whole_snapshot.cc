@@ -50,11 +50,10 @@ struct Selection {
     for (int rank = 0; rank < of_snapshot[0].ranks; ++rank) {
       of_ranks.contains(rank) ? images.push_back(of_ranks.at(rank)) : missing_ranks.push_back(rank);
     }
-    const auto host = std::ranges::find_if(
-        of_hosts, [](const auto& entry) { return std::ssize(entry.second) == entry.second[0].ranks_of_host; });
-    is_whole = missing_ranks.empty() && host != of_hosts.end();
-    is_doubled = copies == 2 * of_snapshot[0].ranks;
-    if (is_whole) images.insert(images.end(), host->second.begin(), host->second.end());
+    std::erase_if(of_hosts, [](const auto& entry) { return std::ssize(entry.second) < entry.second[0].ranks_of_host; });
+    is_whole = missing_ranks.empty() && !of_hosts.empty();
+    is_doubled = copies >= 2 * of_snapshot[0].ranks && of_hosts.size() > 1;
+    if (is_whole) std::ranges::copy(of_hosts.begin()->second, std::back_inserter(images));
   }
 
   std::vector<Holding> images;
@@ -129,7 +128,9 @@ FoundSnapshot find_snapshot(const Communicator& world, const Area& area, int64_t
     found.is_of_later_run |= holding.run > run;
     if (holding.run == run) snapshots[{holding.series, holding.number}].push_back(holding);
   }
-  if (found.is_of_later_run) return found;
+  const bool has_discarded = (*shelves)[0].run() == run && (*shelves)[0].series() == Shelf::discarded;
+  found.was_discarded = sum_over_ranks(world, int64_t{has_discarded ? 1 : 0}) > 0;
+  if (found.is_of_later_run || found.was_discarded) return found;
   // The latest step first. Each series starts with the step of an older one, which is about to be overwritten unless it
   // is chosen, so the one with all its second copies must win. tests/protocol/snapshots.pml is a model of this.
   std::map<std::array<int64_t, 4>, const std::vector<Holding>*> by_merit;

@@ -13,6 +13,7 @@ struct FoundSnapshot {
   int free_bank = 0;
   /// Whether the area belongs to a `DataParallel` that the program has yet to make.
   bool is_of_later_run = false;
+  bool was_discarded = false;
   /// Without a state: the ranks whose slices are missing from the fullest one, in words, if anything is left of it.
   std::string missing;
 };

@@ -22,6 +22,7 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
       buffers_(replica_->world, replica_->buffers_in_steps(), split_.is_reproducible()) {
   capture::refuse("it opens another step");
   require(replica_->open_step == nullptr, "DataParallel: the previous step is still open; commit it first");
+  if (replica_->snapshots) replica_->snapshots->undo_edits_since_resuming();
   announce_step(replica_->steps_taken + 1);
   const bool wants_save = replica_->checkpoints && replica_->checkpoints->wants_save();
   OpeningVote own{.models = replica_->model_number,
@@ -42,7 +43,8 @@ Transaction::Transaction(std::shared_ptr<Replica> replica, std::vector<Batch> pa
   if (opening_.ranks_short_of_memory > 0 && samples() > 0) replica_->fail_short_of_memory();
   if (opening_.change_requests > 0 && opening_.stop_requests == 0) replica_->snapshots->hand_over();
   if (opening_.save_requests > 0) replica_->checkpoints->start_save();
-  if (replica_->snapshots) replica_->snapshots->take(opening_.save_requests > 0);
+  // A request to stop is no part of the state, so a restart must take the step that has led to it again.
+  if (replica_->snapshots && opening_.stop_requests == 0) replica_->snapshots->take(opening_.save_requests > 0);
 
   loss_scale_ = replica_->scaler ? replica_->scaler->scale() : 1;
   replica_->synchroniser.prepare(replica_->steps_taken);

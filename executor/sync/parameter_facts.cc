@@ -84,8 +84,7 @@ Hardware hardware_of(const Communicator& world) {
   const auto is_like_own = [&](const Topology::Host& host) { return std::ssize(host.ranks) == topology.local_size(); };
   Hardware hardware{topology.host_count(), std::ranges::all_of(topology.hosts, is_like_own), world.device().is_cpu()};
   if (world.size() != 2 || hardware.hosts != 2 || settings().restart_memory.empty()) return hardware;
-  const RestartMemory* memory = RestartMemory::of_launcher();
-  const bool mirrors = memory != nullptr && memory->notices().is_elastic() && memory->notices().snapshot_every == 1;
+  const bool mirrors = is_in_elastic_job() && RestartMemory::of_launcher()->notices().snapshot_every == 1;
   hardware.ranks_mirror_each_other = sum_over_ranks(world, int64_t{mirrors ? 1 : 0}) == 2;
   return hardware;
 }

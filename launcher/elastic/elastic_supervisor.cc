@@ -18,6 +18,8 @@ namespace {
 // A host is left out once it has been the cause of so many restarts within that time.
 constexpr size_t most_strikes = 3;
 constexpr Seconds strikes_last{600};
+// Shorter waits are part of any start or change.
+constexpr Seconds untold_wait{0.5};
 
 class ElasticSupervisor {
  public:
@@ -58,6 +60,9 @@ class ElasticSupervisor {
   Words to_tell_;
   int expulsions_ = 0;
   bool is_member_ = false, is_growing_ = false, is_changing_ = false, has_counted_strike_ = false;
+  /// Whether it has been in a generation that has committed a step, or has begun the training.
+  bool has_trained_ = false;
+  bool has_been_spare_ = false, has_told_of_wait_ = false;
   std::deque<Clock::time_point> strikes_;
   Clock::time_point waiting_since_ = Clock::now();
   std::string awaited_;
@@ -85,11 +90,14 @@ int ElasticSupervisor::run() {
   Mesh mesh(options_, plan_.cluster, {host_.introduce(own.address), own.is_guess, host_.secret(), renew_lease});
   const auto status = offer_status(options_, [&] {
     std::string text;
-    mesh.consult([&](Membership& membership) { text = elastic_status(membership, options_) + chronicle_.text(); });
+    mesh.consult([&](Membership& membership) {
+      text = elastic_status(membership, options_, plan_.cluster) + chronicle_.text();
+    });
     return text;
   });
   while (!is_done_) step(mesh);
   const wire::Verdict verdict = verdict_.value_or(wire::Verdict());
+  if (verdict_is_of_job_ && verdict.status() == 0 && !is_member_) host_.tell("the job has finished without this host");
   // The launcher that has started this one speaks for the job.
   const bool is_started = !options_.ticket.empty();
   if (!verdict.text().empty() && !(is_started && verdict_is_of_job_)) host_.tell(verdict.text());
@@ -145,6 +153,7 @@ void ElasticSupervisor::publish(Membership& membership) const {
   wire::Presence& own = membership.own();
   if (generation_) *own.mutable_run() = generation_->run();
   own.set_is_growing(is_growing_);
+  own.set_ticket(options_.ticket);
   if (leave_) own.set_farewell(leave_->farewell);
   if (verdict_ && verdict_is_of_job_) {
     *own.mutable_verdict() = *verdict_;
@@ -161,7 +170,8 @@ void ElasticSupervisor::decide(Membership& membership) {
     if (!options_.ticket.empty() && std::ranges::count(other->dismissed(), options_.ticket) > 0)
       leave(0, "is leaving, as the launcher that has started it asks", interruption_grace(options_));
   }
-  if (generation_ && generation_->is_running() && notices_.is_leaving && !generation_->run().is_stopping())
+  if (generation_ && (generation_->was_terminated() ||
+                      (generation_->is_running() && notices_.is_leaving && !generation_->run().is_stopping())))
     leave(128 + SIGTERM, "is leaving, as a rank has got SIGTERM", interruption_grace(options_));
   if (generation_ && generation_->is_stuck()) leave(1, "is left out, as its ranks cannot be killed", Seconds(0));
 
@@ -193,10 +203,14 @@ void ElasticSupervisor::follow_view(const Membership& membership) {
     to_tell_.emplace_back("the job has gone on without this host, which drops its state and asks to join again");
     add_strike("it fell silent", view.hosts_size());
   }
-  generation_.emplace(host_, view, membership.id());
+  generation_.emplace(host_, view, membership.id(), has_trained_);
   is_growing_ = has_counted_strike_ = false;
   const std::string announcement = chronicle_.add(view);
   if (is_member_ && options_.ticket.empty()) to_tell_.push_back(announcement);
+  if (!is_member_ && view.hosts_size() >= plan_.cluster.launchers && !std::exchange(has_been_spare_, true))
+    to_tell_.emplace_back("the job has all the hosts that it takes, so this one waits as a spare");
+  if (std::ranges::count(view.left_out(), membership.id()) > 0)
+    leave(1, "is left out, as the job has failed to start with it", Seconds(0));
 }
 
 void ElasticSupervisor::take_part(Membership& membership) {
@@ -204,14 +218,24 @@ void ElasticSupervisor::take_part(Membership& membership) {
   const bool is_current = generation_ && is_member_ && generation_->view().number() == membership.view().number();
   const std::optional<wire::View>& candidate = membership.candidate();
   if (is_current) {
+    if (membership.view().has_verdict() && survey.all_ended) return end_job(membership.view().verdict());
     if (survey.all_succeeded) return end_job(make_verdict(0, ""));
     is_growing_ |= candidate && !std::ranges::includes(ids_of(membership.view()), ids_of(*candidate));
-    is_changing_ = survey.wants_change || membership.view().hosts_size() < plan_.cluster.fewest;
+    is_changing_ = survey.wants_change || generation_->only_saves();
     is_changing_ &= generation_->is_running();
     generation_->oversee(survey, leave_.has_value(), is_growing_);
     count_strike(membership, survey);
+  } else if (generation_ && !is_member_ && membership.view().number() > 0) {
+    generation_->look_on(survey);
   }
-  if (leave_ && may_go(membership, survey)) return end_alone(leave_->status, "this host " + leave_->farewell);
+  if (leave_ && may_go(membership, survey)) {
+    const bool is_last = is_member_ && survey.all_leave && survey.keeping.hands_over() && !notices_.may_leave;
+    const char* state =
+        notices_.has_checkpoint_folder ? "; run it again to go on from its checkpoint" : ", and its state is gone";
+    return end_alone(leave_->status,
+                     fmt::format("this host {}{}{}", leave_->farewell,
+                                 is_last ? ". No host stays, so the job ends" : "", is_last ? state : ""));
+  }
   publish(membership);
   if (!is_current && membership.view().number() > 0) return;
 
@@ -223,13 +247,14 @@ void ElasticSupervisor::take_part(Membership& membership) {
 }
 
 void ElasticSupervisor::count_strike(const Membership& membership, const Survey& survey) {
-  if (!generation_ || !generation_->run().has_ended() || std::exchange(has_counted_strike_, true)) return;
+  if (!generation_) return;
+  has_trained_ |= generation_->run().has_resumed();
+  if (!generation_->run().has_ended() || std::exchange(has_counted_strike_, true)) return;
   const PostMortem& post_mortem = generation_->failures().post_mortem();
-  if (generation_->failures().host_of_cause() != membership.id() || post_mortem.cause_is_pending() ||
-      !is_fault_of_host(*post_mortem.cause()) || !survey.losses.empty()) {
-    return;
+  if (generation_->failures().host_of_cause() == membership.id() && !post_mortem.cause_is_pending() &&
+      is_fault_of_host(*post_mortem.cause()) && survey.losses.empty()) {
+    add_strike(post_mortem.verdict().text(), membership.view().hosts_size() - 1);
   }
-  add_strike(post_mortem.verdict().text(), membership.view().hosts_size() - 1);
 }
 
 void ElasticSupervisor::add_strike(const std::string& fault, int other_hosts) {
@@ -240,20 +265,22 @@ void ElasticSupervisor::add_strike(const std::string& fault, int other_hosts) {
         Seconds(0));
 }
 
-// A host that holds state goes only once its ranks have handed that to a host that stays.
+// A host that holds state goes only once its ranks have handed that to a host that stays, if there is one.
 bool ElasticSupervisor::may_go(const Membership& membership, const Survey& survey) const {
   if (!leave_ || Clock::now() >= leave_->deadline || !is_member_ || membership.own().is_stranded()) return true;
   if (!generation_ || !generation_->run().has_ended() || generation_->run().has_succeeded()) return false;
   const bool all_have_parked = generation_->run().is_parked() && survey.all_parked;
   return !survey.keeping.hands_over() ||
-         (all_have_parked && (notices_.may_leave || (survey.all_leave && notices_.has_saved)));
+         (all_have_parked &&
+          (notices_.may_leave || (survey.all_leave && notices_.has_saved && survey.waiting.empty())));
 }
 
 void ElasticSupervisor::watch_the_wait(const Membership& membership) {
   const Wait wait = wait_of(membership, plan_.cluster);
   const Seconds limit(wait.is_hopeless ? options_.host_timeout : options_.join_timeout);
   if (awaited_.empty() && generation_) waiting_since_ = Clock::now();
-  if (std::exchange(awaited_, wait.reason) != awaited_ && wait.is_news)
+  if (std::exchange(awaited_, wait.reason) != wait.reason) has_told_of_wait_ = false;
+  if (wait.is_news && Clock::now() - waiting_since_ >= untold_wait && !std::exchange(has_told_of_wait_, true))
     to_tell_.push_back(fmt::format("{}; waiting for up to {} s", wait.reason, limit.count()));
   if (!wait.reason.empty() && Clock::now() - waiting_since_ >= limit)
     end_alone(1, fmt::format("after {} s, {}", limit.count(), wait.reason));

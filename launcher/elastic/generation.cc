@@ -8,12 +8,13 @@
 
 namespace paddle_dp::launcher {
 
-Generation::Generation(LocalHost& host, const wire::View& view, HostId own_id)
+Generation::Generation(LocalHost& host, const wire::View& view, HostId own_id, bool has_trained)
     : host_(host),
       notices_(host.restart_memory().notices()),
       view_(view),
       place_(static_cast<int>(std::ranges::find(view.hosts(), own_id, &wire::Host::id) - view.hosts().begin())) {
   run_.set_view(view.number());
+  run_.set_is_untried(!has_trained && view.keeping().step() > 0);
   run_.set_has_ended(place_ == view.hosts_size());
   *run_.mutable_keeping() = view.keeping();
 }
@@ -28,6 +29,7 @@ void Generation::collect(const pollfd* events) {
   run_.mutable_ends()->MergeFrom(news.ends());
   if (!news.states().empty()) *run_.mutable_states() = news.states();
   run_.set_is_parked(notices_.parked == notices_.local_size);
+  run_.set_has_checkpoint_folder(notices_.has_checkpoint_folder);
   run_.set_state_is_lost(notices_.state_is_lost);
   run_.set_has_resumed(notices_.stall_seconds > 0 || view_.keeping().step() == 0);
   run_.mutable_keeping()->set_hands_over(notices_.hands_over);
@@ -50,7 +52,7 @@ void Generation::oversee(const Survey& survey, bool is_leaving, bool is_growing)
   const Options& options = host_.plan().options;
   const bool hands_over = survey.keeping.hands_over();
   if (!survey.losses.empty() && !run_.is_stopping()) run_.set_loss(survey.losses.front());
-  if (!hands_over && (survey.wants_change || is_below_fewest())) {
+  if (!hands_over && (survey.wants_change || only_saves())) {
     stop(SIGTERM, interruption_grace(options));
   } else if (survey.is_broken || survey.all_parked || failures_.have_settled(hands_over)) {
     stop(SIGTERM, failure_grace(options));
@@ -88,8 +90,7 @@ void Generation::start_if_due(bool is_leaving) {
   notices_.kept_run = view_.keeping().run();
   notices_.kept_step = view_.keeping().step();
   notices_.is_leaving = is_leaving;
-  // Too few hosts still start, to save and to make the second copies again.
-  notices_.wants_change = notices_.wants_checkpoint = is_below_fewest();
+  notices_.wants_change = notices_.wants_checkpoint = only_saves();
   ranks_.emplace(host_.plan(), attempt, host_.program());
   run_.set_has_started(true);
 }
@@ -111,6 +112,12 @@ void Generation::kill_if_due() {
   if (!kill_time_ || !ranks_ || ranks_->finished()) return;
   if (stop_signal_ == SIGTERM && notices_.hands_over) kill_time_ = std::min(*kill_time_, Clock::now());
   if (Clock::now() >= *kill_time_) ranks_->signal(SIGKILL);
+}
+
+bool Generation::was_terminated() const {
+  return std::ranges::any_of(run_.ends(), [](const wire::RankEnd& end) {
+    return !end.stopped() && shell_status(end.wait_status()) == 128 + SIGTERM;
+  });
 }
 
 bool Generation::is_stuck() const {

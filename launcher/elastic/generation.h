@@ -10,12 +10,14 @@ namespace paddle_dp::launcher {
 class Generation {
  public:
   /// The last generation's ranks must have ended.
-  Generation(LocalHost& host, const wire::View& view, HostId own_id);
+  Generation(LocalHost& host, const wire::View& view, HostId own_id, bool has_trained);
 
   const wire::View& view() const { return view_; }
   /// What the other launchers must hear.
   const wire::Run& run() const { return run_; }
   const Failures& failures() const { return failures_; }
+  /// Whether its ranks start only to save, and to make the second copies again.
+  bool only_saves() const { return view_.hosts_size() < host_.plan().cluster.fewest || view_.has_verdict(); }
   bool is_running() const { return ranks_ && !ranks_->finished(); }
   /// Whether its ranks have outlasted SIGKILL by a minute, as in a driver that hangs.
   bool is_stuck() const;
@@ -27,13 +29,16 @@ class Generation {
   /// Decides from what all members say. It does not block, and leaves any start to `start_if_due`.
   void oversee(const Survey& survey, bool is_leaving, bool is_growing);
   void start_if_due(bool is_leaving);
+  /// For a launcher that is no member: notes how far the job has come.
+  void look_on(const Survey& survey) { *run_.mutable_keeping() = survey.keeping; }
+  /// Whether a rank has died of a SIGTERM that its launcher did not send.
+  bool was_terminated() const;
 
   /// Sends `signal`, and SIGKILL after `grace`. A program that hands over has nothing to save, so SIGTERM kills it.
   void stop(int signal, Seconds grace);
   void pass_on(int signal);
 
  private:
-  bool is_below_fewest() const { return view_.hosts_size() < host_.plan().cluster.fewest; }
   void kill_if_due();
 
   LocalHost& host_;

@@ -190,8 +190,11 @@ std::optional<wire::View> Membership::best_side() const {
   HostIds unheard(own_.unheard().begin(), own_.unheard().end());
   const auto is_chosen = [&](HostId host) { return chosen.contains(host); };
   for (const wire::Presence* other : seniority()) {
-    if (other == &own_ || std::ssize(voters) == rules_.most) continue;
+    // A host that wants to leave makes room for the one that is to take its state over.
+    const auto stays = [](const wire::Presence* voter) { return voter->farewell().empty(); };
+    if (other == &own_) continue;
     if (other == nullptr) return std::nullopt;  // A member has yet to be heard, or given up.
+    if (stays(other) && std::ranges::count_if(voters, stays) == rules_.most) continue;
     if (unheard.contains(other->host().id()) || std::ranges::any_of(other->unheard(), is_chosen)) continue;
     voters.push_back(other);
     chosen.insert(other->host().id());

@@ -33,13 +33,38 @@ Words changes_of_hosts(const Membership& membership, const Survey& survey, const
   return changes;
 }
 
-// A lost host, or one that is shutting down, explains the failures that follow it.
-bool is_to_be_charged(const Membership& membership, const Survey& survey, const Failures& failures) {
+// A host that is lost, shutting down or left out explains the failures around it.
+bool is_to_be_charged(const Survey& survey) {
   const auto has_lost_one = [](const auto& entry) { return !entry.second->loss().empty(); };
-  if (failures.host_of_cause() == 0 || !survey.losses.empty() || std::ranges::any_of(survey.runs, has_lost_one))
-    return false;
-  if (failures.post_mortem().cause_is_pending()) return survey.farewells.empty();
-  return membership.presence_of(failures.host_of_cause())->farewell().empty();
+  return survey.losses.empty() && std::ranges::none_of(survey.runs, has_lost_one) && survey.farewells.empty();
+}
+
+// A job that has run without some hosts, and fails with them before its next step, blames them: they may lack a file,
+// or have other flags.
+std::vector<HostId> newcomers_to_blame(const Survey& survey, const wire::RankEnd& cause) {
+  std::vector<HostId> newcomers;
+  for (const auto& [host, run] : survey.runs) {
+    if (run->is_untried()) newcomers.push_back(host->id());
+  }
+  if (survey.has_resumed || is_fault_of_host(cause) || newcomers.size() == survey.runs.size()) newcomers.clear();
+  return newcomers;
+}
+
+// Puts a rank's failure into `next`: whom that leaves out, how much of the budget is spent, or how the job ends.
+// Returns the account of it.
+std::string judge_failure(const Survey& survey, const PostMortem& post_mortem, const wire::View& last, int budget,
+                          bool is_free, wire::View& next) {
+  const wire::RankEnd& cause = *post_mortem.cause();
+  const wire::Verdict verdict = post_mortem.verdict();
+  for (const HostId newcomer : newcomers_to_blame(survey, cause)) next.add_left_out(newcomer);
+  if (is_free || !next.left_out().empty()) return verdict.text();
+  const bool is_by_chance = is_fault_of_host(cause) || post_mortem.cause_is_pending();
+  next.set_failures(is_by_chance && survey.step > last.failed_step() ? 1 : last.failures() + 1);
+  next.set_failed_step(std::max(last.failed_step(), survey.step));
+  std::string account =
+      fmt::format("{}\n  That is failure {}, and --max_restart is {}", verdict.text(), next.failures(), budget);
+  if (next.failures() > budget) *next.mutable_verdict() = make_verdict(verdict.status(), account);
+  return account;
 }
 
 }  // namespace
@@ -77,6 +102,7 @@ std::variant<std::monostate, wire::View, wire::Verdict> decide_succession(const 
   const std::optional<wire::View>& candidate = membership.candidate();
   if (!candidate || !have_all_ended(membership, *candidate)) return {};
   const wire::View& last = membership.view();
+  if (last.has_verdict()) return {};
   wire::View next = *candidate;
   const PostMortem& post_mortem = failures.post_mortem();
   if (survey.state_is_lost && !post_mortem.empty()) return post_mortem.verdict();
@@ -93,20 +119,13 @@ std::variant<std::monostate, wire::View, wire::Verdict> decide_succession(const 
   Words accounts = causes;
   next.set_failures(last.failures());
   next.set_failed_step(last.failed_step());
-  if (const wire::RankEnd* cause = post_mortem.cause();
-      cause != nullptr && is_to_be_charged(membership, survey, failures)) {
-    const bool is_by_chance = is_fault_of_host(*cause) || post_mortem.cause_is_pending();
-    const wire::Verdict verdict = post_mortem.verdict();
-    if (!waits) next.set_failures(is_by_chance && survey.step > last.failed_step() ? 1 : last.failures() + 1);
-    next.set_failed_step(std::max(last.failed_step(), survey.step));
-    if (next.failures() > options.max_restart) {
-      return make_verdict(verdict.status(), fmt::format("{}\n  That is failure {}, and --max_restart is {}",
-                                                        verdict.text(), next.failures(), options.max_restart));
-    }
-    causes.insert(causes.begin(), headline_of(verdict.text()));
-    accounts.insert(accounts.begin(), fmt::format("{}\n  That is failure {} of the {} that the job may have",
-                                                  verdict.text(), next.failures(), options.max_restart));
+  if (!post_mortem.empty() && is_to_be_charged(survey)) {
+    accounts.insert(accounts.begin(), judge_failure(survey, post_mortem, last, options.max_restart, waits, next));
+    causes.insert(causes.begin(), headline_of(accounts.front()));
   }
+  const auto can_save = [](const auto& entry) { return entry.second->has_checkpoint_folder(); };
+  if (next.has_verdict() && (survey.keeping.step() == 0 || std::ranges::none_of(survey.runs, can_save)))
+    return next.verdict();
   if (!survey.has_resumed && !last.cause().empty()) causes.insert(causes.begin(), last.cause());
   constexpr size_t longest_cause = 399;
   const std::string cause = fmt::to_string(fmt::join(causes, "; "));

@@ -19,10 +19,12 @@ struct Survey {
   std::vector<std::pair<const wire::Host*, const wire::Run*>> runs;
   /// A sentence for each member that is dead or silent, and for each that has left or wants to.
   Words losses, farewells;
+  /// The launchers that are in reach, and would like to be members.
+  std::vector<const wire::Host*> waiting;
   /// The generation cannot go on: a member is missing or has given up, or a later view may have been formed.
   bool is_broken = false;
   bool wants_change = false;
-  bool all_parked = true, all_succeeded = true, all_leave = true;
+  bool all_parked = true, all_succeeded = true, all_ended = true, all_leave = true;
   bool has_started = false, has_resumed = false, state_is_lost = false;
   wire::Keeping keeping;
   /// The furthest that a rank has opened.
@@ -47,6 +49,6 @@ Wait wait_of(const Membership& membership, const Cluster& cluster);
 std::string describe_view(const wire::View& view, int fewest);
 
 /// What `paddle-launch --status` prints, without the list of changes.
-std::string elastic_status(const Membership& membership, const Options& options);
+std::string elastic_status(const Membership& membership, const Options& options, const Cluster& cluster);
 
 }  // namespace paddle_dp::launcher

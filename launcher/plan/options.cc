@@ -306,9 +306,10 @@ std::optional<Options> parse_options(const Words& arguments, const Environment& 
 
 std::optional<std::pair<int, int>> elastic_range(const Options& options) {
   const Words range = split_list(options.nnodes, ":");
-  require(range.size() == static_cast<size_t>(std::ranges::count(options.nnodes, ':')) + 1 ? range.size() <= 2
-                                                                                           : range.empty(),
-          "--nnodes is '{}', but must be a number, or MIN:MAX", options.nnodes);
+  const bool is_well_formed = options.nnodes.find_first_not_of("0123456789: ") == std::string::npos &&
+                              range.size() <= 2 && std::ssize(range) == std::ranges::count(options.nnodes, ':') + 1;
+  require(options.nnodes.empty() || is_well_formed, "--nnodes is '{}', but must be a whole number, or MIN:MAX",
+          options.nnodes);
   if (range.size() < 2) return std::nullopt;
   const int fewest = parse_count(range[0], "--nnodes");
   const int most = parse_count(range[1], "--nnodes");

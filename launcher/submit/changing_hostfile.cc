@@ -16,6 +16,7 @@
 #include "launcher/supervisor/keeper.h"
 #include "launcher/supervisor/program.h"
 #include "runtime/base/check.h"
+#include "runtime/base/terminal.h"
 
 namespace paddle_dp::launcher {
 namespace {
@@ -24,6 +25,8 @@ namespace {
 constexpr Seconds reading_period{0.5};
 // mpirun would wait for ever for a lost host.
 constexpr Seconds patience_with_mpirun{5};
+// Hosts are asked to leave once those that replace them have come, or have had this long.
+constexpr Seconds time_to_come{10};
 
 class HostfileFollower {
  public:
@@ -39,10 +42,12 @@ class HostfileFollower {
     HostSlots host;
     std::string ticket;
     std::unique_ptr<Keeper> mpirun;
-    bool is_dismissed = false;
+    Clock::time_point start = Clock::now();
+    bool was_heard = false;
+    std::optional<Clock::time_point> dismissal{};
   };
 
-  Options options_for_hosts() const;
+  Options options_for_hosts(const std::vector<HostSlots>& listed) const;
   void read_again();
   void start_and_dismiss(Mesh& mesh);
   void observe(Membership& membership, Words& messages);
@@ -67,44 +72,45 @@ HostfileFollower::HostfileFollower(const Options& options, const Environment& en
       environment_(mpirun_environment(options, environment)),
       port_(options.master_port != 0 ? options.master_port : rendezvous::port_for(rendezvous::random_token())),
       listed_(read_hostfile(options.hostfile)),
-      chronicle_(elastic_cluster(options_for_hosts()).fewest) {}
+      chronicle_(elastic_cluster(options_for_hosts(listed_)).fewest) {}
 
 // Every host serves a master's address, so a newcomer finds the job whichever hosts have gone.
-Options HostfileFollower::options_for_hosts() const {
+Options HostfileFollower::options_for_hosts(const std::vector<HostSlots>& listed) const {
   Words masters;
   const auto add = [&](const HostSlots& host) {
     const std::string address = Endpoint{without_user(host.name), port_}.text();
     if (std::ranges::count(masters, address) == 0) masters.push_back(address);
   };
   for (const Started& started : started_) add(started.host);
-  std::ranges::for_each(listed_, add);
+  std::ranges::for_each(listed, add);
   Options options = options_;
   options.master = fmt::to_string(fmt::join(masters, ","));
   return options;
 }
 
 Words HostfileFollower::command_for(const HostSlots& host, const std::string& ticket) const {
-  Words added{"--master", options_for_hosts().master, "--nnodes", options_.nnodes, "--ticket", ticket};
+  Words added{"--master", options_for_hosts(listed_).master, "--nnodes", options_.nnodes, "--ticket", ticket};
   if (host.slots && !requested_ranks(options_)) append(added, {"--nproc_per_node", std::to_string(*host.slots)});
   return mpirun_command(options_, environment_, {{host.name, 1}}, added);
 }
 
 void HostfileFollower::read_again() try {
   const std::vector<HostSlots> hosts = read_hostfile(options_.hostfile);
+  elastic_cluster(options_for_hosts(hosts));  // It throws if they could not reach each other.
   if (std::exchange(last_read_, hosts) == hosts) listed_ = hosts;
   last_complaint_.clear();
-} catch (const FileError& error) {
+} catch (const Error& error) {
   last_read_.clear();
   if (std::exchange(last_complaint_, error.what()) != error.what())
     say(fmt::format("{}; the job keeps its hosts for now", error.what()));
 }
 
 void HostfileFollower::start_and_dismiss(Mesh& mesh) {
-  for (Started& started : started_) {
-    if (std::ranges::count(listed_, started.host) == 0 && !std::exchange(started.is_dismissed, true))
-      dismissed_.push_back(started.ticket);
-  }
-  started_.remove_if([](const Started& started) { return started.is_dismissed && started.mpirun->finished(); });
+  const Clock::time_point now = Clock::now();
+  started_.remove_if([&](const Started& started) {
+    return started.dismissal && (started.mpirun->finished() ||
+                                 now - *started.dismissal > interruption_grace(options_) + patience_with_mpirun);
+  });
   const size_t before = started_.size();
   for (const HostSlots& host : listed_) {
     if (std::ranges::any_of(started_, [&](const Started& started) { return started.host.name == host.name; })) continue;
@@ -115,7 +121,16 @@ void HostfileFollower::start_and_dismiss(Mesh& mesh) {
                         .environment = environment_});
     started_.push_back({host, ticket, std::make_unique<Keeper>(children)});
   }
-  if (started_.size() > before) mesh.set_masters(elastic_cluster(options_for_hosts()).masters);
+  if (started_.size() > before) mesh.set_masters(elastic_cluster(options_for_hosts(listed_)).masters);
+  const auto is_coming = [&](const Started& started) {
+    return !started.was_heard && !started.mpirun->finished() && now - started.start < time_to_come;
+  };
+  if (!listed_.empty() && std::ranges::any_of(started_, is_coming)) return;
+  for (Started& started : started_) {
+    if (started.dismissal || std::ranges::count(listed_, started.host) > 0) continue;
+    started.dismissal = now;
+    dismissed_.push_back(started.ticket);
+  }
 }
 
 void HostfileFollower::observe(Membership& membership, Words& messages) {
@@ -125,6 +140,7 @@ void HostfileFollower::observe(Membership& membership, Words& messages) {
   if (view.number() > 0 && std::exchange(announced_view_, current) != current) messages.push_back(chronicle_.add(view));
   if (const wire::Presence* judge = judge_of(membership); judge != nullptr && !verdict_) verdict_ = judge->verdict();
   for (const wire::Presence* other : membership.presences()) {
+    for (Started& started : started_) started.was_heard |= started.ticket == other->ticket();
     const HostId id = other->host().id();
     if (id != membership.id() && membership.standing_of(id) == Membership::Standing::present)
       last_heard_ = Clock::now();
@@ -139,10 +155,12 @@ int HostfileFollower::run(Signals& signals) {
   wire::Member watcher;
   watcher.set_host_name(rendezvous::this_host_name());
   watcher.set_address(address_for(listed_));
-  Mesh mesh(options_, elastic_cluster(options_for_hosts()), {watcher, false, environment_.at("PADDLE_DP_JOB_TOKEN")});
+  const Cluster cluster = elastic_cluster(options_for_hosts(listed_));
+  Mesh mesh(options_, cluster, {watcher, false, environment_.at("PADDLE_DP_JOB_TOKEN")});
   const auto status = offer_status(options_, [&] {
     std::string text;
-    mesh.consult([&](Membership& membership) { text = elastic_status(membership, options_) + chronicle_.text(); });
+    mesh.consult(
+        [&](Membership& membership) { text = elastic_status(membership, options_, cluster) + chronicle_.text(); });
     return text;
   });
   int interruption = 0;
@@ -168,7 +186,7 @@ int HostfileFollower::run(Signals& signals) {
     mesh.consult([&](Membership& membership) { observe(membership, messages); });
     std::ranges::for_each(messages, say);
     const Seconds patience = verdict_ || interruption != 0 ? patience_with_mpirun : Seconds(options_.join_timeout);
-    const auto is_awaited = [](const Started& started) { return started.is_dismissed; };
+    const auto is_awaited = [](const Started& started) { return started.dismissal.has_value(); };
     const bool may_start_more = !verdict_ && interruption == 0 && std::ranges::any_of(started_, is_awaited);
     if ((!is_any_running() && !may_start_more) || Clock::now() - last_heard_ > patience) break;
   }
@@ -184,7 +202,10 @@ int HostfileFollower::run(Signals& signals) {
 
 int follow_hostfile(const Options& options, const Environment& environment, Signals& signals) {
   require(options.backend != "mpi", "--backend mpi needs a fixed number of hosts, not --nnodes {}", options.nnodes);
-  HostfileFollower follower(options, environment);
+  Environment of_hosts = environment;
+  // mpirun gives the launchers a terminal, wherever its own output goes.
+  if (!can_redraw_lines(STDOUT_FILENO)) of_hosts.emplace("PADDLE_DP_PROGRESS", "lines");
+  HostfileFollower follower(options, of_hosts);
   if (!options.dry_run) return follower.run(signals);
   for (const HostSlots& host : follower.listed()) std::cout << shell_line(follower.command_for(host, "random")) << '\n';
   return 0;

@@ -30,6 +30,7 @@ RestartMemory::RestartMemory(int local_size)
   std::random_device random;
   notices_->launcher = std::uniform_int_distribution<uint64_t>(1)(random);
   notices_->local_size = local_size;
+  notices_->has_room = may_make_room();
 }
 
 const RestartMemory* RestartMemory::of_launcher() {
@@ -44,7 +45,7 @@ void RestartMemory::begin_generation(int64_t generation, int world_size, int64_t
                                      std::string_view cause) const {
   RestartNotices& notices = *notices_;
   notices.world_size = world_size;
-  notices.snapshot_every = may_make_room() ? snapshot_every : 0;
+  notices.snapshot_every = snapshot_every;
   notices.cause = {};
   cause.copy(notices.cause.data(), notices.cause.size() - 1);
   notices.wants_change = notices.wants_checkpoint = notices.is_leaving = false;
@@ -55,13 +56,18 @@ void RestartMemory::begin_generation(int64_t generation, int world_size, int64_t
 }
 
 void RestartMemory::forget_snapshots() const {
-  if (may_make_room()) memory_.release(room_offset, room_bytes);
+  if (notices_->has_room) memory_.release(room_offset, room_bytes);
+}
+
+bool is_in_elastic_job() {
+  const RestartMemory* memory = RestartMemory::of_launcher();
+  return memory != nullptr && memory->notices().is_elastic();
 }
 
 void await_lease() {
   using std::chrono::steady_clock;
+  if (!is_in_elastic_job()) return;
   const RestartMemory* memory = RestartMemory::of_launcher();
-  if (memory == nullptr || !memory->notices().is_elastic()) return;
   for (const auto start = steady_clock::now(); steady_clock::now() >= memory->notices().lease_end.load();) {
     require<FileError>(steady_clock::now() - start < settings().timeout,
                        "this rank writes no more files, as the job may have gone on without its host");

@@ -17,6 +17,8 @@ struct RestartNotices {
   /// Random. `job` is the same on all hosts of an elastic job, and 0 in any other.
   uint64_t launcher, job;
   int local_size, world_size;
+  /// Whether the room for snapshots exists.
+  bool has_room;
   /// Steps between snapshots; 0 for none.
   int64_t snapshot_every;
   /// Why the generation before this one has ended.
@@ -33,7 +35,7 @@ struct RestartNotices {
   // The ranks set these.
 
   /// The program hands over when it is asked to, so it need not be stopped by a signal.
-  std::atomic<bool> hands_over;
+  std::atomic<bool> hands_over, has_checkpoint_folder;
   /// The ranks that have done so, and wait to be killed. They set the next two before.
   std::atomic<int> parked;
   std::atomic<bool> may_leave, has_saved;
@@ -71,6 +73,9 @@ class RestartMemory {
   LauncherMemory memory_;
   std::shared_ptr<RestartNotices> notices_;
 };
+
+/// Whether this process is a rank of an elastic job.
+bool is_in_elastic_job();
 
 /// Call it before replacing or deleting a file. In an elastic job, it waits until this host is known to be a member
 /// still. A host that has been frozen or cut off may not be, and its launcher then kills the caller.

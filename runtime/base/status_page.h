@@ -29,7 +29,7 @@ struct StatusPage {
   std::atomic<bool> joining;
   /// It has been told of a failure that another rank has caused.
   std::atomic<bool> blames_peer;
-  /// A call to its card's driver has failed.
+  /// Its card's driver has reported a fault of the hardware.
   std::atomic<bool> blames_card;
   std::atomic<int> latest_call;  ///< Its place in `calls`.
   std::array<Call, 32> calls;

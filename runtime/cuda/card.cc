@@ -60,13 +60,17 @@ int architecture_of(int index) {
 bool rounds_to_tf32(DType dtype) { return dtype == float32 && is_tf32_allowed() && has_bfloat16_cores(own_card()); }
 
 void fail_in(std::string_view call, std::string_view cause) {
-  own_status_page().blames_card = true;
   fail<DeviceError>("{}: {} failed: {}", rank_and_card(own_card()), call, cause);
 }
 
 void check(cudaError_t result, std::string_view call) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // Or CUB would report it again, as its own.
+  // The others, such as a bad address, are as likely to be the program's fault.
+  for (const cudaError_t of_hardware : {cudaErrorECCUncorrectable, cudaErrorNvlinkUncorrectable,
+                                        cudaErrorDevicesUnavailable, cudaErrorSystemNotReady, cudaErrorUnknown}) {
+    if (result == of_hardware) own_status_page().blames_card = true;
+  }
   fail_in(call, fmt::format("{} ({}){}", cudaGetErrorString(result), cudaGetErrorName(result), advice_on(result)));
 }
 

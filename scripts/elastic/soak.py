@@ -21,7 +21,12 @@ from bed import Bed, Launcher, can_make_namespaces, send, write_workloads
 TIMEOUT = 0.6
 FLAGS = f"--nnodes 2:4 --host_timeout {TIMEOUT} --last_call 0.2 --max_restart 1000"
 # Why a launcher of a rough job may end with status 1.
-ROUGH_ENDS = ("too few of the job's hosts are in reach", "hosts that the job needs", "no launcher has answered")
+ROUGH_ENDS = (
+    "too few of the job's hosts are in reach",
+    "hosts that the job needs",
+    "no launcher has answered",
+    "more hosts are awaited",
+)
 
 
 class Job:

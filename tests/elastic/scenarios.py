@@ -5,6 +5,7 @@ Usage: scenarios.py BUILD_FOLDER [unittest's arguments]
 
 import json
 import re
+import shutil
 import signal
 import sys
 import time
@@ -105,6 +106,44 @@ class OnLoopback(Scenario):
         self.assertEqual([self.end_of(launcher) for launcher in leave], [143] * 3)
         self.assertEqual({resize["lost_steps"] for resize in self.finish([stays])}, {0})
 
+    def test_a_spare_takes_over_when_all_members_leave(self):
+        self.plan("keyed", "--nnodes 1:2")
+        members = self.start(2)
+        spare = self.join(3)
+        self.bed.wait(lambda: "waits to join" in self.status(), "the spare")
+        self.change(spare, lambda: [launcher.signal(signal.SIGTERM) for launcher in members], 1)
+        self.assertEqual({resize["lost_steps"] for resize in self.finish([spare])}, {0})
+
+    def test_a_spare_that_outlives_all_members_does_not_start_afresh(self):
+        self.plan("gpt", "--nnodes 1:2")
+        members = self.start(2)
+        spare = self.join(3)
+        self.bed.wait(lambda: "waits to join" in self.status(), "the spare")
+        time.sleep(0.5)
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for launcher in members:
+                launcher.signal(number)
+        self.assertEqual(self.end_of(spare), 1)
+        self.assertRegex(spare.output(), r"the state after step \d+ has been lost")
+
+    def test_an_unfit_newcomer_does_not_end_the_job(self):
+        self.plan("gpt", "--nnodes 1:3 --max_restart 0")
+        (first,) = self.start(1)
+        for program in ([*self.program, "--seed", "5"], [*self.program, "--data", "missing"], ["true"]):
+            self.program = program
+            stranger = self.change(first, lambda: self.join(2), 1)
+            self.assertEqual(self.end_of(stranger), 1)
+            self.assertIn("is left out, as the job has failed to start with it", stranger.output())
+        self.assertEqual(set(re.findall(r"has cost (\d+) step", first.output())), {"0"})
+
+    def test_a_job_saves_before_it_gives_up(self):
+        self.plan("gpt", "--nnodes 1:2 --max_restart 0", "--checkpoint-dir saved --checkpoint-every 0")
+        launchers = self.start(2)
+        send(launchers[1].ranks(), signal.SIGSEGV)
+        self.assertEqual([self.end_of(launcher) for launcher in launchers], [128 + signal.SIGSEGV] * 2)
+        (checkpoint,) = self.folder.glob("saved/step-*")
+        self.assertGreaterEqual(int(checkpoint.name.removeprefix("step-")), 8)
+
     def test_a_ranks_sigterm_makes_its_host_leave(self):
         self.plan("keyed", more="--checkpoint-dir saved --checkpoint-every 0")
         *stay, leaves = self.start(3)
@@ -120,6 +159,7 @@ class OnLoopback(Scenario):
         first.signal(signal.SIGKILL)
         self.see(second, "Only 1 of the 2 hosts")
         self.bed.wait(lambda: list(self.folder.glob("saved/step-?????????")) and not second.ranks(), "a checkpoint")
+        self.assertRegex(self.status(), "ended by its launcher(.|\n)*the job waits, as only 1 of the 2 hosts")
         third = self.change(second, lambda: self.join(3), 2)
         (resize,) = self.finish([second, third])
         self.assertRegex(resize["cause"], "has died; .* has joined")
@@ -145,6 +185,11 @@ class OnLoopback(Scenario):
         self.assertRegex(stays.output(), r"the state after step \d+ has been lost .* the slices of rank \d of 3")
         self.assertFalse((self.folder / "weights").exists())
 
+    def test_a_state_that_every_host_has_needs_only_one(self):
+        stays = self.lose_all_but_one_of_three("--no-sharded-update")
+        self.see(stays, "resuming from memory.*has cost")
+        self.finish([stays])
+
     def test_a_greater_loss_goes_back_to_the_checkpoint(self):
         stays = self.lose_all_but_one_of_three("--checkpoint-dir saved --checkpoint-every 3")
         self.see(stays, "going back to the checkpoint.*has cost")
@@ -154,7 +199,7 @@ class OnLoopback(Scenario):
         self.plan("gpt", "--nnodes 1:2 --snapshot_every 0", "--checkpoint-dir saved --checkpoint-every 0")
         (first,) = self.start(1)
         self.join(2)
-        self.see(first, r"on 2 host.*resuming from saved/step-")
+        self.see(first, r"on 2 host.*resuming from saved/step-.*has cost 0 step")
 
     def test_a_host_that_keeps_failing_is_left_out(self):
         self.plan("gpt")
@@ -188,10 +233,11 @@ class OnLoopback(Scenario):
     def test_a_program_of_ones_own(self):
         rank = str(BUILD.resolve() / "tests/bin/restarting_rank")
         unbroken = self.bed.run([rank])
-        for phase in ("loop", "trainer"):
+        for phase, step in [("loop", 11), ("trainer", 11), ("last epoch", 14), ("stop", 8), ("divergence", 4)]:
+            shutil.rmtree(self.folder / "saved")
             launcher = self.bed.launch(1, "--nproc 3 --max_restart 1", [rank, phase])
             self.assertEqual(self.end_of(launcher), 0, self.bed.logs())
-            self.assertRegex(launcher.output(), f"the {phase} goes on at step 1[12]")
+            self.assertRegex(launcher.output(), f"the {phase} goes on at step {step}\n")
             self.assertIn(unbroken.splitlines()[-1], launcher.output())
 
     def script(self, text, flags="--nnodes 2:3"):
@@ -320,9 +366,11 @@ class BetweenNamespaces(Scenario):
         hosts.write_text("h2 slots=many\n")
         self.see(parent, "the job keeps its hosts for now")
         self.change(parent, lambda: hosts.write_text("h2\nh3 slots=2\nh4\n"), 3)
-        self.change(parent, lambda: hosts.write_text("h4\n"), 1)
+        hosts.write_text("h2\nlocalhost\n")
+        self.see(parent, "has a loopback address.*keeps its hosts")
+        self.change(parent, lambda: hosts.write_text("h5\n"), 1)
         (self.folder / "enough").touch()
-        hosts.write_text("h4\nh2\n")
+        hosts.write_text("h5\nh2\n")
         self.assertEqual(self.end_of(parent), 0, self.bed.logs())
         report = json.loads((self.folder / "report.json").read_text())
         self.assertEqual({resize["lost_steps"] for resize in report["resizes"]}, {0})

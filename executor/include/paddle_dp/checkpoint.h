@@ -46,7 +46,8 @@ struct CheckpointOptions {
   /// Stored as the metadata of the weights, for whatever gives them their meaning, such as the names of the classes.
   decltype(Safetensors::metadata) metadata{};
   /// Whether a launcher that may start the ranks again keeps a snapshot of each step in memory, to resume from. By
-  /// default it does so with a `folder`, and for a `Trainer`. Set it for any other loop that goes on from `position()`.
+  /// default it does so for a `Trainer`, and with a `folder` and either `every` or `on_signals`. Set it for any other
+  /// loop that goes on from `position()`.
   std::optional<bool> in_memory{};
 };
 

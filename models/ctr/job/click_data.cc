@@ -12,6 +12,7 @@
 #include "models/ctr/job/planted_log.h"
 #include "runtime/base/check.h"
 #include "runtime/base/environment.h"
+#include "runtime/base/restart_memory.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -70,7 +71,7 @@ LogInput open_training(Job& job, const ClickFlags& flags, const ClickFiles::Path
         "give files and --pipe-command",
         path.native());
   }
-  LogInput input = LogInput::open(job.world(), paths, flags, job.flags().reproducible);
+  LogInput input = LogInput::open(job.world(), paths, flags, job.flags().reproducible || is_in_elastic_job());
   require<FileError>(input.sets > 0, "{}: gives nothing{}", paths[0].native(),
                      flags.pipe_command.empty() ? "" : " through --pipe-command");
   job.fix(Job::training_data, input.fingerprint);
