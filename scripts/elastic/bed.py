@@ -45,9 +45,16 @@ def free_port() -> int:
 class Launcher:
     def __init__(self, host: int, command: list[str], folder: Path, log: Path, variables: dict[str, str]) -> None:
         self.host, self.log = host, log
+        # In a session of its own: a group with a frozen process gets SIGHUP when the shell that started it goes.
         with log.open("w") as output:
             self.process = subprocess.Popen(
-                command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                command,
+                cwd=folder,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
             )
         self.frozen: list[int] = []
 

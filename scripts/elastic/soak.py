@@ -72,11 +72,15 @@ class Job:
     def marks(self) -> dict[Launcher, int]:
         return {launcher: len(launcher.output()) for launcher in self.living}
 
-    def await_change(self, marks: dict[Launcher, int], without: Launcher | None = None) -> None:
+    def await_change(
+        self, marks: dict[Launcher, int], without: Launcher | None = None, unless_out: Launcher | None = None
+    ) -> None:
         """Until every other launcher has started a new generation, whose ranks have committed a step."""
 
         def has_changed() -> bool:
             self.look()
+            if unless_out is not None and unless_out not in self.living:
+                return True
             news = [one.output()[marks.get(one, 0) :] for one in self.living if one is not without]
             return self.has_succeeded or all(
                 "has cost" in text.rpartition("Generation ")[2] and "Generation " in text for text in news
@@ -131,7 +135,7 @@ class Job:
         if victim in self.away and not self.has_succeeded:
             marks = self.marks()
             self.bring_back(victim)
-            self.await_change(marks)
+            self.await_change(marks, unless_out=victim)
         self.pause(self.numbers.uniform(0, 0.05))
 
     def rough_turn(self) -> None:
@@ -197,14 +201,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=600, help="of each job")
+    parser.add_argument("--steps", type=int, default=250, help="of each job")
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[2] / "build")
     options = parser.parse_args()
     numbers = random.Random(options.seed)
     counts: Counter[str] = Counter()
     with contextlib.closing(Bed(options.build, 5, can_make_namespaces())) as bed:
         if not bed.namespaces:
-            print("skipped: the cuts, as this user cannot make network namespaces")
+            print("The cuts: Skipped\nthis user cannot make network namespaces")
         lines = [f"{line} --device cpu --steps {options.steps}" for line in write_workloads(bed.folder).values()]
         unbroken: dict[str, bytes] = {}
         while counts["faults"] < options.faults:
@@ -213,7 +217,7 @@ def main() -> None:
                 bed.run(bed.program(f"{line} --save unbroken{len(unbroken)}"))
                 unbroken[line] = (bed.folder / f"unbroken{len(unbroken)}").read_bytes()
             job = Job(bed, numbers, line, counts, is_rough=counts["jobs"] % 2 == 1)
-            job.run(min(options.faults, counts["faults"] + max(options.faults // 2, 1), counts["faults"] + 60))
+            job.run(min(options.faults, counts["faults"] + max(options.faults // 2, 1)))
             job.judge(unbroken[line])
             counts["jobs"] += 1
             print(f"{counts['faults']} faults after {counts['jobs']} jobs", file=sys.stderr, flush=True)

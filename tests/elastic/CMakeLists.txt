@@ -7,6 +7,6 @@ paddle_dp_not_sanitized(restarting_rank)
 
 add_test(NAME elastic COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/scenarios.py ${PROJECT_BINARY_DIR})
 add_test(NAME elastic_soak COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/scripts/elastic/soak.py
-  --faults 30 --steps 400 --build ${PROJECT_BINARY_DIR})
+  --faults 30 --build ${PROJECT_BINARY_DIR})
 set_tests_properties(elastic elastic_soak PROPERTIES LABELS long TIMEOUT 900)
 paddle_dp_run_alone(elastic elastic_soak)

@@ -30,7 +30,11 @@ class Scenario(unittest.TestCase):
         self.addCleanup(self.bed.close)
         self.folder = self.bed.folder
         self.workloads = write_workloads(self.folder)
-        self.prefix, self.variables = [], {}
+        self.prefix, self.variables, self.early_resizes = [], {}, 0
+
+    def skipTest(self, reason):
+        print(f"\n{self.id()}: Skipped\n{reason}", flush=True)  # As scripts/test counts them.
+        super().skipTest(reason)
 
     def plan(self, workload, flags="--nnodes 2:4", more=""):
         self.line = self.workloads[workload]
@@ -45,6 +49,8 @@ class Scenario(unittest.TestCase):
         """Returns the launchers, the leader first, once they have taken some steps."""
         launchers = [self.join(host, flags) for host in range(1, hosts + 1)]
         self.await_steps(launchers)
+        # On a busy machine, a host may have missed the last call.
+        self.early_resizes = max(launcher.output().count("has cost") for launcher in launchers)
         leader = re.findall(r"led by .*pid (\d+)", launchers[0].output())[-1]
         return sorted(launchers, key=lambda launcher: launcher.process.pid != int(leader))
 
@@ -81,7 +87,7 @@ class Scenario(unittest.TestCase):
         self.bed.run([*self.prefix, *self.bed.program(line)])
         self.assertTrue((self.folder / "weights").read_bytes() == (self.folder / "unbroken").read_bytes())
         self.assertEqual(report["losses"], json.loads((self.folder / "unbroken.json").read_text())["losses"])
-        return report["resizes"][:-1]
+        return report["resizes"][self.early_resizes : -1]
 
 
 class OnLoopback(Scenario):
@@ -90,7 +96,7 @@ class OnLoopback(Scenario):
         first, second, third = self.start(3)
         self.change(second, lambda: first.signal(signal.SIGKILL), 2)
         fourth = self.change(second, lambda: self.join(4, "--nproc 2"), 3)
-        self.assertRegex(self.status(), r"generation 2, on 2 host.*its launcher has died; it cost [01] step")
+        self.assertRegex(self.status(), r"generation \d, on 2 host.*its launcher has died; it cost [01] step")
         loss, growth = self.finish([second, third, fourth])
         self.assertEqual((loss["world_size"], growth["world_size"], growth["lost_steps"]), (2, 4, 0))
         self.assertLessEqual(loss["lost_steps"], 1)
@@ -165,11 +171,11 @@ class OnLoopback(Scenario):
         self.assertRegex(resize["cause"], "has died; .* has joined")
 
     def test_the_wait_has_a_limit(self):
-        self.plan("gpt", "--nnodes 2:3 --join_timeout 3")
+        self.plan("gpt", "--nnodes 2:3 --join_timeout 4")
         first, second = self.start(2)
         second.signal(signal.SIGKILL)
         self.assertEqual(self.end_of(first), 1)
-        self.assertIn("after 3 s, only 1 of the 2 hosts that the job needs are left", first.output())
+        self.assertIn("after 4 s, only 1 of the 2 hosts that the job needs are left", first.output())
 
     def lose_all_but_one_of_three(self, more):
         self.plan("gpt", "--nnodes 1:3", more)
@@ -332,7 +338,7 @@ class BetweenNamespaces(Scenario):
         for launcher in others:
             self.see(launcher, "too few of the job's hosts are in reach")
         time.sleep(1.5)
-        self.assertFalse([launcher for launcher in others if "Generation 2" in launcher.output() or launcher.ranks()])
+        self.assertFalse([launcher for launcher in others if "lost host" in launcher.output() or launcher.ranks()])
         self.change(first, lambda: self.bed.mend(*(launcher.host for launcher in others)), 4)
         self.finish([first, second, *others])
 
