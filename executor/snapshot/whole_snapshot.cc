@@ -111,10 +111,12 @@ StoredState open_snapshot(const Communicator& world, const std::shared_ptr<Shelv
 
   StoredState state{.path = snapshot_path};
   require<Error>(state.manifest.ParseFromString(joined_texts(world, manifest)), "a snapshot has not arrived whole");
-  const auto read = [shelves, held](const StoredPiece& piece, int64_t offset, const Tensor& room) {
-    (*held)[piece.offset()].read(offset, room);
+  const auto open = [shelves, held]() -> PieceSource::Read {
+    return [held](const StoredPiece& piece, int64_t offset, const Tensor& room) {
+      (*held)[piece.offset()].read(offset, room);
+    };
   };
-  state.tensors = join_pieces(world, index, {&StoredPiece::file, [read] { return read; }}, state.path);
+  state.tensors = join_pieces(world, index, {&StoredPiece::file, open}, state.path);
   return state;
 }
 
