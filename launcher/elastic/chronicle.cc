@@ -6,19 +6,22 @@ namespace paddle_dp::launcher {
 
 std::string Chronicle::add(const wire::View& view) {
   constexpr size_t most_lines = 10;
-  has_cost_ = view.cause().empty();
-  if (!has_cost_)
+  awaited_view_ = view.cause().empty() ? 0 : view.number();
+  if (awaited_view_ != 0)
     lines_.push_back(fmt::format("generation {}, on {} host(s): {}", view.number(), view.hosts_size(), view.cause()));
   if (lines_.size() > most_lines) lines_.pop_front();
   return describe_view(view, fewest_);
 }
 
-void Chronicle::add_cost(const RestartNotices& notices, Words& messages) {
-  if (notices.stall_seconds == 0 || std::exchange(has_cost_, true)) return;
-  const std::string cost =
-      fmt::format("{} step(s) and {:.2f} s", notices.lost_steps.load(), notices.stall_seconds.load());
-  lines_.back() += "; it cost " + cost;
-  messages.push_back("the change has cost " + cost);
+std::string Chronicle::add_cost(const Membership& membership) {
+  for (const wire::Presence* launcher : membership.presences()) {
+    const wire::Run& run = launcher->run();
+    if (run.cost().empty() || run.view() != awaited_view_) continue;
+    awaited_view_ = 0;
+    lines_.back() += "; it cost " + run.cost();
+    return "the change has cost " + run.cost();
+  }
+  return "";
 }
 
 std::string Chronicle::text() const {

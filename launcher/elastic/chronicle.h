@@ -3,7 +3,6 @@
 #include <deque>
 
 #include "launcher/elastic/survey.h"
-#include "runtime/base/restart_memory.h"
 
 namespace paddle_dp::launcher {
 
@@ -14,8 +13,8 @@ class Chronicle {
 
   /// Returns the view's announcement.
   std::string add(const wire::View& view);
-  /// Once the ranks of that view know what the change has cost, adds it, also to the `messages`.
-  void add_cost(const RestartNotices& notices, Words& messages);
+  /// Adds what that change has cost, once any launcher says so. Returns the announcement of that, or else "".
+  std::string add_cost(const Membership& membership);
 
   /// A line for each.
   std::string text() const;
@@ -23,7 +22,8 @@ class Chronicle {
  private:
   int fewest_;
   std::deque<std::string> lines_;
-  bool has_cost_ = true;
+  /// The view of the last line, while that lacks its cost.
+  int64_t awaited_view_ = 0;
 };
 
 }  // namespace paddle_dp::launcher

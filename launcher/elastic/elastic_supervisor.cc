@@ -40,6 +40,7 @@ class ElasticSupervisor {
   void decide(Membership& membership);
   void publish(Membership& membership) const;
   void follow_view(const Membership& membership);
+  void note_cost(const Membership& membership);
   void take_part(Membership& membership);
   void count_strike(const Membership& membership, const Survey& survey);
   void add_strike(const std::string& fault, int other_hosts);
@@ -175,6 +176,7 @@ void ElasticSupervisor::decide(Membership& membership) {
     leave(128 + SIGTERM, "is leaving, as a rank has got SIGTERM", interruption_grace(options_));
   if (generation_ && generation_->is_stuck()) leave(1, "is left out, as its ranks cannot be killed", Seconds(0));
 
+  publish(membership);
   if (!verdict_) follow_view(membership);
   publish(membership);
   if (!verdict_) take_part(membership);
@@ -191,10 +193,10 @@ void ElasticSupervisor::decide(Membership& membership) {
 
 void ElasticSupervisor::follow_view(const Membership& membership) {
   const wire::View& view = membership.view();
+  note_cost(membership);
   is_member_ = membership.is_member();
   const bool is_known =
       generation_ && generation_->view().job() == view.job() && generation_->view().number() == view.number();
-  if (generation_ && generation_->run().has_started()) chronicle_.add_cost(notices_, to_tell_);
   if (is_known || view.number() == 0) return;
   if (generation_ && generation_->is_running()) return generation_->stop(SIGKILL, Seconds(0));
   if (expulsions_ != membership.expulsions()) {
@@ -207,10 +209,16 @@ void ElasticSupervisor::follow_view(const Membership& membership) {
   is_growing_ = has_counted_strike_ = false;
   const std::string announcement = chronicle_.add(view);
   if (is_member_ && options_.ticket.empty()) to_tell_.push_back(announcement);
+  note_cost(membership);
   if (!is_member_ && view.hosts_size() >= plan_.cluster.launchers && !std::exchange(has_been_spare_, true))
     to_tell_.emplace_back("the job has all the hosts that it takes, so this one waits as a spare");
   if (std::ranges::count(view.left_out(), membership.id()) > 0)
     leave(1, "is left out, as the job has failed to start with it", Seconds(0));
+}
+
+void ElasticSupervisor::note_cost(const Membership& membership) {
+  std::string message = chronicle_.add_cost(membership);
+  if (!message.empty() && is_member_ && options_.ticket.empty()) to_tell_.push_back(std::move(message));
 }
 
 void ElasticSupervisor::take_part(Membership& membership) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include <fmt/core.h>
+
 #include "launcher/supervisor/coordinator.h"
 #include "launcher/supervisor/introduction.h"
 
@@ -31,7 +33,9 @@ void Generation::collect(const pollfd* events) {
   run_.set_is_parked(notices_.parked == notices_.local_size);
   run_.set_has_checkpoint_folder(notices_.has_checkpoint_folder);
   run_.set_state_is_lost(notices_.state_is_lost);
-  run_.set_has_resumed(notices_.stall_seconds > 0 || view_.keeping().step() == 0);
+  const double stall = notices_.stall_seconds;
+  if (stall > 0) run_.set_cost(fmt::format("{} step(s) and {:.2f} s", notices_.lost_steps.load(), stall));
+  run_.set_has_resumed(stall > 0 || view_.keeping().step() == 0);
   run_.mutable_keeping()->set_hands_over(notices_.hands_over);
   run_.mutable_keeping()->set_run(notices_.kept_run);
   run_.mutable_keeping()->set_step(notices_.kept_step);

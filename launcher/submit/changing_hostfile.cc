@@ -138,6 +138,7 @@ void HostfileFollower::observe(Membership& membership, Words& messages) {
   const wire::View& view = membership.view();
   const std::pair current(view.job(), view.number());
   if (view.number() > 0 && std::exchange(announced_view_, current) != current) messages.push_back(chronicle_.add(view));
+  if (std::string cost = chronicle_.add_cost(membership); !cost.empty()) messages.push_back(std::move(cost));
   if (const wire::Presence* judge = judge_of(membership); judge != nullptr && !verdict_) verdict_ = judge->verdict();
   for (const wire::Presence* other : membership.presences()) {
     for (Started& started : started_) started.was_heard |= started.ticket == other->ticket();

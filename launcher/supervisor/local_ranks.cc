@@ -74,7 +74,9 @@ wire::Report LocalRanks::collect(const pollfd* events) {
     for (const std::string& line : output.last_lines()) end.add_last_lines(line);
   }
   if (Clock::now() >= next_look_ || finished()) {
-    next_look_ = Clock::now() + std::chrono::milliseconds(500);
+    // Ranks get from their start to their steps within moments.
+    constexpr int quick_looks = 10;
+    next_look_ = Clock::now() + std::chrono::milliseconds(++looks_ < quick_looks ? 50 : 500);
     for (RankWatch& watch : watches_) *news.add_states() = watch.look();
   }
   if (finished()) {

@@ -34,6 +34,7 @@ class LocalRanks {
   std::vector<RankOutput> outputs_;
   std::vector<RankWatch> watches_;
   Clock::time_point next_look_;
+  int64_t looks_ = 0;
   std::unique_ptr<Keeper> keeper_;
 };
 
