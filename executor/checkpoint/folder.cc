@@ -47,15 +47,15 @@ std::string name_of_job() {
 }
 
 std::string name_of_generation() {
-  return name_of_job().empty() ? "" : fmt::format("-{}", RestartMemory::of_launcher()->notices().generation.load());
+  return is_in_elastic_job() ? fmt::format("-{}", RestartMemory::of_launcher()->notices().generation.load()) : "";
 }
 
 FileDescriptor lock_folder(const fs::path& folder) {
   const fs::path path = folder / "lock";
   const std::string job = name_of_job();
   const std::string holder = job + name_of_generation();
-  if (const std::string last = exists(path) && !job.empty() ? read_small_file(path) : "";
-      !job.empty() && last.starts_with(job) && last != holder) {
+  if (const std::string last = !job.empty() && exists(path) ? read_small_file(path) : "";
+      !last.empty() && last.starts_with(job) && last != holder) {
     await_lease();
     remove(path);
   }

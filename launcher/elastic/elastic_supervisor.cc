@@ -135,7 +135,7 @@ void ElasticSupervisor::take_signal(int signal) {
 }
 
 void ElasticSupervisor::leave(int status, const std::string& farewell, Seconds grace) {
-  const Clock::time_point deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(grace);
+  const Clock::time_point deadline = from_now(grace);
   if (!leave_ || deadline < leave_->deadline) leave_ = {status, farewell, deadline};
 }
 

@@ -107,8 +107,7 @@ void Generation::stop(int signal, Seconds grace) {
     ranks_->signal(SIGCONT);  // A rank that is suspended acts on a signal only once it continues.
   }
   if (!kill_time_ || signal == SIGKILL)
-    kill_time_ = std::min(kill_time_.value_or(Clock::time_point::max()),
-                          Clock::now() + std::chrono::duration_cast<Clock::duration>(grace));
+    kill_time_ = std::min(kill_time_.value_or(Clock::time_point::max()), from_now(grace));
   kill_if_due();
 }
 

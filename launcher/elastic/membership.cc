@@ -320,7 +320,7 @@ Clock::time_point Membership::lease_end(Clock::time_point now) const {
     if (peer == peers_.end() || !peer->second.echoed) return {};
     oldest = std::min(oldest, peer->second.echoed.value_or(now));
   }
-  return oldest + std::chrono::duration_cast<Clock::duration>(rules_.timeout);
+  return later(oldest, rules_.timeout);
 }
 
 Standing Membership::standing_of(HostId host) const {

@@ -16,10 +16,6 @@ constexpr Seconds master_retry{0.1}, peer_retry{0.02};
 // A fresh connection finds a mended network sooner than TCP's own retries do.
 constexpr Seconds longest_handshake{2};
 
-Clock::time_point later(Clock::time_point time, Seconds wait) {
-  return time + std::chrono::duration_cast<Clock::duration>(wait);
-}
-
 std::string address_to_bind(const std::string& address, bool on_loopback) {
   if (on_loopback) return address;
   return address.find(':') != std::string::npos ? "::" : rendezvous::any_address;

@@ -10,11 +10,6 @@
 #include "runtime/base/check.h"
 
 namespace paddle_dp::launcher {
-namespace {
-
-Clock::time_point from_now(Seconds wait) { return Clock::now() + std::chrono::duration_cast<Clock::duration>(wait); }
-
-}  // namespace
 
 Seconds failure_grace(const Options& options) { return Seconds(options.grace_period.value_or(3)); }
 Seconds interruption_grace(const Options& options) { return Seconds(options.grace_period.value_or(30)); }

@@ -9,6 +9,11 @@ namespace paddle_dp::launcher {
 
 using Clock = std::chrono::steady_clock;
 
+inline Clock::time_point later(Clock::time_point time, std::chrono::duration<double> wait) {
+  return time + std::chrono::duration_cast<Clock::duration>(wait);
+}
+inline Clock::time_point from_now(std::chrono::duration<double> wait) { return later(Clock::now(), wait); }
+
 /// Whether a signal to the launcher ends the job, or is only passed on.
 bool stops_the_job(int signal);
 
