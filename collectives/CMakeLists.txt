@@ -1,6 +1,6 @@
 add_subdirectory(rendezvous)
 
-paddle_dp_library(collectives core/*.cc algorithms/*.cc shm/*.cc hosts/*.cc trace/*.cc)
+paddle_dp_library(collectives core/*.cc algorithms/*.cc shm/*.cc hosts/*.cc messages/*.cc trace/*.cc)
 paddle_dp_public_headers(collectives)
 paddle_dp_vectorised(core/*_simd.cc shm/*_simd.cc)
 target_compile_options(paddle_dp_collectives PRIVATE -fopenmp-simd)

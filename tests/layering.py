@@ -15,6 +15,8 @@ ALLOWED = {
     "runtime": [],
     "collectives/rendezvous": BASE,
     "collectives": ["runtime"],
+    "bindings/c": ["runtime", "collectives"],
+    "bindings/python": ["bindings/c/include"],
     "launcher": [*BASE, "collectives/rendezvous"],
     "imperative": ["runtime"],
     "executor": [
@@ -38,14 +40,14 @@ ALLOWED = {
 TOP_FOLDERS = {folder.split("/")[0] for folder in ALLOWED}
 PUBLIC = {
     str(path.relative_to(ROOT / layer / "include")): path.relative_to(ROOT)
-    for layer in [*LIBRARY, "models", "models/ctr", "models/text"]
+    for layer in [*LIBRARY, "bindings/c", "models", "models/ctr", "models/text"]
     for path in ROOT.glob(f"{layer}/include/paddle_dp/**/*.h")
 }
 
 
 def may_include(source: Path, header: str) -> bool:
     if "include" in source.parts and header not in PUBLIC:
-        return not re.search("[./]", header)  # Only the standard library.
+        return source.name == "c_api.h" or not re.search("[./]", header)  # Only the standard library, and DLPack.
     path = PUBLIC.get(header, Path(header))
     if path.parts[0] not in {*TOP_FOLDERS, "tests"}:
         return ".." not in path.parts

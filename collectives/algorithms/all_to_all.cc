@@ -2,11 +2,12 @@
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
-namespace {
 
 void perform_all_to_all(Backend& backend, const Call& call, std::byte* input, std::byte* output) {
   backend.all_to_all(input, call.input_slices, output, call.output_slices);
 }
+
+namespace {
 
 Call all_to_all_call(const Communicator& world, const Tensor& input, const Tensor& output, const Lengths& send_lengths,
                      const Lengths& receive_lengths) {

@@ -21,7 +21,7 @@ class Activity::Totals {
   }
   void leave(const Activity& group) {
     const std::scoped_lock lock(mutex_);
-    living_.erase(&group);
+    if (living_.erase(&group) == 0) return;
     past_calls_ += group.calls_;
     past_bytes_sent_ += group.bytes_sent_;
   }
@@ -43,6 +43,7 @@ class Activity::Totals {
 };
 
 Activity::Activity(GroupIdentity identity) : identity_(std::move(identity)) {
+  if (identity_.carries_messages) return;
   using State = StatusPage::Call::State;
   for (int place = 0; place < std::ssize(page_.calls) && shown_ == &unshown_; ++place) {
     if (State unused = State::unused; !page_.calls[place].state.compare_exchange_strong(unused, State::none_yet))
@@ -59,7 +60,7 @@ Activity::~Activity() {
 }
 
 OpenSpan Activity::open_span(const Fingerprint& call, int64_t bytes) const {
-  OpenSpan span(detail::begin_span(name_of(call.kind).data(), EventType::communication));
+  OpenSpan span(detail::begin_span(traits_of(call.kind).name.data(), EventType::communication));
   span->group = identity_.id;
   span->sequence = call.sequence;
   span->bytes = bytes;

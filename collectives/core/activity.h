@@ -14,6 +14,8 @@ struct GroupIdentity {
   uint64_t id = 0;  ///< The same on all its ranks.
   /// The job's number for each of its ranks; empty if they are the same.
   std::vector<int> job_ranks;
+  /// It only carries the large messages between two ranks of another group, which shows them as its own.
+  bool carries_messages = false;
 
   int job_rank(int rank) const { return job_ranks.empty() ? rank : job_ranks[rank]; }
 };
@@ -29,15 +31,21 @@ class Activity {
 
   /// `bytes` is this rank's payload, and `sent` the part of it that is for others. Drop the result when the call ends.
   OpenSpan begin(const Fingerprint& call, int64_t bytes, int64_t sent) {
+    count(sent);
+    show(call, bytes);
+    return is_tracing() ? open_span(call, bytes) : nullptr;
+  }
+  void count(int64_t sent) {
     add(calls_, 1);
     add(bytes_sent_, sent);
-    shown_->name = name_of(call.kind);
+  }
+  void show(const Fingerprint& call, int64_t bytes) {
+    shown_->name = traits_of(call.kind).name;
     shown_->sequence = call.sequence;
     shown_->bytes = bytes;
     shown_->awaited = 0;
     shown_->state.store(StatusPage::Call::State::pending, std::memory_order_release);
-    page_.latest_call.store(place_, std::memory_order_relaxed);
-    return is_tracing() ? open_span(call, bytes) : nullptr;
+    if (shown_ != &unshown_) page_.latest_call.store(place_, std::memory_order_relaxed);
   }
   void wait_for(int rank) { shown_->awaited = identity_.job_rank(rank) + 1; }
   void end() { shown_->state.store(StatusPage::Call::State::done, std::memory_order_release); }

@@ -39,7 +39,12 @@ bool overlap(const Tensor& a, const Tensor& b) {
 }
 
 Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int ranks) {
-  if (op != ReduceOp::mean) return {dtype, op};
+  using enum ReduceOp;
+  require(op <= bitwise_xor, "{}: {} is no ReduceOp", name, static_cast<int>(op));
+  require(!is_bitwise(op) || !is_floating(dtype), "{}: a bitwise op needs integers or bools, not {}", name, dtype);
+  if (is_bitwise(op)) return {uint8, op};
+  if (dtype == bool8 && op != mean) return {uint8, op == sum || op == max ? max : min};
+  if (op != mean) return {dtype, op};
   require(is_floating(dtype), "{}: a mean needs a floating type, not {}; take the sum and divide it", name, dtype);
   return {dtype, ReduceOp::sum, static_cast<float>(ranks)};
 }
@@ -69,6 +74,13 @@ std::vector<Slice> slices_of(std::string_view name, const Tensor& whole, const L
   if (rank < ranks || taken < rows) {
     fail("{}: the lengths [{}] do not cut axis 0 of {} into parts", name, fmt::join(lengths, ", "), whole);
   }
+  return slices;
+}
+
+std::vector<Slice> all_for(int owner, int64_t bytes, int ranks) {
+  std::vector<Slice> slices(ranks);
+  for (int rank = owner + 1; rank < ranks; ++rank) slices[rank].offset = bytes;
+  slices[owner].bytes = bytes;
   return slices;
 }
 

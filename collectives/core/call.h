@@ -21,6 +21,9 @@ struct Call {
   std::vector<Slice> output_slices;
 };
 
+/// The `perform` of a call that is an all-to-all of its slices.
+void perform_all_to_all(Backend& backend, const Call& call, std::byte* input, std::byte* output);
+
 /// The calls that `all_reduce` and `reduce_scatter` make.
 Call all_reduce_call(const Communicator& world, const Tensor& tensor, ReduceOp op);
 Call reduce_scatter_call(const Communicator& world, const Tensor& whole, const Tensor& part, ReduceOp op,
@@ -39,6 +42,10 @@ bool overlap(const Tensor& a, const Tensor& b);
 Reduction reduction_of(std::string_view name, DType dtype, ReduceOp op, int ranks);
 /// Where the parts that `lengths` describes lie in a contiguous `whole`.
 std::vector<Slice> slices_of(std::string_view name, const Tensor& whole, const Lengths& lengths, int ranks);
+/// Slices in which `owner` has `bytes`, and the other ranks nothing.
+std::vector<Slice> all_for(int owner, int64_t bytes, int ranks);
+/// A tensor like `model` without elements, for a rank that sends or receives nothing.
+inline Tensor nothing_like(const Tensor& model) { return Tensor::wrap(nullptr, {0}, model.dtype(), model.device()); }
 /// For `Fingerprint::lengths`. It is 0 for slices of one size.
 uint32_t hash_of(Slices slices);
 

@@ -41,5 +41,6 @@ using CardBackendFactory = std::function<std::unique_ptr<CardBackend>(const Card
 /// Every group of two or more ranks that is formed later with a `device()` of this kind calls `factory` on each rank,
 /// and sends the tensors on that device to the result. An empty `factory` withdraws it. Not thread-safe.
 void register_card_backend(DeviceKind kind, CardBackendFactory factory);
+bool has_card_backend(DeviceKind kind);
 
 }  // namespace paddle_dp

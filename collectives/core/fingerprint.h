@@ -1,40 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 
 #include <paddle_dp/collectives.h>
 
+#include "collectives/core/call_kind.h"
+
 namespace paddle_dp {
-
-enum class CallKind : uint8_t {
-  barrier,
-  broadcast,
-  all_reduce,
-  reduce_scatter,
-  all_gather,
-  all_to_all,
-  allocate,
-  split,
-  sparse_broadcast,
-  sparse_all_reduce,
-};
-
-/// Such as "all_reduce", padded with nulls.
-inline const std::array<char, 24>& name_of(CallKind kind) {
-  static constexpr std::array<std::array<char, 24>, 10> names{{{"barrier"},
-                                                               {"broadcast"},
-                                                               {"all_reduce"},
-                                                               {"reduce_scatter"},
-                                                               {"all_gather"},
-                                                               {"all_to_all"},
-                                                               {"allocate"},
-                                                               {"split"},
-                                                               {"sparse broadcast"},
-                                                               {"sparse all_reduce"}}};
-  return names.at(static_cast<size_t>(kind));
-}
 
 /// What the ranks must agree on in a call. It is small enough to share a cache line with a flag and a little payload.
 struct Fingerprint {

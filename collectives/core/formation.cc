@@ -2,6 +2,7 @@
 #include "collectives/core/formation.h"
 
 #include <array>
+#include <cstring>
 #include <map>
 
 #include "collectives/core/group.h"
@@ -41,14 +42,26 @@ int rails_of(const Topology& topology, Device device) {
   return static_cast<int>(fewest);
 }
 
-Seconds duration_or(std::optional<Seconds> given, const char* name, Seconds standard) {
-  require(!given || given->count() > 0, "CommunicatorOptions::{} must be above 0 s", name);
-  return given.value_or(standard);
+// A forked child shares the group's memory and sockets with its parent, and would leave the group in the parent's name.
+// A callback runs on a thread that the group's end waits for.
+void delete_group(Group* group) {
+  if (group->is_inherited()) return;
+  if (Completion::is_in_callback()) return std::thread([group] { delete group; }).detach();
+  delete group;
 }
 
 }  // namespace
 
 void register_card_backend(DeviceKind kind, CardBackendFactory factory) { card_backend_of(kind) = std::move(factory); }
+
+bool has_card_backend(DeviceKind kind) { return static_cast<bool>(card_backend_of(kind)); }
+
+Contact contact_from(const std::string& bytes) {
+  Contact contact;
+  require<Error>(bytes.size() == sizeof contact, "the ranks of this job run different versions of the library");
+  std::memcpy(&contact, bytes.data(), sizeof contact);
+  return contact;
+}
 
 Topology make_topology(int rank, const std::vector<int>& host_ids, const std::function<std::string(int)>& name_of) {
   Topology topology{.rank = rank};
@@ -72,18 +85,17 @@ Contacts pick_contacts(const Topology& topology, const std::function<Contact(int
 
 Communicator form_group(const Topology& topology, const JobContext& job, const Introductions& introduce,
                         GroupIdentity identity) {
-  return Communicator(std::make_shared<Group>(topology, job, introduce, std::move(identity)));
+  return Communicator(std::shared_ptr<Group>(new Group(topology, job, introduce, std::move(identity)), delete_group));
 }
 
 Group::Group(const Topology& topology, JobContext job, const Introductions& introduce, GroupIdentity identity)
     : job_(std::move(job)), activity_(std::move(identity)) {
   connect(topology, introduce);
+  if (host_ && !this->identity().carries_messages) exchange_doors();
   if (host_ && card_backend_of(job_.options.device.kind)) connect_cards();
 }
 
 void Group::connect(const Topology& topology, const Introductions& introduce) {
-  const Seconds timeout = duration_or(job_.options.timeout, "timeout", settings().timeout);
-  const Seconds stall_warning = duration_or(job_.options.stall_warning, "stall_warning", settings().stall_warning);
   const bool leads = topology.local_rank == 0;
   handover_ = std::make_unique<Handover>(leads && topology.local_size() > 1);
   std::optional<Star> star;
@@ -93,7 +105,7 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   const Contacts contacts = introduce(own);
   if (job_.crowding.cores == 0) {
     job_.crowding = crowding_of(contacts.local);
-    if (leads) note_shared_cores(job_.crowding);
+    if (leads && identity().job_ranks.empty()) note_shared_cores(job_.crowding);
   }
 
   const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(settings().join_timeout);
@@ -105,7 +117,7 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
       topology.size() > 1 ? share(Channel::segment_bytes(topology.local_size())) : nullptr;
   // Where ranks are threads, one that closes its spare descriptor of the board would drop the locks of the others.
   handover_->meet(topology, deadline);
-  monitor_ = std::make_unique<Monitor>(topology, board, activity_, timeout, stall_warning);
+  monitor_ = std::make_unique<Monitor>(topology, board, activity_, job_.options);
   handover_->meet(topology, deadline);
 
   if (channel) host_ = std::make_unique<ShmBackend>(channel, *monitor_, job_.crowding);
@@ -115,12 +127,26 @@ void Group::connect(const Topology& topology, const Introductions& introduce) {
   if (star) {
     constexpr Seconds longest_silence{10};
     const std::string ticket = fmt::format("{:016x}{}", contacts.first.secret, job_.token);
-    star->connect(contacts.first.star, ticket, std::min(timeout / 2, longest_silence), deadline);
+    star->connect(contacts.first.star, ticket, std::min(monitor_->timeout() / 2, longest_silence), deadline);
     rail = setup.connect_leader(*star, ticket);
   } else {
     rail = setup.connect_member();
   }
   host_ = std::make_unique<TwoLevelBackend>(monitor_->topology(), std::move(host_), std::move(rail), setup.rails);
+}
+
+// It has no number among the group's calls, and does not count as one.
+void Group::exchange_doors() {
+  const Door own = doors_.reserve(job_.bind_address);
+  std::vector<Slice> slices(topology().size());
+  for (int rank = 0; rank < topology().size(); ++rank) slices[rank] = {rank * int64_t{sizeof own}, sizeof own};
+  doors_.by_rank.resize(slices.size());
+  const Fingerprint id{.kind = CallKind::join};
+  monitor_->begin(id);
+  host_->begin(id);
+  host_->all_gather(reinterpret_cast<const std::byte*>(&own), reinterpret_cast<std::byte*>(doors_.by_rank.data()),
+                    slices);
+  monitor_->end();
 }
 
 void Group::connect_cards() {

@@ -36,6 +36,15 @@ struct Contact {
   cpu_set_t cores{};
 };
 
+/// The reverse of `bytes_of`.
+Contact contact_from(const std::string& bytes);
+
+/// While there is one, `paddle-launch --status` says that this rank is joining the job.
+struct ShownAsJoining {
+  ShownAsJoining() { own_status_page().joining = true; }
+  ~ShownAsJoining() { own_status_page().joining = false; }
+};
+
 struct Contacts {
   std::vector<Contact> local;  ///< By local rank.
   Contact first;               ///< Rank 0's. Only leaders need it.

@@ -1,8 +1,11 @@
 // The life of a call. formation.cc has the group's set-up.
 #include "collectives/core/group.h"
 
+#include <pthread.h>
+
 #include <exception>
 
+#include "collectives/messages/messenger.h"
 #include "runtime/base/check.h"
 #include "runtime/base/log.h"
 #include "runtime/capture/capture.h"
@@ -10,36 +13,9 @@
 
 namespace paddle_dp {
 
-struct Work::Pending {
-  std::shared_future<void> on_host;
-  Event on_card;
-  std::vector<Tensor> held_on_card;
-
-  void join_compute_stream() {
-    if (!held_on_card.empty()) Stream::compute(held_on_card[0].device()).wait(on_card);
-  }
-  // Freed memory is reused in the order of the compute stream.
-  ~Pending() try { join_compute_stream(); } catch (const Error& error) {
-    log_warning("{}", error.what());
-    return;
-  }
-};
-
-void Work::wait() const {
-  if (!pending_) return;
-  if (is_tracing() && !done()) {
-    const RecordEvent waiting("wait", EventType::communication);
-    pending_->on_host.wait();
-  }
-  pending_->on_host.get();
-  pending_->join_compute_stream();
-}
-
-bool Work::done() const { return !pending_ || pending_->on_host.wait_for(Seconds(0)) == std::future_status::ready; }
-
 namespace {
 
-constexpr std::string_view calls_collective = "it calls a collective";
+std::atomic<int> forks = 0;
 
 bool is_ready_for(Device device, const Tensor& tensor) {
   return !tensor || (tensor.device() == device && tensor.is_contiguous());
@@ -65,8 +41,37 @@ struct ReachableTensors {
 }  // namespace
 
 Group::~Group() {
-  if (std::uncaught_exceptions() == 0 || worker_.is_idle()) return;
+  if (std::uncaught_exceptions() == 0 || (worker_.is_idle() && (!messenger_ || messenger_->is_idle()))) return;
   monitor_->report({topology().rank, topology().describe(topology().rank) + " has given up after an error"});
+}
+
+int Group::forks_so_far() {
+  [[maybe_unused]] static const int counts = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
+bool Group::is_inherited() const { return forks_ != forks.load(std::memory_order_relaxed); }
+
+void Group::require_caller() const {
+  capture::refuse("it calls a collective");
+  require(!is_inherited(), "a forked process cannot use its parent's communicator");
+  require(!Completion::is_in_callback(), "a callback of Work::then must not call a collective");
+}
+
+Messenger& Group::messenger() {
+  require_caller();
+  std::call_once(messenger_started_, [&] {
+    if (doors_.by_rank.empty()) doors_.by_rank = {doors_.reserve(job_.bind_address)};
+    messenger_ = std::make_shared<Messenger>(*monitor_, job_, identity(), std::move(doors_));
+  });
+  return *messenger_;
+}
+
+std::shared_ptr<Completion> Group::new_completion() {
+  if (!job_.options.is_interrupted) return std::make_shared<Completion>(nullptr);
+  return std::make_shared<Completion>([weak = weak_from_this()] {
+    if (const std::shared_ptr<Group> group = weak.lock()) group->monitor_->heed_interruption();
+  });
 }
 
 std::string Group::backend() const {
@@ -98,6 +103,7 @@ void Group::adopt(Group& part) {
 }
 
 void Group::abort(const std::string& reason) {
+  if (is_inherited()) return;
   const std::string cause = fmt::format("{} has given up: {}", topology().describe(topology().rank), reason);
   monitor_->report({topology().rank, cause});
   const std::scoped_lock lock(descendants_mutex_);
@@ -114,6 +120,7 @@ void Group::report_own_failure(const std::exception& error) const {
 void Group::await_started_calls() const {
   if (worker_.is_idle()) return;
   const RecordEvent waiting("wait", EventType::communication);
+  last_started_->wait_for(for_ever);
   worker_.drain();
 }
 
@@ -136,7 +143,7 @@ void Group::take_part(const Fingerprint& id, int64_t bytes, const Body& body) {
 }
 
 void Group::run(Call& call) {
-  capture::refuse(calls_collective);
+  require_caller();
   if (goes_by_card(call)) return start(std::move(call)).wait();
   await_started_calls();
   call.id.sequence = ++sequence_;
@@ -144,36 +151,36 @@ void Group::run(Call& call) {
 }
 
 Work Group::start(Call call) {
-  capture::refuse(calls_collective);
+  require_caller();
   call.id.on_card = goes_by_card(call);
-  Work work;
-  work.pending_ = std::make_shared<Work::Pending>();
-  work.pending_->on_host = start_on_host(call);
+  const auto pending = std::make_shared<Work::Pending>(start_on_host(call));
   // After the comparison has begun, because a card's engine may block here while it connects to peers that disagree.
   if (call.id.on_card && !monitor_->failure()) {
-    work.pending_->on_card = enqueue_on_card(call, work.pending_->held_on_card);
-    card_->watch(call.id, work.pending_->on_card);
+    pending->on_card = enqueue_on_card(call, pending->held_on_card);
+    card_->watch(call.id, pending->on_card);
   }
-  return work;
+  return Work(pending);
 }
 
-std::shared_future<void> Group::start_on_host(Call& call) {
+std::shared_ptr<Completion> Group::start_on_host(Call& call) {
   call.id.sequence = ++sequence_;
-  std::packaged_task<void()> job([this, call]() mutable {
-    const Call taken = std::move(call);  // The future keeps this closure, which must not keep the tensors.
-    take_part(taken.id, payload_of(taken), [&] { run_on_host(taken); });
-  });
-  std::shared_future<void> done = job.get_future();
-  if (may_use_worker()) {
-    worker_.post(std::move(job));
-  } else {
-    job();
-  }
-  return done;
+  last_started_ = new_completion();
+  std::function<void()> job = [this, call, completion = last_started_]() mutable {
+    std::exception_ptr error;
+    try {
+      const Call taken = std::move(call);  // So that the tensors are free by the time that a waiter wakes.
+      take_part(taken.id, payload_of(taken), [&] { run_on_host(taken); });
+    } catch (...) {
+      error = std::current_exception();
+    }
+    completion->finish(error);
+  };
+  may_use_worker() ? worker_.post(std::move(job)) : job();
+  return last_started_;
 }
 
 void Group::run_on_host(const Call& call) {
-  if (call.id.kind == CallKind::all_to_all) compare_lengths(call);
+  if (traits_of(call.id.kind).has_pairwise_lengths) compare_lengths(call);
   if (call.id.on_card) return host_->barrier();
   call.output.mark_changed();
   if (!host_ && !call.input) return;
@@ -189,7 +196,6 @@ void Group::run_on_host(const Call& call) {
   if (!is_ready_for(cpu, call.output)) call.output.copy_from(staged.output);
 }
 
-// These differ from rank to rank, so no fingerprint can hold them.
 void Group::compare_lengths(const Call& call) {
   const int rank = topology().rank;
   std::vector<int64_t> sent;
@@ -236,6 +242,7 @@ Tensor Group::allocate(const Shape& shape, DType dtype) {
   const int64_t each = (bytes / page + 1) * page;
   const bool is_shared = job_.options.device.is_cpu() && topology().local_size() > 1;
   Tensor tensor;
+  require(!is_inherited(), "a forked process cannot use its parent's communicator");
   await_started_calls();
   const Fingerprint id{.count = shape.numel(), .sequence = ++sequence_, .kind = CallKind::allocate, .dtype = dtype};
   take_part(id, 0, [&] {

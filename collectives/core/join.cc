@@ -1,7 +1,6 @@
 // From the job's rendezvous to its first group.
-#include <cstring>
-
 #include "collectives/core/formation.h"
+#include "collectives/core/message.h"
 #include "collectives/rendezvous/job.h"
 #include "collectives/rendezvous/proof.h"
 #include "runtime/base/check.h"
@@ -14,13 +13,6 @@ using rendezvous::Discovery;
 using rendezvous::Identity;
 using rendezvous::Job;
 using rendezvous::Starter;
-
-Contact contact_from(const std::string& bytes) {
-  Contact contact;
-  require<Error>(bytes.size() == sizeof contact, "the ranks of this job run different versions of the library");
-  std::memcpy(&contact, bytes.data(), sizeof contact);
-  return contact;
-}
 
 std::string engine_name_for(Starter starter) {
   const bool has_mpi = starter == Starter::mpirun || starter == Starter::srun_pmix;
@@ -50,11 +42,6 @@ std::shared_ptr<Engine> open_engine(const std::string& name, const Identity& ide
   return mpi ? mpi : open_mpi_world(identity, job.bind_interface());
 }
 
-struct ShownAsJoining {
-  ShownAsJoining() { own_status_page().joining = true; }
-  ~ShownAsJoining() { own_status_page().joining = false; }
-};
-
 // The rendezvous is needed no longer than this: once rank 0 is through, every rank has had its last answer.
 Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi, const CommunicatorOptions& options) {
   const ShownAsJoining joining;
@@ -70,8 +57,7 @@ Communicator join_world(const Identity& identity, std::shared_ptr<MpiEngine> mpi
   const Topology topology = make_topology(job->rank(), hosts, [&](int rank) { return job->host_name_of(rank); });
   const auto introduce = [&](const Contact& own) {
     Contacts contacts{.first = own};
-    const std::string bytes(reinterpret_cast<const char*>(&own), sizeof own);
-    for (const std::string& theirs : job->all_gather("contact", bytes, topology.local_ranks())) {
+    for (const std::string& theirs : job->all_gather("contact", bytes_of(own), topology.local_ranks())) {
       contacts.local.push_back(contact_from(theirs));
     }
     if (topology.local_rank == 0 && topology.rank != 0) contacts.first = contact_from(job->get("contact", 0));

@@ -61,7 +61,7 @@ void hear(Newcomer& newcomer, const std::string& ticket, std::vector<FileDescrip
 
 bool send_all(const FileDescriptor& socket, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t count = ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) return false;
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
@@ -82,7 +82,7 @@ bool wait_until_readable(const FileDescriptor& socket, Clock::time_point deadlin
 
 bool send_message(const FileDescriptor& socket, std::string_view message) {
   const auto length = static_cast<uint32_t>(message.size());
-  return send_all(socket, std::string(reinterpret_cast<const char*>(&length), sizeof length).append(message));
+  return send_all(socket, bytes_of(length).append(message));
 }
 
 std::optional<std::string> receive_message(const FileDescriptor& socket, Clock::time_point deadline) {

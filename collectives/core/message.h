@@ -15,6 +15,12 @@ namespace paddle_dp {
 
 using Clock = std::chrono::steady_clock;
 
+template <class Plain>
+std::string bytes_of(const Plain& value) {
+  static_assert(std::is_trivially_copyable_v<Plain>);
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 /// Unpredictable, and never 0.
 uint64_t random_id();
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/base/check.h"
@@ -36,18 +37,24 @@ namespace {
 
 flock seat_lock(int local_rank) { return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = local_rank, .l_len = 1}; }
 
+Seconds duration_or(std::optional<Seconds> given, const char* name, Seconds standard) {
+  require(!given || given->count() > 0, "CommunicatorOptions::{} must be above 0 s", name);
+  return given.value_or(standard);
+}
+
 }  // namespace
 
 int64_t Monitor::board_bytes(int local_size) { return sizeof(Board) + local_size * sizeof(Seat); }
 
-Monitor::Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity, Seconds timeout,
-                 Seconds stall_warning)
+Monitor::Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity,
+                 const CommunicatorOptions& options)
     : topology_(std::move(topology)),
       segment_(std::move(board)),
       board_(reinterpret_cast<Board*>(segment_->data())),
       activity_(activity),
-      timeout_(timeout),
-      stall_warning_(stall_warning) {
+      timeout_(duration_or(options.timeout, "timeout", settings().timeout)),
+      stall_warning_(duration_or(options.stall_warning, "stall_warning", settings().stall_warning)),
+      is_interrupted_(options.is_interrupted) {
   // A process's lock, which a forked child does not inherit.
   flock lock = seat_lock(topology_.local_rank);
   if (fcntl(segment_->descriptor(), F_SETLK, &lock) != 0) fail_with_errno("cannot lock shared memory");
@@ -68,6 +75,7 @@ int64_t Monitor::progress() const { return seat(topology_.local_rank).progress; 
 void Monitor::leave() { seat(topology_.local_rank).left = true; }
 
 void Monitor::check(Wait& wait, int awaited) {
+  heed_interruption();
   if (board_->reporter != 0) raise({});
   if (const std::optional<Departure> gone = departure(); gone && gone->position.progress <= progress_) {
     const int peer = gone->position.rank;
@@ -77,16 +85,29 @@ void Monitor::check(Wait& wait, int awaited) {
   seat(topology_.local_rank).last_check = Clock::now().time_since_epoch().count();
   const int peer = blame(awaited);
   activity_.wait_for(peer);
+  const std::string name = topology_.describe(peer);
+  if (const std::optional<std::string> how_long = overdue(wait, call_, name))
+    raise({peer, fmt::format("{} is stuck: it has kept {}", name, *how_long)});
+}
+
+std::optional<std::string> Monitor::overdue(Wait& wait, const Fingerprint& call, const std::string& awaited) const {
   const Seconds waited = Clock::now() - wait.since;
   if (waited >= timeout_) {
-    raise({peer, fmt::format("{} is stuck: it has kept {} waiting for {:g} s, the limit that PADDLE_DP_TIMEOUT sets",
-                             topology_.describe(peer), to_string(call_), timeout_.count())});
+    return fmt::format(
+        "{} waiting for {:g} s, {}", to_string(call), timeout_.count(),
+        timeout_ == settings().timeout ? "the limit that PADDLE_DP_TIMEOUT sets" : "the group's timeout");
   }
   if (waited >= stall_warning_ * (int64_t{1} << wait.warnings)) {
     ++wait.warnings;
-    log_warning("{} has waited {:.1f} s for {}, and fails at {:g} s", to_string(call_), waited.count(),
-                topology_.describe(peer), timeout_.count());
+    log_warning("{} has waited {:.1f} s for {}, and fails at {:g} s", to_string(call), waited.count(), awaited,
+                timeout_.count());
   }
+  return std::nullopt;
+}
+
+void Monitor::heed_interruption() {
+  if (is_interrupted_ && is_interrupted_())
+    report({topology_.rank, topology_.describe(topology_.rank) + " was interrupted"});
 }
 
 int Monitor::blame(int awaited) const {
@@ -99,12 +120,14 @@ int Monitor::blame(int awaited) const {
   return is_news && slowest.progress >= progress_ && elsewhere.is_behind(slowest) ? elsewhere.rank : slowest.rank;
 }
 
-void Monitor::raise(const Failure& failure) {
+CommunicationError Monitor::error_in(const Fingerprint& call, const Failure& failure) {
   report(failure);
   const Failure first = this->failure().value_or(failure);
-  throw CommunicationError(fmt::format("rank {}: {}: {}", topology_.rank, name_of(call_), first.cause), topology_.rank,
-                           first.peer);
+  return {fmt::format("rank {}: {}: {}", topology_.number_of(topology_.rank), name_of(call), first.cause),
+          topology_.rank, first.peer};
 }
+
+void Monitor::raise(const Failure& failure) { throw error_in(call_, failure); }
 
 void Monitor::raise_disagreement(int rank, const Fingerprint& call, int peer, const Fingerprint& peer_call) {
   raise({peer, fmt::format("the ranks disagree: {} calls {}, but {} calls {}", topology_.describe(rank),
@@ -136,17 +159,26 @@ Position Monitor::slowest_here() const {
   return slowest;
 }
 
+std::optional<Departure> Monitor::departure_of(int rank) const {
+  if (topology_.host_of[rank] != topology_.host()) {
+    if (board_->departed_rank - 1 != rank) return std::nullopt;
+    return Departure{{rank, board_->departed_progress}, board_->departed_orderly};
+  }
+  const std::vector<int>& here = topology_.local_ranks();
+  const auto local = static_cast<int>(std::ranges::lower_bound(here, rank) - here.begin());
+  // This form of the query also sees the locks of this process.
+  flock lock = seat_lock(local);
+  const bool ended = fcntl(segment_->descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+  const bool left = seat(local).left;
+  if (!ended && !left) return std::nullopt;
+  return Departure{{rank, seat(local).progress}, left};
+}
+
 std::optional<Departure> Monitor::departure_here() const {
   std::optional<Departure> earliest;
-  for (int local = 0; local < topology_.local_size(); ++local) {
-    // This form of the query also sees the locks of this process.
-    flock lock = seat_lock(local);
-    const bool ended = fcntl(segment_->descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
-    const bool left = seat(local).left;
-    const int64_t progress = seat(local).progress;
-    if ((ended || left) && (!earliest || progress < earliest->position.progress)) {
-      earliest = {{topology_.local_ranks()[local], progress}, left};
-    }
+  for (const int rank : topology_.local_ranks()) {
+    const std::optional<Departure> gone = departure_of(rank);
+    if (gone && (!earliest || gone->position.progress < earliest->position.progress)) earliest = gone;
   }
   return earliest;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,8 +55,7 @@ class Monitor {
   static int64_t board_bytes(int local_size);
 
   /// No rank of the host may wait for another until all have been constructed.
-  Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity, Seconds timeout,
-          Seconds stall_warning);
+  Monitor(Topology topology, std::shared_ptr<Segment> board, Activity& activity, const CommunicatorOptions& options);
   ~Monitor() { leave(); }
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;
@@ -80,6 +80,14 @@ class Monitor {
   /// Breaks the group, unless it is broken already.
   void report(const Failure& failure);
   std::optional<Failure> failure() const;
+  /// Breaks the group, and describes its first failure as that of `call`.
+  CommunicationError error_in(const Fingerprint& call, const Failure& failure);
+  /// Breaks the group if the program wants its waits interrupted.
+  void heed_interruption();
+  /// Warns if `call` has long been waiting for `awaited`, such as "rank 3". Past the timeout, returns what to say.
+  std::optional<std::string> overdue(Wait& wait, const Fingerprint& call, const std::string& awaited) const;
+  /// Of `rank`, if it is on this host. Of the other hosts' ranks, only the earliest departure is known.
+  std::optional<Departure> departure_of(int rank) const;
   /// Of the ranks that are known to be gone, on any host, the one that went earliest.
   std::optional<Departure> departure() const;
   void leave();
@@ -105,6 +113,7 @@ class Monitor {
   Activity& activity_;
   Seconds timeout_;
   Seconds stall_warning_;
+  std::function<bool()> is_interrupted_;
   Fingerprint call_;
   int64_t progress_ = 0;
 };

@@ -8,6 +8,9 @@
 
 namespace paddle_dp {
 
+constexpr bool is_bitwise(ReduceOp op) { return op >= ReduceOp::bitwise_and; }
+
+/// Bools, and the operands of a bitwise op, are uint8 here.
 struct Reduction {
   DType dtype = float32;
   ReduceOp op = ReduceOp::sum;  ///< A mean is a sum here, and has a `divisor`.

@@ -24,9 +24,12 @@ HWY_INLINE T combine(T left, T right) {
     return left < right || left != left ? left : right;
   } else if constexpr (op == ReduceOp::max) {
     return left > right || left != left ? left : right;
+  } else if constexpr (is_bitwise(op)) {
+    return op == ReduceOp::bitwise_and ? left & right : op == ReduceOp::bitwise_or ? left | right : left ^ right;
   } else {
-    using Wrapping =
-        typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+    // At least as wide as an int, to which a narrower type would be promoted, and then overflow.
+    using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<decltype(left + right)>,
+                                                 std::type_identity<T>>::type;
     const auto a = static_cast<Wrapping>(left);
     const auto b = static_cast<Wrapping>(right);
     return static_cast<T>(op == ReduceOp::sum ? a + b : a * b);
@@ -116,7 +119,15 @@ void reduce_type(Reduction reduction, Sources sources, std::byte* output, int64_
 }
 
 void reduce_any(Reduction reduction, Sources sources, std::byte* output, int64_t bytes) {
+  using enum ReduceOp;
+  if (reduction.op == bitwise_and) return reduce_as<bitwise_and, uint8_t>(reduction, sources, output, bytes);
+  if (reduction.op == bitwise_or) return reduce_as<bitwise_or, uint8_t>(reduction, sources, output, bytes);
+  if (reduction.op == bitwise_xor) return reduce_as<bitwise_xor, uint8_t>(reduction, sources, output, bytes);
   switch (reduction.dtype) {
+    case int8:
+      return reduce_type<int8_t>(reduction, sources, output, bytes);
+    case int16:
+      return reduce_type<int16_t>(reduction, sources, output, bytes);
     case float64:
       return reduce_type<double>(reduction, sources, output, bytes);
     case uint8:

@@ -16,6 +16,8 @@ struct Topology {
   int local_rank = 0;
   std::vector<int> host_of;  ///< By rank.
   std::vector<Host> hosts;
+  /// By rank, the numbers that messages use; empty if they are the ranks' own.
+  std::vector<int> known_as;
 
   int size() const { return static_cast<int>(host_of.size()); }
   int host() const { return host_of[rank]; }
@@ -24,9 +26,11 @@ struct Topology {
   const std::vector<int>& local_ranks() const { return hosts[host()].ranks; }
   int local_size() const { return static_cast<int>(local_ranks().size()); }
 
+  int number_of(int peer) const { return known_as.empty() ? peer : known_as[peer]; }
   /// "rank 3", or "rank 3 on host h2" when there are several hosts.
   std::string describe(int peer) const {
-    return "rank " + std::to_string(peer) + (hosts.size() > 1 ? " on host " + hosts[host_of[peer]].name : "");
+    return "rank " + std::to_string(number_of(peer)) +
+           (hosts.size() > 1 ? " on host " + hosts[host_of[peer]].name : "");
   }
 };
 

@@ -8,7 +8,7 @@ Worker::~Worker() {
   thread_.join();
 }
 
-void Worker::post(std::packaged_task<void()> job) {
+void Worker::post(std::function<void()> job) {
   if (!thread_.joinable()) thread_ = std::thread(&Worker::serve, this);
   ++unfinished_;
   {
@@ -22,10 +22,10 @@ void Worker::serve() {
   for (;;) {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, [&] { return !jobs_.empty(); });
-    std::packaged_task<void()> job = std::move(jobs_.front());
+    std::function<void()> job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();
-    if (!job.valid()) return;
+    if (!job) return;
     job();
     job = {};
     --unfinished_;

@@ -82,7 +82,7 @@ bool introduce_host(const FileDescriptor& socket, const std::string& ticket, int
   if (!challenge) return false;
   Conversation conversation(ticket, *challenge);
   const std::string response = conversation.seal(claim_of(host));
-  if (TEMP_FAILURE_RETRY(send(socket.get(), response.data(), response.size(), MSG_NOSIGNAL)) < 0) return false;
+  if (TEMP_FAILURE_RETRY(::send(socket.get(), response.data(), response.size(), MSG_NOSIGNAL)) < 0) return false;
   const std::optional<std::string> welcome = receive_message(socket, deadline);
   if (!welcome) return false;
   const bool is_proved = conversation.unseal(*welcome).has_value();

@@ -12,7 +12,7 @@ namespace paddle_dp {
 namespace {
 
 ncclDataType_t nccl_type(DType dtype) {
-  if (dtype == uint8) return ncclUint8;
+  if (dtype == uint8 || dtype == int8) return dtype == uint8 ? ncclUint8 : ncclInt8;
   if (is_half(dtype)) return dtype == float16 ? ncclFloat16 : ncclBfloat16;
   if (is_floating(dtype)) return dtype == float64 ? ncclFloat64 : ncclFloat32;
   return dtype == int32 ? ncclInt32 : ncclInt64;
@@ -27,8 +27,10 @@ bool must_keep_nans(Reduction reduction) {
   return is_floating(reduction.dtype) && (reduction.op == ReduceOp::min || reduction.op == ReduceOp::max);
 }
 
-// NCCL rounds 16-bit sums at every hop.
-bool must_widen(Reduction reduction) { return is_half(reduction.dtype) && !reduction.may_round_partial_sums; }
+// NCCL rounds 16-bit sums at every hop, and has no int16.
+bool must_widen(Reduction reduction) {
+  return reduction.dtype == int16 || (is_half(reduction.dtype) && !reduction.may_round_partial_sums);
+}
 
 bool are_equal(Slices slices) { return total_bytes(slices) == longest(slices) * std::ssize(slices); }
 
@@ -66,7 +68,7 @@ class NcclBackend final : public CardBackend {
   void all_reduce(std::byte* data, int64_t bytes, Reduction reduction) override {
     if (bytes == 0) return;
     const Tensor given = on_card(data, bytes, reduction.dtype);
-    const Tensor values = must_widen(reduction) ? copy_of(given, float32) : given;
+    const Tensor values = must_widen(reduction) ? copy_of(given, is_floating(given.dtype()) ? float32 : int32) : given;
     const Tensor is_number = must_keep_nans(reduction) ? scratch(values.shape(), uint8, stream_) : Tensor();
     if (is_number) launch(Map<fn::Equal>{{}, {values, values}, is_number}, stream_);
     reduce_in_place(values, nccl_op(reduction.op));
@@ -151,8 +153,8 @@ class NcclBackend final : public CardBackend {
   }
 
   void divide(const Tensor& sums, double divisor, const Tensor& output) const {
-    if (divisor != 1 || sums.address() != output.address())
-      launch(Map<fn::DivideBy>{{divisor}, {sums}, output}, stream_);
+    if (divisor != 1) return launch(Map<fn::DivideBy>{{divisor}, {sums}, output}, stream_);
+    if (sums.address() != output.address()) launch(Map<fn::Identity>{{}, {sums}, output}, stream_);
   }
 
   void reduce_in_place(const Tensor& values, ncclRedOp_t op) {

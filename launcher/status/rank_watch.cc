@@ -29,26 +29,35 @@ void read_calls(const StatusPage& page, wire::RankState& state) {
     state.set_doing(fmt::format("in {}", fmt::join(pending, " and ")));
   } else if (page.joining) {
     state.set_doing("joining the job");
-  } else if (page.pid == 0) {
-    state.set_doing("has not begun to join the job");
   } else {
     state.set_doing(latest.sequence > 0 ? "outside collectives, after " + describe_call(latest) : "has joined the job");
   }
+}
+
+// Of a process that shows nothing on its page, by the letter that `ps` has for it.
+std::string describe_process(char letter) {
+  if (letter == 0) return "starting";
+  const char* state = letter == 'R'   ? "running, "
+                      : letter == 'S' ? "sleeping, "
+                      : letter == 'D' ? "waiting for I/O, "
+                                      : "";
+  return fmt::format("{}with no paddle-dp communicator", state);
 }
 
 }  // namespace
 
 void RankWatch::note_end(int wait_status) { ending_ = how_it_ended(wait_status); }
 
-wire::RankState RankWatch::look() {
+wire::RankState RankWatch::look(pid_t started) {
   const StatusPage& page = *page_;
   wire::RankState state;
   state.set_rank(last_.rank());
-  state.set_pid(page.pid);
+  const pid_t joined = page.pid;
+  state.set_pid(joined != 0 ? joined : started);
   state.set_step(page.step);
   if (ending_.empty()) {
-    read_calls(page, state);
-    const char letter = process_entry(page.pid).state;
+    const char letter = process_entry(state.pid()).state;
+    joined != 0 ? read_calls(page, state) : state.set_doing(describe_process(letter));
     state.set_stopped(letter == 'T' || letter == 't');
   } else {
     state.set_doing(ending_);

@@ -14,7 +14,8 @@ class RankWatch {
   const SharedStatusPage& page() const { return page_; }
   void note_end(int wait_status);
   /// The rank as it is now. For how long it has been so is counted from the first look that found it so.
-  wire::RankState look();
+  /// `started` is the process that the launcher has started, which stands for a rank that does not use the library.
+  wire::RankState look(pid_t started);
 
  private:
   SharedStatusPage page_;

@@ -26,6 +26,7 @@ namespace paddle_dp::launcher {
 namespace {
 
 constexpr int cannot_execute = 126;
+constexpr int has_started = -1;  // In place of a wait status, in the keeper's news of a child.
 
 // A child in the form that the system's calls take.
 struct Start {
@@ -89,15 +90,16 @@ void start_children(std::span<Start> starts, int launcher) {
   for (Start& start : starts) {
     const pid_t pid = fork();
     if (pid == 0) become(start, keeper);
+    ChildEnd news{.index = static_cast<int>(&start - starts.data()), .wait_status = has_started};
     if (pid > 0) {
       setpgid(pid, pid);
-      start.pid = pid;
-      continue;
+      news.pid = start.pid = pid;
+    } else {
+      const Child& child = *start.child;
+      report_errno(child.errors ? child.errors.get() : STDERR_FILENO, "cannot start a process for", child.path);
+      news.wait_status = W_EXITCODE(cannot_execute, 0);
     }
-    const Child& child = *start.child;
-    report_errno(child.errors ? child.errors.get() : STDERR_FILENO, "cannot start a process for", child.path);
-    const ChildEnd end{.index = static_cast<int>(&start - starts.data()), .wait_status = W_EXITCODE(cannot_execute, 0)};
-    send(launcher, &end, sizeof end, MSG_NOSIGNAL);
+    send(launcher, &news, sizeof news, MSG_NOSIGNAL);
   }
 }
 
@@ -140,7 +142,7 @@ void start_children(std::span<Start> starts, int launcher) {
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()) {
+Keeper::Keeper(const std::vector<Child>& children) : running_(children.size()), pids_(children.size()) {
   for_each_child([&](pid_t pid) { inherited_.push_back(pid); });
   std::vector<Start> starts(children.begin(), children.end());
   std::iota(running_.begin(), running_.end(), 0);
@@ -171,12 +173,14 @@ void Keeper::signal(int number) const { send(socket_.get(), &number, sizeof numb
 
 std::optional<ChildEnd> Keeper::next_end() {
   ChildEnd end;
-  if (socket_) {
+  while (socket_) {
     ssize_t length = recv(socket_.get(), &end, sizeof end, MSG_DONTWAIT);
     // A keeper that exits with a signal unread resets the socket, ahead of the ends that it has sent.
     if (length < 0 && errno == ECONNRESET) length = recv(socket_.get(), &end, sizeof end, MSG_DONTWAIT);
     if (length < 0) return std::nullopt;
     if (length == 0) collect();
+    if (length == 0 || end.wait_status != has_started) break;
+    pids_[end.index] = end.pid;
   }
   if (!socket_) {
     if (running_.empty()) return std::nullopt;

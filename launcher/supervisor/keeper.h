@@ -52,6 +52,9 @@ class Keeper {
   /// A child that has ended, if any has since the last call.
   std::optional<ChildEnd> next_end();
 
+  /// 0 until a call of `next_end` has heard that the child has started.
+  pid_t pid_of(int index) const { return pids_[index]; }
+
   /// Whether every end has been taken and every descendant is gone.
   bool finished() const { return !socket_ && running_.empty(); }
 
@@ -61,6 +64,7 @@ class Keeper {
   FileDescriptor socket_;
   pid_t pid_ = -1;
   std::vector<int> running_;
+  std::vector<pid_t> pids_;
   /// The children that the launcher was born with, such as the `tee` of a shell's `>(tee log)`.
   std::vector<pid_t> inherited_;
 };

@@ -77,7 +77,8 @@ wire::Report LocalRanks::collect(const pollfd* events) {
     // Ranks get from their start to their steps within moments.
     constexpr int quick_looks = 10;
     next_look_ = Clock::now() + std::chrono::milliseconds(++looks_ < quick_looks ? 50 : 500);
-    for (RankWatch& watch : watches_) *news.add_states() = watch.look();
+    for (int index = 0; index < std::ssize(watches_); ++index)
+      *news.add_states() = watches_[index].look(keeper_->pid_of(index));
   }
   if (finished()) {
     for (RankOutput& output : outputs_) output.drain();

@@ -25,8 +25,9 @@ void* load_module(std::string_view name, const char* symbol) {
   const std::filesystem::path path = module_path(name);
   require<Error>(has_module(name), "this build has no {} module: {} is missing", name, path.string());
 
-  // Global, because Open MPI's own plug-ins look for its symbols there.
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  // Open MPI's own plug-ins look for its symbols among the global ones. Any other module's would take the place of a
+  // host program's, such as those of the Gloo inside PyTorch.
+  void* module = dlopen(path.c_str(), RTLD_NOW | (name == "mpi" ? RTLD_GLOBAL : RTLD_LOCAL));
   void* address = module != nullptr ? dlsym(module, symbol) : nullptr;
   if (address == nullptr) fail<Error>("cannot load the {} module: {}", name, dlerror());
   return address;

@@ -46,6 +46,10 @@ void detail::fail_on_two_devices(std::string_view primitive, const Tensor& tenso
   fail("{}: one operand is {} and another is on {}; move one with to(device)", primitive, tensor, expected);
 }
 
+void detail::fail_on_storage_type(std::string_view primitive, const Tensor& tensor) {
+  fail("{}: ops do not compute on {}; convert it first, as with to(int32)", primitive, tensor);
+}
+
 std::vector<std::string_view> kernel_names(DeviceKind kind) {
   KernelTable& table = kernel_table();
   const std::scoped_lock lock(table.mutex);

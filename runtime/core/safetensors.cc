@@ -117,7 +117,8 @@ SafetensorsLayout lay_out_safetensors(const Safetensors& contents) {
   if (!contents.metadata.empty()) header[metadata_key] = contents.metadata;
   int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
-    require(tensor && name != metadata_key, "save_safetensors: cannot store {} under the name '{}'", tensor, name);
+    require(tensor && !is_storage_only(tensor.dtype()) && name != metadata_key,
+            "save_safetensors: cannot store {} under the name '{}'", tensor, name);
     const auto* type = std::ranges::find(stored_types, tensor.dtype(), [](const auto& pair) { return pair.second; });
     header[name] = {{"dtype", type->first},
                     {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},

@@ -9,6 +9,9 @@ bool Scalar::fits(DType dtype) const {
   if (is_floating(dtype)) return true;
   if (!whole_) return false;
   if (dtype == uint8) return std::in_range<uint8_t>(*whole_);
+  if (dtype == bool8) return *whole_ == 0 || *whole_ == 1;
+  if (dtype == int8) return std::in_range<int8_t>(*whole_);
+  if (dtype == int16) return std::in_range<int16_t>(*whole_);
   return dtype == int64 || std::in_range<int32_t>(*whole_);
 }
 

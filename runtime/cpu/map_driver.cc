@@ -23,6 +23,9 @@ void with_plain_type(DType dtype, const Action& action) {
   if (dtype == float64) return action(double{});
   if (dtype == uint8) return action(uint8_t{});
   if (dtype == int32) return action(int32_t{});
+  if (dtype == bool8) return action(bool{});
+  if (dtype == int8) return action(int8_t{});
+  if (dtype == int16) return action(int16_t{});
   action(int64_t{});
 }
 

@@ -12,6 +12,7 @@ namespace paddle_dp {
 template <class Function>
 struct Map {
   static constexpr std::string_view name = Function::name;
+  static constexpr bool only_stores = std::is_same_v<Function, fn::Identity> || std::is_same_v<Function, fn::Constant>;
   Function function;
   std::array<Tensor, Function::Takes::arity> inputs;
   Tensor output;

@@ -12,6 +12,8 @@ int64_t take_counter(const char* name) { return StatRegistry<int64_t>::instance(
 TEST(Counters, HaveTheCallsAndBytesOfGroupsThatAreGone) {
   test::run_ranks(1, [](const Communicator&) {});
   for (const char* name : {"collective_calls", "bytes_sent", "network_bytes_sent"}) take_counter(name);
+  test::run_hosts({0, 0, 1}, [](const Communicator&) {});
+  const int64_t to_form = take_counter("network_bytes_sent");
   test::run_hosts({0, 0, 1}, [](const Communicator& world) {
     start_all_reduce(world, Tensor::zeros({1000})).wait();
     broadcast(world, Tensor::zeros({100}), 2);
@@ -19,7 +21,7 @@ TEST(Counters, HaveTheCallsAndBytesOfGroupsThatAreGone) {
   EXPECT_EQ(take_counter("collective_calls"), 3 * 2);
   EXPECT_EQ(take_counter("bytes_sent"), 3 * 4000 + 400);
   constexpr int64_t headers = 2 * 2 * 128;
-  EXPECT_EQ(take_counter("network_bytes_sent"), 2 * 4000 + 400 + headers);
+  EXPECT_EQ(take_counter("network_bytes_sent"), 2 * 4000 + 400 + headers + to_form);
 }
 
 }  // namespace

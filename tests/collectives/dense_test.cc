@@ -14,7 +14,7 @@ using test::for_each_world;
 using testing::Each;
 using testing::ElementsAre;
 
-constexpr std::array all_types{float16, bfloat16, float32, float64, uint8, int32, int64};
+constexpr std::array all_types{float16, bfloat16, float32, float64, uint8, int8, int16, int32, int64};
 constexpr std::array all_ops{ReduceOp::sum, ReduceOp::mean, ReduceOp::min, ReduceOp::max, ReduceOp::product};
 constexpr std::array<int64_t, 6> short_lengths{0, 1, 3, 17, 1031, 5003};
 // Past every size at which an algorithm changes or takes another round.
@@ -100,6 +100,64 @@ std::span<const ReduceOp> ops_for(const Tensor& buffer) {
   if (buffer.numel() > short_lengths.back()) return std::span(all_ops).first(1);
   if (is_floating(buffer.dtype())) return all_ops;
   return for_integers;
+}
+
+TEST(Dense, Reduce) {
+  for_each_buffer([](const Communicator& world, const Tensor& buffer) {
+    const int root = world.size() / 2;
+    const ReduceOp op = ops_for(buffer).back();
+    const Tensor own = samples(world.rank(), 0, buffer.numel(), buffer.dtype());
+    buffer.copy_from(own);
+    reduce(world, buffer, root, op);
+    EXPECT_TRUE(same_bits(
+        buffer, world.rank() == root ? reduced_samples(world.size(), op, 0, buffer.numel(), buffer.dtype()) : own));
+  });
+}
+
+TEST(Dense, ReduceOfSeveralChunks) {
+  test::run_hosts({0, 1}, [](const Communicator& world) {
+    const int64_t length = (4 << 20) + 77;
+    const Tensor values = samples(world.rank(), 0, length, float32);
+    start_reduce(world, values, 1, ReduceOp::mean).wait();
+    EXPECT_EQ(same_bits(values, reduced_samples(2, ReduceOp::mean, 0, length, float32)), world.rank() == 1);
+  });
+}
+
+TEST(Dense, ScatterThenGather) {
+  for_each_world([](const Communicator& world) {
+    for (const int64_t total : {0, 17, 70'001}) {
+      for (const Lengths& lengths : {even_lengths(total, world.size()), unequal_lengths(total, world.size())}) {
+        const int last = world.size() - 1;
+        const Tensor whole = samples(0, 0, total, int16);
+        const Tensor part = Tensor::empty({lengths[world.rank()]}, int16);
+        scatter(world, world.rank() == last ? whole : Tensor(), part, last, world.rank() == last ? lengths : Lengths());
+        EXPECT_TRUE(same_bits(part, own_part(world, whole, lengths)));
+        const Tensor gathered = Tensor::zeros({total, 2}, int16).slice(1, 0, 1);
+        start_gather(world, part, world.rank() == 0 ? gathered : Tensor(), 0, lengths).wait();
+        EXPECT_TRUE(world.rank() != 0 || same_bits(gathered.contiguous(), whole));
+      }
+    }
+  });
+}
+
+TEST(Dense, BoolsAndBits) {
+  test::run_hosts({0, 1, 1}, [](const Communicator& world) {
+    const auto reduced = [&](const std::vector<int64_t>& own, DType dtype, ReduceOp op) {
+      const Tensor values = Tensor::from(own).to(dtype);
+      all_reduce(world, values, op);
+      return values.to_vector<int64_t>();
+    };
+    const int64_t rank = world.rank();
+    for (const ReduceOp op : {ReduceOp::sum, ReduceOp::max, ReduceOp::bitwise_or})
+      EXPECT_THAT(reduced({0, rank, 1}, bool8, op), ElementsAre(0, 1, 1));
+    for (const ReduceOp op : {ReduceOp::product, ReduceOp::min, ReduceOp::bitwise_and})
+      EXPECT_THAT(reduced({0, rank, 1}, bool8, op), ElementsAre(0, 0, 1));
+    EXPECT_THAT(reduced({256 << rank, -1}, int16, ReduceOp::bitwise_xor), ElementsAre(7 * 256, -1));
+    EXPECT_THAT(reduced({-rank, 100}, int8, ReduceOp::min), ElementsAre(-2, 100));
+    EXPECT_THAT(reduced({-1, 32767}, int16, ReduceOp::product), ElementsAre(-1, 32767));
+    EXPECT_THROW(all_reduce(world, Tensor::zeros({1}), ReduceOp::bitwise_or), InvalidArgument);
+    EXPECT_THROW(all_reduce(world, Tensor::zeros({1}, bool8), ReduceOp::mean), InvalidArgument);
+  });
 }
 
 TEST(Dense, AllReduce) {

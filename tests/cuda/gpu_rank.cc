@@ -98,6 +98,26 @@ void update_three_buckets(const Communicator& world) {
   }
 }
 
+// The simulated card refuses memory that two streams use without a wait between them.
+void sum_on_own_stream(const Communicator& world) {
+  const Stream owner(world.device());
+  const Tensor values = Tensor::empty({1000}, float32, world.device());
+  owner.wait(Stream::compute(world.device()).record());
+  launch(Map<fn::Constant>{{2}, {}, values}, owner);
+  Work work;
+  {
+    const OnStream scope(Stream::wrap(world.device(), owner.native()));
+    work = start_all_reduce(world, values);
+  }
+  {
+    const OnStream scope(owner);
+    work.wait();
+  }
+  launch(Map<fn::DivideBy>{{4}, {values}, values}, owner);
+  const OnStream scope(owner);
+  fmt::print("a quarter of the sum is {}\n", values.to_vector<float>()[0]);
+}
+
 void forget_a_wait(const Communicator& world) {
   const Tensor values = ones_on(world);
   launch(Map<fn::Relu>{{}, {values}, values}, Stream(world.device()));
@@ -134,6 +154,7 @@ int main(int argc, char** argv) try {
                                                                        {"disagree", disagree},
                                                                        {"upload-beside-work", upload_beside_work},
                                                                        {"update-three-buckets", update_three_buckets},
+                                                                       {"sum-on-own-stream", sum_on_own_stream},
                                                                        {"forget-a-wait", forget_a_wait},
                                                                        {"free-a-block-early", free_a_block_early},
                                                                        {"write-past-the-end", write_past_the_end},

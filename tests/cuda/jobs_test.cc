@@ -70,6 +70,10 @@ TEST_P(GpuRanks, TrainAKeyedTableAsTheCpuDoes) {
 
 INSTANTIATE_TEST_SUITE_P(OnDoubles, GpuRanks, testing::Values(2, 3, 8));
 
+TEST_F(GpuJob, ACollectiveKeepsTheOrderOfTheCallersStream) {
+  EXPECT_THAT(launch_scenario("sum-on-own-stream"), Ended(0, HasSubstr("[rank 2] a quarter of the sum is 1.5")));
+}
+
 class ReplayedOnCards : public GpuJob, public testing::WithParamInterface<std::string> {};
 
 TEST_P(ReplayedOnCards, ARecipeGivesTheEagerBits) {

@@ -8,6 +8,8 @@ add_dependencies(examples_test paddle-launch
   example-make-data example-contrastive example-gan example-own-optimizer example-pinn example-two-optimizers
   example-unet example-seq2seq)
 target_link_libraries(examples_test PRIVATE PaddleDP::runtime)
-if(TARGET example-solver)
-  add_dependencies(examples_test example-solver)
-endif()
+foreach(optional IN ITEMS example-solver example-heat-c example-dot-fortran)
+  if(TARGET ${optional})
+    add_dependencies(examples_test ${optional})
+  endif()
+endforeach()

@@ -47,6 +47,17 @@ TEST_F(Example, CollectivesSumEigenMatricesWithoutAutograd) {
               AllOf(HasSubstr("paddle_dp_collectives"), Not(HasSubstr("paddle_dp_imperative"))));
 }
 
+TEST_F(Example, TheRodInCGetsItsLinearHeat) {
+  const std::string output = output_on(3, "heat-c");
+  EXPECT_THAT(output,
+              AllOf(HasSubstr("[rank 0] cells from 4.0 to 32.0"), HasSubstr("[rank 2] cells from 68.0 to 96.0")));
+}
+
+TEST_F(Example, FortranSumsTheNumbersToAHundredAndTheirSquares) {
+  if (!std::filesystem::exists(program("dot-fortran"))) GTEST_SKIP() << "there is no Fortran compiler";
+  EXPECT_THAT(output_on(3, "dot-fortran"), HasSubstr("[rank 2] the sums are 5050 338350"));
+}
+
 TEST_F(Example, OwnGradientsBackOffFromOverflowAndFindTheCurveOnEveryRank) {
   const std::string output = output_on(3, "own-gradients");
   const std::vector<double> skipped = numbers(output, "amplitude 2, damping 0.5, frequency 3; skipped (\\d+)");

@@ -59,8 +59,9 @@ TEST_F(Status, ShowsRanksThatWaitForEachOther) {
 
 TEST_F(Status, ShowsWhoHasNotJoined) {
   start("--nproc 2", shell("[ $RANK = 1 ] && exec sleep 600; exec \"$0\" hang") + observed_rank(""));
-  EXPECT_THAT(once_it_says("joining"), Ended(0, AllOf(ContainsRegex("   0 .*joining the job"),
-                                                      ContainsRegex("   1 .* -  has not begun to join"))));
+  EXPECT_THAT(once_it_says("joining"),
+              Ended(0, AllOf(ContainsRegex("   0 .*joining the job"),
+                             ContainsRegex("   1 .* [0-9]+ +-  (sleeping|running), with no paddle-dp communicator"))));
 }
 
 TEST_F(Status, ShowsRanksThatHaveEnded) {

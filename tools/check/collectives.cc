@@ -44,6 +44,10 @@ void check_reductions(const Communicator& world, DType dtype, int64_t length, Re
   all_reduce(world, tensor, op);
   findings.compare("all_reduce " + what, tensor, expected, 1e-6);
 
+  const Tensor at_root = own_input();
+  reduce(world, at_root, 0, op);
+  findings.compare("reduce " + what, at_root, world.rank() == 0 ? expected : own_input(), 1e-6);
+
   const Tensor whole = own_input();
   reduce_scatter(world, whole, own_part(world, whole), op);
   findings.compare("reduce_scatter " + what, own_part(world, whole), own_part(world, expected), 1e-6);
@@ -64,6 +68,11 @@ void check_moves(const Communicator& world, int64_t length, Findings& findings) 
   for (const Lengths& lengths : {even_lengths(length, world.size()), uneven_lengths(length, world.size())}) {
     findings.compare("all_gather", all_gather(world, own_part(world, common, lengths).to(device)), common, 0);
     const int64_t own = lengths[world.rank()];
+    const Tensor part = Tensor::empty({own}, int32, device);
+    const Tensor gathered = Tensor::zeros({length}, int32, device);
+    scatter(world, common.to(device), part, last, lengths);
+    gather(world, part, gathered, 0, lengths);
+    if (world.rank() == 0) findings.compare("scatter and gather", gathered, common, 0);
     const Tensor received = Tensor::empty({world.size() * own}, int32, device);
     all_to_all(world, input_of(world.rank(), length, int32).to(device), received, lengths, Lengths(world.size(), own));
     for (int peer = 0; peer <= last; ++peer) {
@@ -71,6 +80,16 @@ void check_moves(const Communicator& world, int64_t length, Findings& findings) 
                        own_part(world, input_of(peer, length, int32), lengths), 0);
     }
   }
+}
+
+void check_messages(const Communicator& world, int64_t length, Findings& findings) {
+  const int previous = (world.rank() + world.size() - 1) % world.size();
+  const Tensor received = Tensor::empty({length}, float32, world.device());
+  const Work sending =
+      start_send(world, input_of(world.rank(), length, float32).to(world.device()), (world.rank() + 1) % world.size());
+  receive(world, received, previous);
+  sending.wait();
+  findings.compare("a message", received, input_of(previous, length, float32), 0);
 }
 
 // Several are under way at once, while their inputs and scratch room are freed and new ones of those sizes are made.
@@ -93,6 +112,9 @@ void check_edges(const Communicator& world, Findings& findings) {
   const Tensor extremes = Tensor::from<float>({own, 2}).to(world.device());
   all_reduce(world, extremes, ReduceOp::max);
   findings.compare("a maximum with a NaN", extremes, Tensor::from<float>({NAN, 2}), 0);
+  const Tensor bits = Tensor::full({2}, 1 << (world.rank() % 2), int16, world.device());
+  all_reduce(world, bits, ReduceOp::bitwise_or);
+  findings.compare("a bitwise or", bits, Tensor::full({2}, world.size() > 1 ? 3 : 1), 0);
   const Tensor halves = Tensor::full({3}, 60000, float16, world.device());
   all_reduce(world, halves, ReduceOp::mean);
   findings.compare("a mean of large float16 values", halves, Tensor::full({3}, 60000), 0);
@@ -116,7 +138,7 @@ void check_sparse(const Communicator& world, int64_t height, Findings& findings)
 Findings check_collectives(const Communicator& world) {
   Findings findings{fmt::format("dense and sparse, on {} rank(s)", world.size())};
   const int64_t length = 33 * world.size();
-  for (const DType dtype : {float16, bfloat16, float64, uint8, int32, int64}) {
+  for (const DType dtype : {float16, bfloat16, float64, uint8, int8, int16, int32, int64}) {
     check_reductions(world, dtype, length, is_floating(dtype) ? ReduceOp::sum : ReduceOp::max, findings);
   }
   for (const ReduceOp op : {ReduceOp::mean, ReduceOp::min, ReduceOp::product})
@@ -124,6 +146,7 @@ Findings check_collectives(const Communicator& world) {
   for (const int64_t other_length : {0, 1, 300'001}) {
     check_reductions(world, float32, other_length, ReduceOp::sum, findings);
     check_moves(world, other_length, findings);
+    check_messages(world, other_length, findings);
   }
   check_moves(world, length, findings);
   check_started(world, findings);

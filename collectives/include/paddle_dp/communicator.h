@@ -1,9 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <paddle_dp/tensor.h>
 
@@ -31,6 +33,17 @@ struct CommunicatorOptions {
   std::optional<std::chrono::duration<double>> timeout;
   /// How long it waits before it logs whom it waits for. The default is `PADDLE_DP_STALL_WARNING`.
   std::optional<std::chrono::duration<double>> stall_warning;
+  /// Every thread that waits for a peer asks this 20 times a second. True breaks the communicator, as `abort` does.
+  std::function<bool()> is_interrupted{};
+};
+
+/// A key-value store of the caller's that all ranks reach, such as etcd, Redis or PyTorch's. Keys and values are short
+/// ASCII texts. Whoever can write to it can join the group, but no secret can be read from it.
+struct KeyValueStore {
+  /// Each key is set once, so give each communicator a store, or a prefix, of its own.
+  std::function<void(const std::string& key, const std::string& value)> set;
+  /// Waits up to `timeout` for the key to be set.
+  std::function<std::optional<std::string>(const std::string& key, std::chrono::duration<double> timeout)> get;
 };
 
 class Group;
@@ -45,6 +58,10 @@ class Communicator {
   /// numbers. The program finalises MPI, after the last handle has gone. Below `MPI_THREAD_MULTIPLE`, a collective
   /// between hosts is done by the time that its `start_` form returns.
   static Communicator from_mpi(int mpi_communicator, const CommunicatorOptions& options = {});
+  /// Collective among `size` ranks, which find each other through `store`. For a part of a larger job, `job_ranks` has
+  /// the job's number of each rank, by which messages then name them.
+  static Communicator from_store(const KeyValueStore& store, int rank, int size,
+                                 const CommunicatorOptions& options = {}, const std::vector<int>& job_ranks = {});
   /// A world of one.
   static Communicator alone(const CommunicatorOptions& options = {});
 
@@ -65,6 +82,8 @@ class Communicator {
   /// Collective. The ranks that give the same colour form a new group, ordered by `key` and then by rank, with its own
   /// order of calls.
   Communicator split(int color, int key = 0) const;
+  /// Collective. A new group of the same ranks, whose `device()` is the given one.
+  Communicator on_device(Device device) const;
   /// Tells the peers why this rank gives up: their pending and later calls throw with `reason`, also in this rank's
   /// groups that have been split from this one. Any thread may call.
   void abort(const std::string& reason) const;

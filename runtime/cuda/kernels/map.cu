@@ -11,8 +11,8 @@ struct MapOperand {
   DType dtype;
   int64_t strides[Shape::max_rank];
 
-  // Calls `action` with the address of the element at `offset`.
-  template <class Action>
+  // Calls `action` with the address of the element at `offset`. Only copies and fills meet storage-only types.
+  template <bool AnyType, class Action>
   PADDLE_DP_PORTABLE void with_element(int64_t offset, const Action& action) const {
     if (dtype == float32) return action(static_cast<float*>(first) + offset);
     if (dtype == float16) return action(static_cast<__half*>(first) + offset);
@@ -20,14 +20,19 @@ struct MapOperand {
     if (dtype == float64) return action(static_cast<double*>(first) + offset);
     if (dtype == int64) return action(static_cast<int64_t*>(first) + offset);
     if (dtype == int32) return action(static_cast<int32_t*>(first) + offset);
+    if constexpr (AnyType) {
+      if (dtype == bool8) return action(static_cast<bool*>(first) + offset);
+      if (dtype == int8) return action(static_cast<int8_t*>(first) + offset);
+      if (dtype == int16) return action(static_cast<int16_t*>(first) + offset);
+    }
     action(static_cast<uint8_t*>(first) + offset);
   }
 
-  template <class T, int Width>
+  template <bool AnyType, class T, int Width>
   PADDLE_DP_PORTABLE Pack<T, Width> read(int64_t offset) const {
     Pack<T, Width> pack{};
     if constexpr (Width == 1) {
-      with_element(offset, [&](const auto* stored) { pack[0] = convert<T>(*stored); });
+      with_element<AnyType>(offset, [&](const auto* stored) { pack[0] = convert<T>(*stored); });
     } else {
       const Elements<T> elements(first, dtype);
       pack = strides[0] == 0 ? repeated<Width>(elements[offset]) : load<Width>(elements, offset);
@@ -35,10 +40,10 @@ struct MapOperand {
     return pack;
   }
 
-  template <class T, int Width>
+  template <bool AnyType, class T, int Width>
   PADDLE_DP_PORTABLE void write(int64_t offset, const Pack<T, Width>& pack) const {
     if constexpr (Width == 1) {
-      with_element(offset, [&](auto* stored) { *stored = convert<std::decay_t<decltype(*stored)>>(pack[0]); });
+      with_element<AnyType>(offset, [&](auto* stored) { *stored = convert<std::decay_t<decltype(*stored)>>(pack[0]); });
     } else {
       store(Elements<T>(first, dtype), offset, pack);
     }
@@ -74,6 +79,7 @@ struct MapWalk {
 template <class Function, class T, int Width>
 struct MapElements {
   static constexpr int arity = Function::Takes::arity;
+  static constexpr bool any_type = Map<Function>::only_stores;
   Function function;
   MapWalk walk;
 
@@ -90,9 +96,9 @@ struct MapElements {
 
   template <size_t... Input>
   PADDLE_DP_PORTABLE void apply(const int64_t* offsets, std::index_sequence<Input...> /*inputs*/) const {
-    Pack<T, Width> packs[] = {{}, walk.operands[Input + 1].template read<T, Width>(offsets[Input + 1])...};
+    Pack<T, Width> packs[] = {{}, walk.operands[Input + 1].template read<any_type, T, Width>(offsets[Input + 1])...};
     for (int k = 0; k < Width; ++k) packs[0][k] = function.template apply<T>(packs[Input + 1][k]...);
-    walk.operands[0].write(offsets[0], packs[0]);
+    walk.operands[0].template write<any_type>(offsets[0], packs[0]);
   }
 };
 

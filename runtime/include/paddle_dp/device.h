@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace paddle_dp {
 
@@ -55,6 +57,8 @@ class Stream {
  public:
   /// A new stream, independent of the others.
   explicit Stream(Device device);
+  /// A stream that the caller owns and keeps alive, such as a `cudaStream_t`. Null is the driver's default stream.
+  static Stream wrap(Device device, void* native) { return {device, {std::shared_ptr<void>(), native}}; }
 
   /// The stream that ops and copies use. Freed memory is reused in its order, so whoever uses a tensor on another
   /// stream holds that tensor until the work is done or this stream has been told to `wait` for it.
@@ -71,8 +75,26 @@ class Stream {
   void synchronize() const { record().synchronize(); }
 
  private:
+  Stream(Device device, std::shared_ptr<void> native) : device_(device), native_(std::move(native)) {}
+
   Device device_;
   std::shared_ptr<void> native_;
+};
+
+/// Orders the library's work as if it were on a stream of the caller's: what is called while this exists comes after
+/// that stream's earlier work, and before its later work. The host does not wait.
+class OnStream {
+ public:
+  explicit OnStream(Stream own) : own_(std::move(own)) { Stream::compute(own_.device()).wait(own_.record()); }
+  ~OnStream() noexcept(false) {
+    if (std::uncaught_exceptions() == exceptions_) own_.wait(Stream::compute(own_.device()).record());
+  }
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+
+ private:
+  Stream own_;
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 struct MemoryUse {

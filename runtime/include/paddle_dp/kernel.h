@@ -53,6 +53,7 @@ KernelRow& kernel_row() {
 /// Throws unless the CPU can stand in for `device`, and warns the first time that it does.
 void allow_host_to_stand_in(std::string_view primitive, const KernelRow& row, Device device);
 [[noreturn]] void fail_on_two_devices(std::string_view primitive, const Tensor& tensor, Device expected);
+[[noreturn]] void fail_on_storage_type(std::string_view primitive, const Tensor& tensor);
 
 struct Operand {
   Tensor* tensor;
@@ -169,6 +170,9 @@ void launch(const Primitive& primitive, const Stream& stream) {
   const Device device = stream.device();
   const auto reads = [&](const Tensor& tensor) {
     if (tensor && tensor.device() != device) detail::fail_on_two_devices(Primitive::name, tensor, device);
+    if constexpr (!requires { requires Primitive::only_stores; }) {
+      if (is_storage_only(tensor.dtype())) detail::fail_on_storage_type(Primitive::name, tensor);
+    }
   };
   Primitive::tensors(primitive, reads, [&](const Tensor& tensor) {
     reads(tensor);

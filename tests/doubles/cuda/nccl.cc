@@ -32,7 +32,7 @@ struct Transfer {
 
   bool is_half() const { return type == ncclFloat16 || type == ncclBfloat16; }
   size_t bytes() const {
-    if (type == ncclUint8 || is_half()) return count * (is_half() ? 2 : 1);
+    if (type == ncclUint8 || type == ncclInt8 || is_half()) return count * (is_half() ? 2 : 1);
     return count * (type == ncclFloat32 || type == ncclInt32 ? 4 : 8);
   }
   std::string signature() const {
@@ -67,6 +67,7 @@ void add_halves(std::string& total, std::string other, const Transfer& transfer)
 void combine(std::string& total, const std::string& other, const Transfer& transfer) {
   if (transfer.is_half()) return add_halves(total, other, transfer);
   if (transfer.type == ncclUint8) return combine_as<uint8_t>(total, other, transfer.op);
+  if (transfer.type == ncclInt8) return combine_as<int8_t>(total, other, transfer.op);
   if (transfer.type == ncclInt32) return combine_as<int32_t>(total, other, transfer.op);
   if (transfer.type == ncclInt64) return combine_as<int64_t>(total, other, transfer.op);
   if (transfer.type == ncclFloat64) return combine_as<double>(total, other, transfer.op);

@@ -1,0 +1,10 @@
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT DLPACK_INCLUDE_DIR)
+  paddle_dp_left_out("the C API and the Python package, as DLPack's header was not found")
+  return()
+endif()
+
+add_subdirectory(c)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,10 @@
+add_library(paddle_dp_c SHARED)
+add_library(PaddleDP::c ALIAS paddle_dp_c)
+paddle_dp_sources(paddle_dp_c *.cc)
+paddle_dp_public_headers(c)
+target_include_directories(paddle_dp_c SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_link_libraries(paddle_dp_c PRIVATE PaddleDP::collectives)
+# Its binary interface only grows, so its version is its own. It exports nothing else.
+set_target_properties(paddle_dp_c PROPERTIES EXPORT_NAME c SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(paddle_dp_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+paddle_dp_install_library(paddle_dp_c)

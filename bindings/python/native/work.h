@@ -1,0 +1,21 @@
+#pragma once
+
+#include <unistd.h>
+
+#include "bindings/python/native/array.h"
+
+namespace paddle_dp::python {
+
+/// A call's arrays, and its work if it has been started.
+struct Call {
+  /// Waits for the work, since it uses the arrays.
+  ~Call();
+
+  Array input, output;
+  PaddleDpWork* work = nullptr;
+  pid_t process = 0;  ///< That has started it.
+};
+
+PyObject* capsule_of(std::unique_ptr<Call> started);
+
+}  // namespace paddle_dp::python
