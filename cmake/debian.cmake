@@ -14,7 +14,7 @@ set(needs_main "paddle-dp (= ${PROJECT_VERSION})")
 
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME paddle-dp)
 set(CPACK_DEBIAN_MAIN_DESCRIPTION "The launcher, the training programs, and the libraries with their headers.")
-set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS dataset-fashion-mnist)
+set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS "dataset-fashion-mnist, libdlpack-dev")
 set(CPACK_DEBIAN_MAIN_PACKAGE_SUGGESTS "paddle-dp-mpi, paddle-dp-cuda, bash-completion")
 set(CPACK_DEBIAN_MAIN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/triggers)
 file(CONFIGURE OUTPUT triggers CONTENT "activate-noawait ldconfig\n")

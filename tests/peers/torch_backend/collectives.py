@@ -15,7 +15,8 @@ OURS, GLOO = dist.group.WORLD, dist.new_group(backend="gloo")
 RANK, SIZE = dist.get_rank(), dist.get_world_size()
 FLOATS = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
-COMPLEX = [torch.complex64] if torch.__version__ >= "2.13" else []  # Older Gloos take it in few calls.
+IS_RECENT = torch.__version__ >= "2.13"
+COMPLEX = [torch.complex64] if IS_RECENT else []  # Older Gloos take it in few calls.
 GLOO_LACKS = {torch.int16: torch.int32}  # It is given the second type.
 
 
@@ -96,6 +97,8 @@ def all_gather_into_tensor(c):
 
 
 def reduce_scatter_tensor(c):
+    if not IS_RECENT:  # An older Gloo sums, whatever the op.
+        c.op = ReduceOp.SUM
     return c.finish(dist.reduce_scatter_tensor(x := c.tensor(2), c.tensor(2 * SIZE), c.op, **c.options), x)
 
 
@@ -109,6 +112,7 @@ def reduce_scatter(c):
 
 
 def gather(c):
+    c.dtype = c.dtype.to_real()  # Gloo has no complex one.
     xs = c.tensors() if c.root == RANK else None
     return c.finish(dist.gather(c.tensor(), xs, c.root, **c.options), *(xs or []))
 
