@@ -1,6 +1,7 @@
 #include "bindings/c/dlpack.h"
 #include "bindings/c/handles.h"
 #include "bindings/c/status.h"
+#include "runtime/core/format.h"
 
 namespace {
 
@@ -47,6 +48,7 @@ int sparse(PaddleDpCommunicator* handle, const DLTensor* rows, const DLTensor* v
   return collective(handle, [&](const dp::Communicator& world) {
     given(result_rows, "the place for the rows") = given(result_values, "the place for the values") = nullptr;
     const dp::SelectedRows own{view(rows), view(values, dp::ReduceOp::sum), height};
+    dp::require(own.rows.dtype() == dp::int64, "the rows of a sparse collective are {}, not int64", own.rows.dtype());
     const auto ordered = on_callers_stream(own.value.device());
     const dp::SelectedRows result = call(world, own);
     *result_rows = exported(result.rows.contiguous(), rows->dtype);

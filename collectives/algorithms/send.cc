@@ -8,6 +8,7 @@ namespace {
 Work start_message(CallKind kind, const Communicator& world, const Tensor& tensor, int peer, int tag) {
   const std::string_view name = traits_of(kind).name.data();
   require_tensor(name, tensor);
+  if (kind == CallKind::receive) require_writable(name, tensor);
   require((peer >= 0 && peer < world.size()) || (peer == any_source && kind == CallKind::receive),
           "{}: the peer is {}, but the ranks are 0 to {}", name, peer, world.size() - 1);
   Messenger& messenger = world.group().messenger();

@@ -6,6 +6,7 @@
 #include "runtime/base/check.h"
 #include "runtime/base/range.h"
 #include "runtime/core/format.h"
+#include "runtime/core/strides.h"
 
 namespace paddle_dp {
 
@@ -25,6 +26,11 @@ void require_part(std::string_view name, const Tensor& part, const Tensor& whole
           slice.bytes / size_of(whole.dtype()), part);
   require(part.address() == whole.data<std::byte>() + slice.offset || !overlap(part, whole),
           "{}: the part overlaps the whole, but is not this rank's own; own_part gives that", name);
+}
+
+void require_writable(std::string_view name, const Tensor& output) {
+  require(!output || output.numel() == 0 || !repeats_elements(output),
+          "{}: {} is a broadcast view, whose elements share memory; clone it first", name, output);
 }
 
 void require_root(std::string_view name, int root, int ranks) {

@@ -36,6 +36,7 @@ void require_tensor(std::string_view name, const Tensor& tensor);
 void require_alike(std::string_view name, const Tensor& input, const Tensor& output);
 /// `part` is as large as the `slice` of `whole`, and is either that slice or apart from `whole`.
 void require_part(std::string_view name, const Tensor& part, const Tensor& whole, Slice slice);
+void require_writable(std::string_view name, const Tensor& output);
 void require_root(std::string_view name, int root, int ranks);
 bool overlap(const Tensor& a, const Tensor& b);
 

@@ -70,7 +70,9 @@ Messenger& Group::messenger() {
 std::shared_ptr<Completion> Group::new_completion() {
   if (!job_.options.is_interrupted) return std::make_shared<Completion>(nullptr);
   return std::make_shared<Completion>([weak = weak_from_this()] {
-    if (const std::shared_ptr<Group> group = weak.lock()) group->monitor_->heed_interruption();
+    const std::shared_ptr<Group> group = weak.lock();
+    require(!group || !group->is_inherited(), "a forked process cannot wait for its parent's call");
+    if (group) group->monitor_->heed_interruption();
   });
 }
 
@@ -143,8 +145,9 @@ void Group::take_part(const Fingerprint& id, int64_t bytes, const Body& body) {
 }
 
 void Group::run(Call& call) {
-  require_caller();
   if (goes_by_card(call)) return start(std::move(call)).wait();
+  require_caller();
+  require_writable(traits_of(call.id.kind).name.data(), call.output);
   await_started_calls();
   call.id.sequence = ++sequence_;
   take_part(call.id, payload_of(call), [&] { run_on_host(call); });
@@ -152,12 +155,18 @@ void Group::run(Call& call) {
 
 Work Group::start(Call call) {
   require_caller();
+  require_writable(traits_of(call.id.kind).name.data(), call.output);
   call.id.on_card = goes_by_card(call);
   const auto pending = std::make_shared<Work::Pending>(start_on_host(call));
   // After the comparison has begun, because a card's engine may block here while it connects to peers that disagree.
   if (call.id.on_card && !monitor_->failure()) {
     pending->on_card = enqueue_on_card(call, pending->held_on_card);
     card_->watch(call.id, pending->on_card);
+    // Messages have no order that the ranks share, so the compute stream must never wait for one.
+    if (identity().carries_messages) {
+      pending->on_card.synchronize();
+      if (const std::optional<Failure> failure = monitor_->failure()) monitor_->raise(*failure);
+    }
   }
   return Work(pending);
 }

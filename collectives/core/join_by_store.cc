@@ -1,5 +1,6 @@
 // Forms a group through a caller's key-value store, in place of the job's rendezvous. Rank 0 gathers where the ranks
 // are and publishes the list. The store is not trusted to be private, so the group's token is encrypted for each rank.
+#include <cstring>
 #include <map>
 
 #include <nlohmann/json.hpp>
@@ -16,7 +17,8 @@ using nlohmann::json;
 
 class StoreMeeting {
  public:
-  StoreMeeting(const KeyValueStore& store, Topology numbers) : store_(store), numbers_(std::move(numbers)) {}
+  StoreMeeting(const KeyValueStore& store, Topology numbers, std::optional<Seconds> timeout)
+      : store_(store), numbers_(std::move(numbers)), timeout_(timeout) {}
 
   void put(std::string_view topic, const json& value) const {
     store_.set(key(topic, numbers_.rank), value.dump(-1, ' ', true, json::error_handler_t::replace));
@@ -25,10 +27,11 @@ class StoreMeeting {
   json get(std::string_view topic, int owner) const {
     // Rank 0 knows who is missing, so the others give it time to say so.
     const Seconds grace{numbers_.rank == 0 ? 0 : 2};
-    const Seconds left = std::max<Seconds>(settings().join_timeout + grace - (Clock::now() - began_), Seconds(0.1));
+    const Seconds limit = timeout_.value_or(settings().join_timeout);
+    const Seconds left = std::max<Seconds>(limit + grace - (Clock::now() - began_), Seconds(0.1));
     if (const std::optional<std::string> value = store_.get(key(topic, owner), left)) return json::parse(*value);
-    throw error(owner, fmt::format("{} did not join within {:g} s, the limit that PADDLE_DP_JOIN_TIMEOUT sets",
-                                   numbers_.describe(owner), settings().join_timeout.count()));
+    throw error(owner, fmt::format("{} did not join within {:g} s, the limit that {} sets", numbers_.describe(owner),
+                                   limit.count(), timeout_ ? "the group's timeout" : "PADDLE_DP_JOIN_TIMEOUT"));
   }
 
   // Collective: what rank 0's `answer` makes of all ranks' questions.
@@ -45,7 +48,7 @@ class StoreMeeting {
         }
         put("answer", answer(questions));
       } catch (const CommunicationError& failure) {
-        put("answer", {{"failure", failure.what()}, {"peer", failure.peer()}});
+        put("answer", {{"failure", std::strstr(failure.what(), ": ") + 2}, {"peer", failure.peer()}});
         throw;
       }
     json result = get("answer", 0);
@@ -61,6 +64,7 @@ class StoreMeeting {
 
   const KeyValueStore& store_;
   const Topology numbers_;
+  const std::optional<Seconds> timeout_;
   const Clock::time_point began_ = Clock::now();
 };
 
@@ -96,7 +100,7 @@ Communicator Communicator::from_store(const KeyValueStore& store, int rank, int 
   require(settings().backend != "mpi", "PADDLE_DP_BACKEND is mpi, but ranks that meet through a store use Gloo");
   const ShownAsJoining joining;
   if (job_ranks.empty() && size > 1) set_log_rank(rank);
-  const StoreMeeting meeting(store, {.rank = rank, .known_as = job_ranks});
+  const StoreMeeting meeting(store, {.rank = rank, .known_as = job_ranks}, options.timeout);
   std::string address = address_for_other_hosts();
   json list;
   const auto relay = [&](const std::string& public_key, const auto& invite) {

@@ -44,13 +44,20 @@ bool Completion::wait_for(Seconds timeout) {
   if (has_finished_ || timeout.count() <= 0) return has_finished_;
   require(!in_callback, "a callback of Work::then must not wait for another call");
   const Clock::time_point start = Clock::now();
+  ++waiting_threads_;
   for (Seconds left = timeout; left.count() > 0; left = timeout - (Clock::now() - start)) {
     if (finished_.wait_for(lock, std::min<Seconds>(left, Monitor::interval), [&] { return has_finished_; })) break;
     lock.unlock();
     if (while_waiting_) while_waiting_();
     lock.lock();
   }
+  --waiting_threads_;
   return has_finished_;
+}
+
+bool Completion::is_awaited() {
+  const std::scoped_lock lock(mutex_);
+  return waiting_threads_ > 0 || !callbacks_.empty();
 }
 
 void Completion::then(Callback callback) {

@@ -26,6 +26,8 @@ class Completion {
   /// Returns whether it has finished.
   bool wait_for(Seconds timeout);
   void then(Callback callback);
+  /// Whether a thread waits, or a callback.
+  bool is_awaited();
 
   /// These are settled once it has finished.
   const std::exception_ptr& error() const { return error_; }
@@ -39,6 +41,7 @@ class Completion {
   std::mutex mutex_;
   std::condition_variable finished_;
   bool has_finished_ = false;
+  int waiting_threads_ = 0;
   std::exception_ptr error_;
   int source_ = any_source;
   std::vector<Callback> callbacks_;

@@ -64,6 +64,8 @@ class Messenger {
   void carry(Place posted, DeviceKind via);
   PairGroup& pair_group(Route route, DeviceKind via);
   void finish(Place posted, const std::exception_ptr& error);
+  /// A rank that has died, or the last other one to leave.
+  std::optional<Departure> departure_that_ends_open_receives();
   std::optional<Failure> obstacle(Posted& posted);
   void supervise();
   void show_oldest();

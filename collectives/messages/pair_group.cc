@@ -4,6 +4,17 @@
 #include "runtime/base/check.h"
 
 namespace paddle_dp {
+namespace {
+
+// A card's broadcast would queue the copy into a strided tensor on the compute stream, before the message has come.
+void carry_in(const Communicator& pair, const Tensor& tensor) {
+  if (tensor.is_contiguous()) return broadcast(pair, tensor, 0);
+  const Tensor landed = Tensor::empty(tensor.shape(), tensor.dtype(), tensor.device());
+  broadcast(pair, landed, 0);
+  tensor.copy_from(landed);
+}
+
+}  // namespace
 
 PairGroup::PairGroup(const Topology& whole, JobContext job, int sender, int receiver,
                      std::function<void(const Contact&)> tell)
@@ -73,7 +84,7 @@ void PairGroup::serve(const JobContext& job) {
       std::tie(tensor, current) = std::move(waiting_.front());
       waiting_.pop_front();
       lock.unlock();
-      broadcast(pair, std::exchange(tensor, {}), 0);
+      carry_in(pair, std::exchange(tensor, {}));
       std::exchange(current, {})(std::nullopt);
       lock.lock();
     }

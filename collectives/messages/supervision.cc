@@ -49,11 +49,22 @@ void Messenger::serve() {
   }
 }
 
+std::optional<Departure> Messenger::departure_that_ends_open_receives() {
+  std::optional<Departure> last;
+  int staying = 0;
+  for (int rank = 0; rank < topology_.size(); ++rank) {
+    const std::optional<Departure> gone = monitor_.departure_of(rank);
+    if (gone && !gone->orderly) return gone;
+    if (gone) last = gone;
+    if (!gone && rank != topology_.rank && switchboard_.ending_with(rank) == nullptr) ++staying;
+  }
+  return staying == 0 ? last : std::nullopt;
+}
+
 std::optional<Failure> Messenger::obstacle(Posted& posted) {
   const bool is_open = posted.peer == any_source;
-  // Any rank may yet send to an open receive, unless one has died or none is left.
-  std::optional<Departure> gone = is_open ? monitor_.departure() : monitor_.departure_of(posted.peer);
-  if (is_open && gone && gone->orderly && topology_.size() > 2) gone.reset();
+  const std::optional<Departure> gone =
+      is_open ? departure_that_ends_open_receives() : monitor_.departure_of(posted.peer);
   const std::string* ending = is_open ? nullptr : switchboard_.ending_with(posted.peer);
   if (gone || ending != nullptr) {
     const Clock::time_point since = posted.peer_gone_since.value_or(Clock::now());
@@ -64,6 +75,8 @@ std::optional<Failure> Messenger::obstacle(Posted& posted) {
     if (Clock::now() - since >= grace_after_peer_is_gone) return Failure{peer, topology_.describe(peer) + ' ' + cause};
   }
   if (posted.is_matched) return std::nullopt;
+  // A program may keep a receive open for as long as it likes, as a listener does.
+  if (!is_ending_ && !posted.completion->is_awaited()) posted.wait = {};
   const std::string awaited = is_open ? "any rank" : topology_.describe(posted.peer);
   const std::optional<std::string> how_long = monitor_.overdue(posted.wait, posted.call, awaited);
   if (!how_long) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runtime/capture/recorder.h"
+#include "runtime/core/strides.h"
 #include "runtime/core/tensor_storage.h"
 
 namespace paddle_dp {
@@ -46,9 +47,7 @@ Tensor half_copy_of(const Tensor& view, DType half) {
   if (copy == nullptr || view.numel() == 0) return {};
   ViewLayout layout = TensorAccess::layout(view, copy->first);
   const int64_t first = layout.offset / size_of(float32);
-  int64_t last = first;
-  for (int axis = 0; axis < view.rank(); ++axis) last += (view.shape()[axis] - 1) * view.strides()[axis];
-  if (first < 0 || last >= copy->length) return {};
+  if (first < 0 || first + spanned_elements(view) > copy->length) return {};
 
   Tensor values;
   {

@@ -3,6 +3,7 @@
 #include "runtime/base/check.h"
 #include "runtime/capture/recorder.h"
 #include "runtime/core/format.h"
+#include "runtime/core/strides.h"
 #include "runtime/core/tensor_storage.h"
 
 namespace paddle_dp {
@@ -15,13 +16,6 @@ void* unmapped_addresses(int64_t bytes) {
   static std::atomic<uint64_t> taken = 0;
   const uint64_t offset = taken.fetch_add((bytes / alignment + 1) * alignment, std::memory_order_relaxed);
   return reinterpret_cast<void*>(first + offset % (first / 2));  // NOLINT(performance-no-int-to-ptr)
-}
-
-// From the first of a view's elements to its last.
-int64_t spanned_elements(const Tensor& view) {
-  int64_t last = 0;
-  for (int axis = 0; axis < view.rank(); ++axis) last += (view.shape()[axis] - 1) * view.strides()[axis];
-  return view.numel() == 0 ? 0 : last + 1;
 }
 
 Range span_in_source(const Tensor& view) {

@@ -6,16 +6,12 @@
 #include "runtime/base/check.h"
 #include "runtime/core/device_driver.h"
 #include "runtime/core/format.h"
+#include "runtime/core/strides.h"
 
 namespace paddle_dp::detail {
 namespace {
 
-int64_t spanned_bytes(const Tensor& tensor) {
-  if (tensor.numel() == 0) return 0;
-  int64_t last = 0;
-  for (int axis = 0; axis < tensor.rank(); ++axis) last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-  return (last + 1) * size_of(tensor.dtype());
-}
+int64_t spanned_bytes(const Tensor& tensor) { return spanned_elements(tensor) * size_of(tensor.dtype()); }
 
 Tensor bytes_at(std::byte* first, int64_t count, const Tensor& owner) {
   return Tensor::wrap(first, {count}, uint8, owner.device(), std::make_shared<Tensor>(owner));

@@ -6,6 +6,7 @@
 #include "runtime/core/device_driver.h"
 #include "runtime/core/format.h"
 #include "runtime/core/lazy_tensor.h"
+#include "runtime/core/strides.h"
 #include "runtime/kernels/map.h"
 
 namespace paddle_dp {
@@ -28,18 +29,9 @@ void copy_bytes(const Tensor& destination, const Tensor& source) {
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.address()); };
   const auto end = [&](const Tensor& tensor) {
-    int64_t last = 0;
-    for (int axis = 0; axis < tensor.rank(); ++axis) last += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    return start(tensor) + (last + 1) * size_of(tensor.dtype());
+    return start(tensor) + spanned_elements(tensor) * size_of(tensor.dtype());
   };
   return a.device() == b.device() && start(a) < end(b) && start(b) < end(a);
-}
-
-bool repeats_elements(const Tensor& tensor) {
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] == 0) return true;
-  }
-  return false;
 }
 
 bool broadcasts_to(const Shape& from, const Shape& to) {

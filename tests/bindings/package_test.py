@@ -83,6 +83,18 @@ class Package(unittest.TestCase):
     def test_an_exception_does_not_wait_for_started_calls(self):
         self.assertIn("ZeroDivisionError", self.output_of(2, RANKS, "raise_during_a_call", status=1))
 
+    def test_a_send_that_nobody_takes_does_not_hold_up_the_exit(self):
+        self.assertIn("rank 0 has given up: SystemExit", self.output_of(2, RANKS, "leave_a_send", "close"))
+        self.assertIn("has ended without waiting for a call", self.output_of(2, RANKS, "leave_a_send", "exit"))
+
+    def test_a_receive_from_any_rank_sees_a_later_death(self):
+        self.assertIn("rank 2 has died", self.output_of(3, RANKS, "die_after_another_has_left"))
+
+    def test_callbacks_threads_and_signal_handlers_end_well(self):
+        for scenario in ("drop_a_group_in_its_callback", "daemon_thread", "call_in_a_signal_handler"):
+            with self.subTest(scenario):
+                self.output_of(2, RANKS, scenario)
+
     def test_status_shows_a_wait_and_ctrl_c_ends_it(self):
         for wait, shown in [
             ("blocking", "all_reduce #1 of 8"),

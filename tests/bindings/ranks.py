@@ -1,8 +1,10 @@
 """The ranks of package_test.py: ranks.py SCENARIO [ARGUMENT]."""
 
 import array
+import contextlib
 import gc
 import os
+import signal
 import sys
 import threading
 import time
@@ -95,6 +97,8 @@ def collectives():
     assert "byte order" in raises(ValueError, world.all_reduce, np.zeros(1, ">f4"))
     assert "must be one of sum" in raises(ValueError, world.all_reduce, shared, "avg")
     raises(TypeError, world.all_reduce, [1.0])
+    assert "not int64" in raises(ValueError, world.sparse_all_reduce, np.zeros(1, "int32"), np.ones((1, 2)), 3)
+    world.barrier()
     print("all is well")
 
 
@@ -110,8 +114,11 @@ def other_threads_run():
 def fork():
     world = join()
     late = world.receive(np.zeros(1), async_op=True)
+    world.send(np.ones(1), world.rank, 9, async_op=True)
     if (child := os.fork()) == 0:
         print(raises(ValueError, world.barrier))
+        raises(ValueError, late.wait)
+        world.close()
         del world, late
         gc.collect()
         sys.exit()
@@ -119,6 +126,7 @@ def fork():
     time.sleep(0.2 * world.rank)  # So that rank 0 looks whether its peer has left.
     world.send(np.ones(1), 1 - world.rank)
     late.wait()
+    world.receive(np.zeros(1), world.rank, 9)
     time.sleep(0.2 * world.rank)
     world.barrier()
 
@@ -161,6 +169,59 @@ def raise_during_a_call():
         time.sleep(600)
     world.barrier(async_op=True)
     print(1 / 0)
+
+
+def leave_a_send(how):
+    world = join()
+    if world.rank == 1:
+        return print(raises(paddle_dp.CommunicationError, world.barrier))
+    world.send(np.ones(1), 1, async_op=True)
+    try:
+        sys.exit()
+    finally:
+        if how == "close":
+            world.close()
+
+
+def drop_a_group_in_its_callback():
+    def start():
+        group = world.split(0)
+        time.sleep(0.3 * world.rank)
+        group.barrier(async_op=True).then(lambda _: group.rank)
+        group.all_reduce(np.ones(10_000_000), async_op=world.rank == 0)
+
+    world = join()
+    start()
+    world.barrier()
+
+
+def daemon_thread():
+    def loop():
+        with contextlib.suppress(ValueError, paddle_dp.CommunicationError):
+            while True:
+                world.all_reduce(np.zeros(1000))
+
+    world = join()
+    threading.Thread(target=loop, daemon=True).start()
+    time.sleep(0.3)
+
+
+def call_in_a_signal_handler():
+    world = join()
+    signal.signal(signal.SIGALRM, lambda *_: world.barrier())
+    time.sleep(1) if world.rank == 1 else signal.setitimer(signal.ITIMER_REAL, 0.2)
+    world.all_reduce(np.zeros(1))
+    world.barrier() if world.rank == 1 else time.sleep(0.3)
+
+
+def die_after_another_has_left():
+    world = join()
+    world.barrier()
+    if world.rank == 2:
+        time.sleep(0.3)
+        os._exit(0)
+    if world.rank == 0:
+        print(raises(paddle_dp.CommunicationError, world.receive, np.zeros(1)))
 
 
 def wait_for_ever(how):

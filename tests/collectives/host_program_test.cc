@@ -110,7 +110,9 @@ TEST(Store, NamesARankThatCountsDifferentlyOrDoesNotCome) {
   impatient.get = [get = impatient.get](const std::string& key, auto timeout) {
     return key.ends_with('0') ? get(key, timeout) : std::nullopt;
   };
-  EXPECT_THAT(error_of([&] { Communicator::from_store(impatient, 0, 2); }), HasSubstr("rank 1 did not join"));
+  const CommunicatorOptions brief{.timeout = std::chrono::milliseconds(100)};
+  EXPECT_THAT(error_of([&] { Communicator::from_store(impatient, 0, 2, brief); }),
+              HasSubstr("rank 1 did not join within 0.1 s, the limit that the group's timeout sets"));
 }
 
 }  // namespace

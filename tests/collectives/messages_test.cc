@@ -98,6 +98,36 @@ TEST(Messages, NameAPeerThatHasLeftOrIsStuck) {
   test::run_ranks(2, both_send, {.timeout = 300ms});
 }
 
+TEST(Messages, TimeOutOnlyWhileSomebodyWaits) {
+  const auto listen = [](const Communicator& world) {
+    const Work listener = start_receive(world, Tensor::zeros({1}), 1 - world.rank());
+    for (int round = 0; round < 30; ++round) {
+      std::this_thread::sleep_for(50ms);
+      barrier(world);
+    }
+    send(world, Tensor::zeros({1}), 1 - world.rank());
+    listener.wait();
+  };
+  test::run_ranks(2, listen, {.timeout = 1s});
+}
+
+TEST(Messages, AnOpenReceiveEndsWhenAllOthersHaveLeft) {
+  test::run_ranks(3, [](const Communicator& world) {
+    if (world.rank() > 0) return;
+    EXPECT_THAT(error_of([&] { receive(world, Tensor::zeros({1})); }), HasSubstr("has left"));
+  });
+}
+
+TEST(Messages, AndCollectivesRefuseABroadcastViewAndGoOn) {
+  test::run_ranks(2, [](const Communicator& world) {
+    const Tensor view = Tensor::zeros({1}).broadcast_to({3});
+    EXPECT_THROW(static_cast<void>(start_all_reduce(world, view)), InvalidArgument);
+    EXPECT_THROW(broadcast(world, view, 0), InvalidArgument);
+    EXPECT_THROW(receive(world, view), InvalidArgument);
+    barrier(world);
+  });
+}
+
 TEST(Messages, AReceiveThatNobodySendsToEndsWithItsCommunicator) {
   const Work work = start_receive(Communicator::alone(), Tensor::zeros({1}));
   EXPECT_THAT(error_of([&] { work.wait(); }), HasSubstr("was cancelled"));

@@ -9,12 +9,18 @@ namespace {
 
 constexpr const char* communicator_name = "paddle_dp.communicator";
 
-// Python runs signal handlers on its main thread only, and only when asked. One that raises ends the wait.
+// Python runs signal handlers on its main thread only, and only when asked. A wait asks after Ctrl-C, and ends if the
+// handler raises. Other signals' handlers run after the call, so that they may make calls of their own.
 int has_signal_raised(void* /*context*/) {
   if (PyThread_get_thread_native_id() != static_cast<unsigned long>(getpid())) return 0;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  const bool has_raised = PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  PyGILState_Release(state);
+  bool has_raised = false;
+  with_gil([&] {
+    if (PyErr_Occurred() == nullptr && PyOS_InterruptOccurred() != 0) {
+      PyErr_SetInterrupt();  // The question has cleared it.
+      PyErr_CheckSignals();
+    }
+    has_raised = PyErr_Occurred() != nullptr;
+  });
   return has_raised ? 1 : 0;
 }
 
@@ -64,9 +70,9 @@ struct PythonStore {
 
   template <class... Arguments>
   PyObject* call(PyObject* function, const char* format, Arguments... arguments) {
-    const PyGILState_STATE state = PyGILState_Ensure();
-    last_result.reset(PyErr_Occurred() == nullptr ? PyObject_CallFunction(function, format, arguments...) : nullptr);
-    PyGILState_Release(state);
+    with_gil([&] {
+      last_result.reset(PyErr_Occurred() == nullptr ? PyObject_CallFunction(function, format, arguments...) : nullptr);
+    });
     return last_result.get();
   }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <Python.h>
+#include <cxxabi.h>
+#include <unistd.h>
 
 #include <memory>
 #include <span>
@@ -16,10 +18,30 @@ struct Release {
 };
 using Reference = std::unique_ptr<PyObject, Release>;
 
+/// An interpreter that is ending ends any other thread that asks for the GIL, by an unwinding that must not pass the
+/// library's frames. Such a thread sleeps here instead, until the process is gone.
+template <class Take>
+auto take_gil(const Take& take) noexcept try {
+  return take();
+} catch (abi::__forced_unwind&) {
+  for (;;) pause();
+}
+
 template <class Call>
 auto without_gil(const Call& call) {
-  const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> released(PyEval_SaveThread(), PyEval_RestoreThread);
+  const auto restore = [](PyThreadState* state) { take_gil([&] { PyEval_RestoreThread(state); }); };
+  const std::unique_ptr<PyThreadState, decltype(restore)> released(PyEval_SaveThread());
   return call();
+}
+
+/// On any thread.
+template <class Call>
+void with_gil(const Call& call) {
+  take_gil([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    call();  // Python code may give the GIL up and ask for it again.
+    PyGILState_Release(state);
+  });
 }
 
 /// Returns false, with Python's exception set, if `status` is a failure or a signal handler has raised meanwhile.

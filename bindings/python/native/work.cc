@@ -30,12 +30,10 @@ PyObject* wait_for(PyObject* /*module*/, PyObject* arguments) {
 }
 
 void call_back(void* function, int /*status*/) {
-  const PyGILState_STATE state = PyGILState_Ensure();
-  {
-    const Reference callback(static_cast<PyObject*>(function));
-    if (!Reference(PyObject_CallNoArgs(callback.get()))) PyErr_WriteUnraisable(callback.get());
-  }
-  PyGILState_Release(state);
+  with_gil([callback = static_cast<PyObject*>(function)] {
+    if (!Reference(PyObject_CallNoArgs(callback))) PyErr_WriteUnraisable(callback);
+    Py_DecRef(callback);
+  });
 }
 
 PyObject* then(PyObject* /*module*/, PyObject* arguments) {
@@ -52,20 +50,29 @@ PyObject* source(PyObject* /*module*/, PyObject* capsule) {
                                                                                        : nullptr;
 }
 
-}  // namespace
-
-Call::~Call() {
-  if (work == nullptr || process != getpid()) return;  // A forked child has no thread that would end the work.
-  int done = 0;
-  paddle_dp_wait_for(work, 0, &done);
-  if (done == 0) without_gil([&] { return paddle_dp_wait_for(work, std::numeric_limits<double>::max(), &done); });
-  paddle_dp_work_free(work);
+void free_call(Call* call) {
+  paddle_dp_work_free(call->work);
+  delete call;
 }
+
+// The arrays outlive the work that uses them.
+void release(PyObject* capsule) {
+  auto* call = static_cast<Call*>(PyCapsule_GetPointer(capsule, work_name));
+  if (call->process != getpid()) return delete call;  // A forked child has no thread that would end the work.
+  int done = 0;
+  paddle_dp_wait_for(call->work, 0, &done);
+  if (done == 0) without_gil([&] { return paddle_dp_wait_for(call->work, std::numeric_limits<double>::max(), &done); });
+  if (done != 0) return free_call(call);
+  // This is inside a callback, which may not wait.
+  paddle_dp_then(
+      call->work, [](void* ended, int) { with_gil([=] { free_call(static_cast<Call*>(ended)); }); }, call);
+}
+
+}  // namespace
 
 PyObject* capsule_of(std::unique_ptr<Call> started) {
   started->process = getpid();
-  return PyCapsule_New(started.release(), work_name,
-                       [](PyObject* self) { delete static_cast<Call*>(PyCapsule_GetPointer(self, work_name)); });
+  return PyCapsule_New(started.release(), work_name, release);
 }
 
 std::span<PyMethodDef> work_functions() {

@@ -8,9 +8,6 @@ namespace paddle_dp::python {
 
 /// A call's arrays, and its work if it has been started.
 struct Call {
-  /// Waits for the work, since it uses the arrays.
-  ~Call();
-
   Array input, output;
   PaddleDpWork* work = nullptr;
   pid_t process = 0;  ///< That has started it.

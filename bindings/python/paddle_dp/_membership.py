@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import contextlib
 import os
 import sys
 import threading
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from paddle_dp._native import Handle, Joined
 
 T = TypeVar("T")
+GRACE_AT_EXIT = 5  # Seconds for the calls that nobody has waited for. The exit may be a failure: its code is not known.
 
 
 def interruptibly(call: Callable[[], T]) -> T:
@@ -44,6 +46,7 @@ class Membership:
         self._card_handle: Handle = None
         self._card_number = -1
         self._started, self._receives = Unawaited(), Unawaited()
+        self._others_end_within: Callable[[float], bool] = lambda seconds: True  # Calls that another thread makes.
         _open.add(self)
 
     def _handle_for(self, card: Card | None) -> Handle:
@@ -63,9 +66,17 @@ class Membership:
         if self._handle is not None:
             _native.abort(self._handle, reason)
 
+    def _give_up_pending(self, error: BaseException | None, grace: float = 0) -> None:
+        """Aborts only while a call is under way: otherwise the peers may yet finish what this rank has begun."""
+        if not (self._started.end_within(grace) and self._others_end_within(grace)):
+            self.abort(_describe(error) if error else "its program has ended without waiting for a call")
+
     def close(self) -> None:
-        """Leaves the group, after the calls that have been started. It cancels the receives that nobody has sent to."""
+        """Leaves the group, after the calls that have been started. It cancels the receives that nobody has sent to.
+        While an exception is in flight, it aborts the calls instead."""
         try:
+            if error := sys.exception():
+                self._give_up_pending(error)
             self._started.settle_all()
         finally:
             self._card_handle = None
@@ -82,6 +93,8 @@ class Membership:
         self.close()
 
     def __del__(self) -> None:
+        with contextlib.suppress(ValueError):  # A callback or a forked child may not wait.
+            self._give_up_pending(None, GRACE_AT_EXIT)
         self._card_handle = None
         self._handle = None  # Before the receives go, since it cancels them.
 
@@ -100,10 +113,8 @@ at_exit: list[Callable[[], None]] = []
 def _leave_all() -> None:
     members = list(_open)
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    # Only while a call is under way: otherwise the peers may yet finish what this rank has done its part of.
     for member in members:
-        if error is not None and not all(work.done() for work in list(member._started)):
-            member.abort(_describe(error))
+        member._give_up_pending(error, 0 if error else GRACE_AT_EXIT)
     for action in at_exit:
         action()
     for member in members:

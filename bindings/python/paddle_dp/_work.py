@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
@@ -57,6 +58,10 @@ class Unawaited(OrderedDict[Work, None]):
             self._settle(oldest)
         self[work] = None
 
+    def end_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        return all(work.done(deadline - time.monotonic()) for work in list(self))
+
     def settle_all(self) -> None:
         while oldest := self._oldest():
             self._settle(oldest)
@@ -67,6 +72,6 @@ class Unawaited(OrderedDict[Work, None]):
         return self._oldest()
 
     def _settle(self, work: Work) -> None:
-        with contextlib.suppress(CommunicationError):  # The communicator is broken, so the next call raises it.
+        with contextlib.suppress(CommunicationError, ValueError):  # The communicator is broken, as the next call says.
             work.wait()
         self.pop(work, None)

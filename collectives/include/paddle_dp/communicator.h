@@ -59,7 +59,7 @@ class Communicator {
   /// between hosts is done by the time that its `start_` form returns.
   static Communicator from_mpi(int mpi_communicator, const CommunicatorOptions& options = {});
   /// Collective among `size` ranks, which find each other through `store`. For a part of a larger job, `job_ranks` has
-  /// the job's number of each rank, by which messages then name them.
+  /// the job's number of each rank, by which messages then name them. `options.timeout` also limits the meeting.
   static Communicator from_store(const KeyValueStore& store, int rank, int size,
                                  const CommunicatorOptions& options = {}, const std::vector<int>& job_ranks = {});
   /// A world of one.

@@ -128,6 +128,23 @@ def check_a_failure_reaches_backward():
         raise AssertionError("no error")
 
 
+def check_the_groups_own_methods():
+    world, size = dist.group.WORLD, dist.get_world_size()
+    world.allreduce(value := torch.tensor(RANK), op=dist.ReduceOp.MAX).wait()
+    world.reduce(most := torch.tensor(RANK), 0, dist.ReduceOp.MAX).wait()
+    world.broadcast(most, root=0).wait()
+    world.allgather(parts := [torch.tensor(0) for _ in range(size)], torch.tensor(RANK)).wait()
+    assert value == most == parts[-1] == size - 1
+
+
+def check_a_name_serves_again_with_other_members():
+    for members in ([0], [0, 1]):
+        dist.destroy_process_group()
+        dist.init_process_group("paddle_dp", store=dist.FileStore("store"), rank=RANK, world_size=2)
+        dist.new_group(members)
+        dist.barrier()
+
+
 WAYS = [plain_with_forked_workers, sparse_gradients, unused_parameters, static_graph, uneven_inputs, float16_hook]
 WAYS += [power_sgd_hook, zero_redundancy]
 if torch.__version__ >= "2.8":  # Before, FSDP2 takes no CPU.
@@ -137,5 +154,7 @@ for way in WAYS:
     torch.testing.assert_close(way(None), way(gloo), rtol=1e-5, atol=1e-6, msg=lambda text: f"{way.__name__}: {text}")  # noqa: B023
 check_callbacks_keep_one_order()
 check_a_failure_reaches_backward()
+check_the_groups_own_methods()
+check_a_name_serves_again_with_other_members()
 assert dist.get_backend() == paddle_dp.torch.NAME
 print(f"passed: {', '.join(way.__name__ for way in WAYS)}, on PyTorch {torch.__version__}")

@@ -16,10 +16,12 @@ def _extend(module: ModuleType, name: str) -> None:
     if original is None:
         return
 
-    def prepare_backend(self: Any, *arguments: Any, **keywords: Any) -> tuple[str, Any]:
-        backend, kind = original(self, *arguments, **keywords)
-        is_wanted = name in (*arguments, *keywords.values())
-        return name if is_wanted and backend == "gloo" else backend, kind
+    def prepare_backend(self: Any, cpu: bool = False, *arguments: Any, **keywords: Any) -> tuple[str, Any]:
+        if name not in (*arguments, *keywords.values()):
+            return original(self, cpu, *arguments, **keywords)  # type: ignore[no-any-return]
+        # Unless it is told to use the CPU, it lets the ranks of a host without cards train apart, and says nothing.
+        backend, kind = original(self, cpu or self.default_device.type == "cpu", *arguments, **keywords)
+        return name if backend == "gloo" else backend, kind
 
     module.PartialState._prepare_backend = prepare_backend
 

@@ -80,7 +80,11 @@ class Collectives(dist.ProcessGroup):
     def __init__(self, world: paddle_dp.Communicator) -> None:
         super().__init__(world.rank, world.size)
         self._world = world
+        self._renew_finisher()
+
+    def _renew_finisher(self) -> None:
         self._finisher = Finisher()
+        self._world._others_end_within = self._finisher.ends_within
 
     def _run(
         self,
@@ -111,18 +115,16 @@ class Collectives(dist.ProcessGroup):
             sizes = f"{whole.numel()} elements are not {self._world.size} times {part.numel()}"
             raise ValueError(f"{name}: the whole tensor must have one part for each rank, but {sizes}")
 
-    def barrier(self, opts: Any = None) -> Work:
+    def barrier(self, opts: Any = None, timeout: object = None) -> Work:
         work = self._world.barrier(async_op=self._finisher.may_start(getattr(opts, "asyncOp", True)))
         return Work([], [work] if work else (), None, self._finisher)
 
-    def broadcast(self, tensors: Any, opts: Any = None) -> Work:
-        tensor = _only("broadcast", tensors)
-        return self._run(
-            opts, [tensor], lambda starts, _: [self._world.broadcast(tensor, _root_of(opts), async_op=starts)]
-        )
+    def broadcast(self, tensors: Any, opts: Any = None, root: int = 0) -> Work:
+        tensor, root = _only("broadcast", tensors), _root_of(opts) or root
+        return self._run(opts, [tensor], lambda starts, _: [self._world.broadcast(tensor, root, async_op=starts)])
 
-    def allreduce(self, tensors: Any, opts: Any = None) -> Work:
-        tensors, op = _listed(tensors), _op_of(opts)
+    def allreduce(self, tensors: Any, opts: Any = None, op: Any = None) -> Work:
+        tensors, op = _listed(tensors), _op_of(op if opts is None else opts)
         if tensors[0].is_sparse:
             return self._allreduce_sparse(tensors, op, opts)
         tensor = _only("all_reduce", tensors)
@@ -145,11 +147,15 @@ class Collectives(dist.ProcessGroup):
 
         return self._run(opts, tensors, calls)
 
-    def reduce(self, tensors: Any, opts: Any = None) -> Work:
-        tensor, root, op = _only("reduce", tensors), _root_of(opts), _op_of(opts if hasattr(opts, "reduceOp") else None)
+    def reduce(self, tensors: Any, opts: Any = None, op: Any = None, root: int = 0) -> Work:
+        tensor, root = _only("reduce", tensors), _root_of(opts) or root
+        op = _op_of(opts if hasattr(opts, "reduceOp") else op)
         return self._run(opts, [tensor], lambda starts, _: [self._world.reduce(tensor, root, op, async_op=starts)])
 
-    def allgather(self, output_lists: list[list[Tensor]], inputs: list[Tensor], opts: Any = None) -> Work:
+    def allgather(self, output_lists: Any, inputs: Tensor | list[Tensor], opts: Any = None) -> Work:
+        if isinstance(inputs, Tensor):
+            return self.allgather([output_lists], [inputs], opts)
+
         def calls(starts: bool, outputs: _Outputs) -> Iterable[paddle_dp.Work | None]:
             for parts, part in zip(output_lists, inputs, strict=True):
                 yield self._world.all_gather(

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import weakref
+import zlib
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -65,6 +67,8 @@ class ProcessGroup(Collectives):
         self.shutdown()
 
     def shutdown(self) -> None:
+        if error := sys.exception():
+            self._world._give_up_pending(error)
         self._finisher.stop()
         self._world.close()
 
@@ -87,7 +91,13 @@ def _stop_finishers() -> None:
         group._finisher.stop()
 
 
+def _forget_parents_finishers() -> None:
+    for group in _groups:
+        group._renew_finisher()
+
+
 _membership.at_exit.append(_stop_finishers)
+os.register_at_fork(after_in_child=_forget_parents_finishers)
 
 
 def _timeout_of(given: timedelta) -> float | None:
@@ -98,8 +108,9 @@ def _timeout_of(given: timedelta) -> float | None:
 
 def create_process_group(options: Any, backend_options: object = None) -> ProcessGroup:
     store, rank = options.store, options.group_rank
-    # torchrun's store outlives a restart, and a script may make a group of one name again.
-    attempt = f"{NAME}/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+    # torchrun's store outlives a restart, and a script may make a group of one name again, with any members.
+    members = zlib.crc32(f"{options.group_size} {options.global_ranks_in_group}".encode())
+    attempt = f"{NAME}/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{members}"
     prefix = f"{attempt}/{store.add(f'{attempt}/joins/{rank}', 1)}/"
 
     def get(key: str, seconds: float) -> bytes | None:

@@ -53,6 +53,9 @@ class Finisher:
             earlier.exception()
         return wants_to
 
+    def ends_within(self, seconds: float) -> bool:
+        return self._last is None or bool(concurrent.futures.wait([self._last], seconds).done)
+
     def stop(self) -> None:
         if self._thread is not None and not self.is_current():
             self._queue.put(None)
