@@ -1,3 +1,17 @@
-paddle_dp_library(imperative autograd/*.cc ops/*.cc nn/*.cc optim/*.cc)
+paddle_dp_library(imperative autograd/*.cc ops/*.cc nn/*.cc optim/*.cc onnx/*.cc)
 paddle_dp_public_headers(imperative)
 target_link_libraries(paddle_dp_imperative PUBLIC PaddleDP::runtime)
+
+# Debian's package for CMake names files that it does not install.
+find_library(ONNX_PROTO_LIBRARY onnx_proto)
+find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h)
+if(ONNX_PROTO_LIBRARY AND ONNX_INCLUDE_DIR)
+  add_library(paddle_dp_onnx_proto INTERFACE)
+  target_include_directories(paddle_dp_onnx_proto SYSTEM INTERFACE ${ONNX_INCLUDE_DIR})
+  target_compile_definitions(paddle_dp_onnx_proto INTERFACE ONNX_NAMESPACE=onnx ONNX_ML=1)
+  target_link_libraries(paddle_dp_onnx_proto INTERFACE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
+  paddle_dp_module(onnx onnx/writer/*.cc)
+  target_link_libraries(paddle_dp_onnx PRIVATE PaddleDP::imperative paddle_dp_onnx_proto)
+else()
+  paddle_dp_left_out("ONNX, which was not found: models cannot be exported")
+endif()

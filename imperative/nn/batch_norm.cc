@@ -136,6 +136,16 @@ Variable BatchNorm::operator()(const Variable& x, const Variable& residual) cons
   require(!residual || residual.shape() == x.shape(), "batch_norm: the residual {} does not have the input's shape, {}",
           residual.shape(), x.shape());
   const DType dtype = residual ? promote(x.dtype(), residual.dtype()) : x.dtype();
+  if (onnx::Mapping graph{"batch_norm"}) {
+    if (is_training()) graph.refuse("is in training mode. Call the model's eval() first");
+    std::vector<onnx::Argument> given;
+    for (const Variable& each : {x, weight, bias, running_mean, running_var})
+      given.emplace_back(graph.cast(each, dtype));
+    onnx::Value normal = graph.add("BatchNormalization", given, {{"epsilon", options_.epsilon}});
+    if (residual) normal = graph.add("Add", {normal, graph.cast(residual, dtype)});
+    return graph.gives((*this)(x, residual),
+                       options_.activation == Activation::relu ? graph.add("Relu", {normal}) : normal);
+  }
   const auto pixels_of = [&](const Variable& images) { return permute(cast(images, dtype), channels_to_back(x)); };
   const auto wide = [&](const Variable& parameter) { return packed(cast(parameter, summing_type(dtype))); };
   const Variable pixels = pixels_of(x);

@@ -37,6 +37,7 @@ Variable drop_runs(const DropoutDraw& draw, const Variable& x, const Tensor& ids
 
 std::optional<DropoutDraw> DropoutDraw::next(const Dropout& layer, const SampleLayout& layout) {
   if (!layer.is_training() || layer.rate_ == 0) return std::nullopt;
+  if (const onnx::Mapping graph{"Dropout"}) graph.refuse("is in training mode. Call the model's eval() first");
   PartContext* part = PartContext::current();
   if (part == nullptr) return DropoutDraw{layer.rate_, as_key(layer.outside_steps_->bits())};
   const uint64_t call = std::ranges::count(part->random_calls, layer.key_);

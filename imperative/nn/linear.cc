@@ -13,6 +13,14 @@ const LinearParts* adapter_of(const Linear& layer) {
   return parts.down ? &parts : nullptr;
 }
 
+// An export merges the adapter into the weight.
+Variable weight_of(const Linear& layer, const LinearParts*& adapter) {
+  onnx::Mapping graph("linear");
+  if (!graph || adapter == nullptr) return layer.weight;
+  const LinearParts& parts = *std::exchange(adapter, nullptr);
+  return graph.derived(parts.up.value(), [&] { return parts.merged_weight().to(parts.up.device()); });
+}
+
 // The scale goes where the values are fewest.
 Variable adapted(const Variable& product, const Variable& x, const LinearParts& adapter, const Variable& up,
                  Activation activation) {
@@ -32,7 +40,8 @@ Linear::Linear(int64_t inputs, int64_t outputs, Generator& rng, const LinearOpti
 
 Variable Linear::operator()(const Variable& x) const {
   const LinearParts* adapter = adapter_of(*this);
-  if (adapter == nullptr) return linear(x, weight, bias, activation_);
+  const Variable matrix = weight_of(*this, adapter);
+  if (adapter == nullptr) return linear(x, matrix, bias, activation_);
   return adapted(linear(x, weight, bias), x, *adapter, adapter->up, activation_);
 }
 
@@ -47,7 +56,8 @@ Variable Linear::some_outputs(const Variable& x, int64_t first, int64_t count) c
                      : parameter;
   };
   const LinearParts* adapter = adapter_of(*this);
-  if (adapter == nullptr) return linear(x, rows_of(weight), rows_of(bias), activation_);
+  const Variable matrix = weight_of(*this, adapter);
+  if (adapter == nullptr) return linear(x, rows_of(matrix), rows_of(bias), activation_);
   return adapted(linear(x, rows_of(weight), rows_of(bias)), x, *adapter, rows_of(adapter->up), activation_);
 }
 

@@ -30,19 +30,19 @@ NamedModules named_linear_layers(const Module& model) {
   return found;
 }
 
-Tensor merged_weight(const LinearParts& layer) {
-  const DType dtype = layer.down.dtype();
-  const auto make = [layer, dtype](Range elements) {
+}  // namespace
+
+Tensor LinearParts::merged_weight() const {
+  const DType dtype = down.dtype();
+  const auto make = [layer = *this, dtype](Range elements) {
     const NoGrad unrecorded;
     const Autocast in_full(std::nullopt);
     const Variable merged = matmul(peek(layer.up.value()) * layer.scale, peek(layer.down.value()));
     const Tensor sum = (merged + peek(layer.weight.value()).to(dtype)).value();
     return sum.reshape({sum.numel()}).slice(0, elements.first, elements.length).to(cpu);
   };
-  return deferred_tensor(layer.weight.shape(), dtype, {make});
+  return deferred_tensor(weight.shape(), dtype, {make});
 }
-
-}  // namespace
 
 bool is_target(std::string_view name, std::string_view target) {
   return name == target || (name.ends_with(target) && name[name.size() - target.size() - 1] == '.');
@@ -103,7 +103,7 @@ NamedTensors merged_state(const Module& model) {
       require((later != own && first != own) || tied.contains(beside),
               "the adapter of '{}' cannot be merged, as {} and {} are one tensor", name, first, later);
     }
-    state[own] = merged_weight(parts);
+    state[own] = parts.merged_weight();
   }
   return state;
 }

@@ -12,6 +12,9 @@ namespace paddle_dp::nn {
 
 /// What all handles to one `Linear` share besides its parameters, so that an adapter reaches the model's own handle.
 struct LinearParts {
+  /// With the adapter added, when it is first used.
+  Tensor merged_weight() const;
+
   Variable weight;
   /// LoRA's A and B. Undefined without an adapter.
   Variable down{}, up{};

@@ -87,6 +87,7 @@ RecurrentState Recurrent::states_over_time(const Weights& weights, const Variabl
 RecurrentResult Recurrent::run(const Variable& x, const Tensor& lengths, const RecurrentState& initial) const {
   require(x.rank() == 3 && x.size(2) == weights_[0].input.size(1),
           "a recurrent network needs [batch, length, {}], not {}", weights_[0].input.size(1), x.shape());
+  if (onnx::is_exporting()) return export_layers(x, lengths, initial);
   const auto initial_part = [&](const Variable& given, int64_t index) -> Variable {
     const Shape shape{std::ssize(weights_), x.size(0), width_};
     if (!given) return Tensor::zeros({x.size(0), width_}, summing_type(x.dtype()), x.device());

@@ -1,3 +1,4 @@
+#include "imperative/ops/attention_export.h"
 #include "imperative/ops/attention_fused.h"
 #include "imperative/ops/attention_tiles.h"
 #include "imperative/ops/row_ops.h"
@@ -192,6 +193,7 @@ Variable attention_with_past(const Variable& query, const Variable& key, const V
 Variable attention(const Variable& query, const Variable& key, const Variable& value, const AttentionOptions& options) {
   require_attention_fits(query, key, value);
   if (options.past != nullptr) return attention_with_past(query, key, value, options);
+  if (onnx::is_exporting()) return export_attention(query, key, value, options);
   AttentionRules rules{sequences_of(query, key, options), options.causal, options.cached,
                        static_cast<bool>(options.offsets)};
   if (rules.sequences.empty()) rules.sequences.push_back({});

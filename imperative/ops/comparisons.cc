@@ -13,11 +13,16 @@ Tensor for_comparison(const Operand& operand, const Operand& other) {
 }
 
 template <class Function>
-Tensor compare(std::string_view op, const Operand& a, const Operand& b, bool swaps = false) {
+Tensor compare(std::string_view op, const char* node, const Operand& a, const Operand& b, bool swaps = false) {
   broadcast_shapes(op, a.variable().shape(), b.variable().shape());
   const Tensor first = for_comparison(a, b);
   const Tensor second = for_comparison(b, a);
-  return map_to(uint8, Function{}, swaps ? second : first, swaps ? first : second);
+  onnx::Mapping graph(op);
+  Tensor mask = map_to(uint8, Function{}, swaps ? second : first, swaps ? first : second);
+  if (!graph) return mask;
+  const DType dtype = type_in_onnx(promote(first.dtype(), second.dtype()));
+  const onnx::Value left = graph.cast(swaps ? second : first, dtype), right = graph.cast(swaps ? first : second, dtype);
+  return graph.gives(mask, graph.cast(graph.add(node, {left, right}), uint8));
 }
 
 // The type of a choice between the two. Unlike arithmetic, it cannot leave the range of a uint8 that holds both.
@@ -28,11 +33,12 @@ DType type_of_choice(const Operand& a, const Operand& b) {
 }
 
 template <class Function>
-Variable choose_extreme(const Operand& first, const Operand& second, Tensor (*loses)(const Operand&, const Operand&)) {
+Variable choose_extreme(const char* node, const Operand& first, const Operand& second,
+                        Tensor (*loses)(const Operand&, const Operand&)) {
   const DType dtype = type_of_choice(first, second);
   const Variable a = as_variable(Function::name, first, dtype, device_of(first, second));
   const Variable b = as_variable(Function::name, second, dtype, device_of(first, second));
-  return record(Function::name, map_to(dtype, Function{}, a.value(), b.value()), {a, b},
+  return record(Function::name, map_as(node, dtype, Function{}, a.value(), b.value()), {a, b},
                 [saved = std::array{Saved(a), Saved(b)}, loses](Backward& back) {
                   const std::array inputs{back.use(saved[0]), back.use(saved[1])};
                   const Variable share = where(equal(inputs[0], inputs[1]), back.gradient() * 0.5, back.gradient());
@@ -55,13 +61,20 @@ Variable apply_bound(const Variable& x, const Operand& bound, Tensor (*is_beyond
 
 }  // namespace
 
-Tensor less(const Operand& a, const Operand& b) { return compare<fn::Less>("less", a, b); }
-Tensor less_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>("less_equal", a, b); }
-Tensor greater(const Operand& a, const Operand& b) { return compare<fn::Less>("greater", a, b, true); }
-Tensor greater_equal(const Operand& a, const Operand& b) { return compare<fn::LessEqual>("greater_equal", a, b, true); }
-Tensor equal(const Operand& a, const Operand& b) { return compare<fn::Equal>("equal", a, b); }
+Tensor less(const Operand& a, const Operand& b) { return compare<fn::Less>("less", "Less", a, b); }
+Tensor less_equal(const Operand& a, const Operand& b) {
+  return compare<fn::LessEqual>("less_equal", "LessOrEqual", a, b);
+}
+Tensor greater(const Operand& a, const Operand& b) { return compare<fn::Less>("greater", "Less", a, b, true); }
+Tensor greater_equal(const Operand& a, const Operand& b) {
+  return compare<fn::LessEqual>("greater_equal", "LessOrEqual", a, b, true);
+}
+Tensor equal(const Operand& a, const Operand& b) { return compare<fn::Equal>("equal", "Equal", a, b); }
 Tensor not_equal(const Operand& a, const Operand& b) {
-  return map_to(uint8, fn::Affine{-1, 1}, compare<fn::Equal>("not_equal", a, b));
+  const Tensor is_equal = compare<fn::Equal>("not_equal", "Equal", a, b);
+  onnx::Mapping graph("not_equal");
+  Tensor mask = map_to(uint8, fn::Affine{-1, 1}, is_equal);
+  return graph ? graph.gives(mask, graph.cast(graph.add("Not", {graph.cast(is_equal, bool8)}), uint8)) : mask;
 }
 
 Variable where(const Variable& condition, const Operand& if_true, const Operand& if_false) {
@@ -70,15 +83,18 @@ Variable where(const Variable& condition, const Operand& if_true, const Operand&
   const Variable b = as_variable("where", if_false, dtype, condition.device());
   // A floating condition would make the kernel round integers.
   const Tensor mask = is_floating(condition.dtype()) && condition ? not_equal(condition, 0) : condition.value();
-  return record("where", map_to(dtype, fn::Where{}, mask, a.value(), b.value()), {a, b},
+  const auto mapping = [&](const ElementMapping::Terms& in) {
+    return in("Where", {in.graph.cast(mask, bool8), in.inputs[1], in.inputs[2]});
+  };
+  return record("where", map_as(mapping, dtype, fn::Where{}, mask, a.value(), b.value()), {a, b},
                 [saved = Saved(mask)](Backward& back) {
                   if (back.needs(0)) back.add(0, where(back.use(saved).value(), back.gradient(), 0));
                   if (back.needs(1)) back.add(1, where(back.use(saved).value(), 0, back.gradient()));
                 });
 }
 
-Variable maximum(const Operand& a, const Operand& b) { return choose_extreme<fn::Maximum>(a, b, less); }
-Variable minimum(const Operand& a, const Operand& b) { return choose_extreme<fn::Minimum>(a, b, greater); }
+Variable maximum(const Operand& a, const Operand& b) { return choose_extreme<fn::Maximum>("Max", a, b, less); }
+Variable minimum(const Operand& a, const Operand& b) { return choose_extreme<fn::Minimum>("Min", a, b, greater); }
 
 Variable clamp(const Variable& x, const Operand& low, const Operand& high) {
   const double lowest = low.number().value_or(-INFINITY).real();

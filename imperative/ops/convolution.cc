@@ -54,6 +54,16 @@ struct Window {
     return outputs;
   }
 
+  onnx::Attributes attributes(const Variable& weight) const {
+    Shape on_both_sides = padding;
+    for (const int64_t width : padding) on_both_sides.push_back(width);
+    return {{"kernel_shape", Shape(std::span(weight.shape().begin() + 2, weight.shape().end()))},
+            {"strides", stride},
+            {"pads", on_both_sides},
+            {"dilations", dilation},
+            {"group", groups}};
+  }
+
   std::string_view op;
   Shape stride, padding, dilation;
   int64_t groups;
@@ -130,6 +140,10 @@ Variable apply_window(const Window& window, const Variable& x, const Variable& w
     output[axis + 2] = slack / window.stride[axis] + 1;
   }
   const bool relu = activation == Activation::relu;
+  if (onnx::Mapping graph{window.op}) {
+    const onnx::Value sums = graph.add("Conv", {x, weight, bias}, window.attributes(weight));
+    return graph.gives(apply_window(window, x, weight, bias, activation), relu ? graph.add("Relu", {sums}) : sums);
+  }
   if (x.rank() == 5) return convolve_volumes(window, autocast(x), weight, bias, output, relu);
   if (x.rank() == 4)
     return convolve({window.planar(), x.shape(), weight.shape(), output}, autocast(x), weight, bias, relu);
@@ -151,6 +165,12 @@ Variable apply_window_backwards(const Window& window, const Variable& x, const V
     require(x.size(axis + 2) > 0 && output[axis + 2] > 0,
             "{}: the padding {} leaves nothing of the input {} with the weight {}", window.op, window.padding,
             x.shape(), weight.shape());
+  }
+  if (onnx::Mapping graph{window.op}) {
+    onnx::Attributes attributes = window.attributes(weight);
+    attributes["output_padding"] = output_padding;
+    return graph.gives(apply_window_backwards(window, x, weight, bias, output_padding),
+                       graph.add("ConvTranspose", {x, weight, bias}, attributes));
   }
   const Variable y = autocast(x);
   const auto without_bias = [&] {

@@ -113,7 +113,7 @@ Loss Labels::loss_of_log_probabilities(const Variable& rows) const {
 
 Loss nn::cross_entropy(const Variable& logits, const Variable& labels, const CrossEntropyOptions& options) {
   const Labels targets("cross_entropy", logits, labels, options);
-  if (targets.are_plain()) return targets.loss_of_logits(as_rows(logits));
+  if (targets.are_plain() && !onnx::is_exporting()) return targets.loss_of_logits(as_rows(logits));
   return targets.loss_of_log_probabilities(log_softmax(widened(targets.without_ignored(as_rows(logits)))));
 }
 

@@ -7,17 +7,18 @@ namespace {
 
 // `chain` gives the input's gradient from the result's gradient and the input, both in the result's type.
 template <class Function>
-Variable function_of(const Variable& x, DType dtype,
+Variable function_of(const ElementMapping& mapping, const Variable& x, DType dtype,
                      Variable (*chain)(const Variable& gradient, const Variable& input)) {
-  return record(Function::name, map_to(dtype, Function{}, x.value()), {x}, [x = Saved(x), chain](Backward& back) {
-    back.add(0, chain(back.gradient(), cast(back.use(x), back.gradient().dtype())));
-  });
+  return record(Function::name, map_as(mapping, dtype, Function{}, x.value()), {x},
+                [x = Saved(x), chain](Backward& back) {
+                  back.add(0, chain(back.gradient(), cast(back.use(x), back.gradient().dtype())));
+                });
 }
 
 // A function that is flat between its steps.
 template <class Function>
-Variable step_function(const Variable& x) {
-  return record(Function::name, map_to(x.dtype(), Function{}, x.value()), {x}, [](Backward& back) {
+Variable step_function(const ElementMapping& mapping, const Variable& x) {
+  return record(Function::name, map_as(mapping, x.dtype(), Function{}, x.value()), {x}, [](Backward& back) {
     back.add(0, Tensor::zeros(back.gradient().shape(), back.gradient().dtype(), back.gradient().device()));
   });
 }
@@ -34,13 +35,17 @@ Variable integer_power(Variable base, int64_t exponent) {
 }  // namespace
 
 Variable abs(const Variable& x) {
-  return function_of<fn::Abs>(x, x.dtype(),
+  return function_of<fn::Abs>("Abs", x, x.dtype(),
                               [](const Variable& g, const Variable& in) { return g * sign(in.detach()); });
 }
 
-Variable sign(const Variable& x) { return step_function<fn::Sign>(x); }
-Variable floor(const Variable& x) { return is_floating(x.dtype()) ? step_function<fn::Floor>(x) : x.value().clone(); }
-Variable round(const Variable& x) { return is_floating(x.dtype()) ? step_function<fn::Round>(x) : x.value().clone(); }
+Variable sign(const Variable& x) { return step_function<fn::Sign>("Sign", x); }
+Variable floor(const Variable& x) {
+  return is_floating(x.dtype()) ? step_function<fn::Floor>("Floor", x) : x.value().clone();
+}
+Variable round(const Variable& x) {
+  return is_floating(x.dtype()) ? step_function<fn::Round>("Round", x) : x.value().clone();
+}
 
 Variable pow(const Variable& x, Scalar exponent) {
   if (const DType type = promote(x, exponent); !is_floating(type) && exponent.whole() >= 0)
@@ -48,34 +53,39 @@ Variable pow(const Variable& x, Scalar exponent) {
   const DType dtype = wide_under_autocast(x.dtype());
   const double power = exponent.real();
   if (power == 2) return cast(x, dtype) * x;
-  return record("pow", map_to(dtype, fn::Power{power}, x.value()), {x}, [x = Saved(x), power](Backward& back) {
+  const auto mapping = [=](const ElementMapping::Terms& in) { return in("Pow", {in.inputs[0], in.number(power)}); };
+  return record("pow", map_as(mapping, dtype, fn::Power{power}, x.value()), {x}, [x = Saved(x), power](Backward& back) {
     back.add(0, back.gradient() * pow(cast(back.use(x), back.gradient().dtype()), power == 0 ? 0 : power - 1) * power);
   });
 }
 
 Variable exp(const Variable& x) {
-  const Tensor result = map_to(wide_under_autocast(x.dtype()), fn::Exp{}, x.value());
+  const Tensor result = map_as("Exp", wide_under_autocast(x.dtype()), fn::Exp{}, x.value());
   return record("exp", result, {x},
                 [result = Saved(result)](Backward& back) { back.add(0, back.gradient() * back.use_result(result)); });
 }
 
 Variable expm1(const Variable& x) {
-  return function_of<fn::Expm1>(x, wide_under_autocast(x.dtype()),
+  const auto mapping = [](const ElementMapping::Terms& in) { return in("Sub", {in("Exp", in.inputs), in.number(1)}); };
+  return function_of<fn::Expm1>(mapping, x, wide_under_autocast(x.dtype()),
                                 [](const Variable& g, const Variable& in) { return g * exp(in); });
 }
 
 Variable log(const Variable& x) {
-  return function_of<fn::Log>(x, wide_under_autocast(x.dtype()),
+  return function_of<fn::Log>("Log", x, wide_under_autocast(x.dtype()),
                               [](const Variable& g, const Variable& in) { return g / in; });
 }
 
 Variable log1p(const Variable& x) {
-  return function_of<fn::Log1p>(x, wide_under_autocast(x.dtype()),
+  const auto mapping = [](const ElementMapping::Terms& in) {
+    return in("Log", {in("Add", {in.inputs[0], in.number(1)})});
+  };
+  return function_of<fn::Log1p>(mapping, x, wide_under_autocast(x.dtype()),
                                 [](const Variable& g, const Variable& in) { return g / (in + 1); });
 }
 
 Variable sqrt(const Variable& x) {
-  const Tensor result = map_to(floating(x.dtype()), fn::Sqrt{}, x.value());
+  const Tensor result = map_as("Sqrt", floating(x.dtype()), fn::Sqrt{}, x.value());
   return record("sqrt", result, {x}, [result = Saved(result)](Backward& back) {
     back.add(0, back.gradient() * 0.5 / back.use_result(result));
   });
@@ -84,17 +94,17 @@ Variable sqrt(const Variable& x) {
 Variable rsqrt(const Variable& x) { return narrow_like(1 / sqrt(widened(x)), x); }
 
 Variable sin(const Variable& x) {
-  return function_of<fn::Sin>(x, floating(x.dtype()),
+  return function_of<fn::Sin>("Sin", x, floating(x.dtype()),
                               [](const Variable& g, const Variable& in) { return g * cos(in); });
 }
 
 Variable cos(const Variable& x) {
-  return function_of<fn::Cos>(x, floating(x.dtype()),
+  return function_of<fn::Cos>("Cos", x, floating(x.dtype()),
                               [](const Variable& g, const Variable& in) { return -g * sin(in); });
 }
 
 Variable erf(const Variable& x) {
-  return function_of<fn::Erf>(x, floating(x.dtype()), [](const Variable& g, const Variable& in) {
+  return function_of<fn::Erf>("Erf", x, floating(x.dtype()), [](const Variable& g, const Variable& in) {
     return g * exp(-in * in) * (2 * std::numbers::inv_sqrtpi);
   });
 }

@@ -5,12 +5,6 @@
 namespace paddle_dp {
 namespace {
 
-Tensor bag_of_each_id(const Tensor& offsets, int64_t id_count) {
-  Tensor bags = Tensor::empty({id_count}, int64, offsets.device());
-  launch(GroupOfPosition{offsets.slice(0, 0, offsets.numel() - 1), bags});
-  return bags;
-}
-
 // What each id's row is multiplied by; undefined if that is always 1.
 Tensor weights_in_bags(const Tensor& rows, const Tensor& offsets, const BagOptions& options, DType dtype) {
   if (!options.padding_id && options.pooling == BagPooling::sum) return {};
@@ -21,7 +15,7 @@ Tensor weights_in_bags(const Tensor& rows, const Tensor& offsets, const BagOptio
   if (options.pooling == BagPooling::sum) return weights;
   const Tensor sizes = Tensor::empty({offsets.numel() - 1, 1}, dtype, device);
   launch_for("embedding_bag", rows, SumRows{weights.reshape({count, 1}), arange(count, device), offsets, {}, sizes});
-  const Variable size_of_own_bag = reshape(embedding(sizes, bag_of_each_id(offsets, count)), {count});
+  const Variable size_of_own_bag = reshape(embedding(sizes, group_of_each_position(offsets, count)), {count});
   return (weights / maximum(size_of_own_bag, 1)).value();
 }
 
@@ -50,6 +44,18 @@ Tensor sum_bags(const Tensor& table, const Tensor& rows, const Tensor& offsets, 
   return sums;
 }
 
+Variable bags_in_plain_ops(const Variable& table, const Tensor& rows, const Tensor& offsets,
+                           const BagOptions& options) {
+  const Tensor bags = group_of_each_position(offsets, rows.numel()).reshape({-1, 1});
+  const Tensor counts = not_equal(rows, options.padding_id.value_or(-1)).reshape({-1, 1});
+  const auto sum_in_bags = [&](const Variable& terms) {
+    const Tensor zeros = Tensor::zeros({offsets.numel() - 1, terms.size(1)}, table.dtype(), table.device());
+    return scatter_add(zeros, 0, bags.broadcast_to(terms.shape()), terms);
+  };
+  const Variable sums = sum_in_bags(where(counts, embedding(table, rows), 0));
+  return options.pooling == BagPooling::sum ? sums : sums / maximum(sum_in_bags(counts), 1);
+}
+
 Variable dots_with_copied_rows(const Variable& table, const Tensor& ids, const Variable& vectors) {
   return squeeze(matmul(embedding(table, ids), unsqueeze(vectors, 2)), 2);
 }
@@ -63,12 +69,13 @@ void add_gradients_of_dots(Backward& back, const Tensor& table, const Tensor& ro
     launch(SumRows{table, rows, starts, weights, sums});
     back.add(1, sums);
   }
-  back.add(0, FactoredRows{rows, bag_of_each_id(starts, rows.numel()), weights, vectors, table.size(0)});
+  back.add(0, FactoredRows{rows, group_of_each_position(starts, rows.numel()), weights, vectors, table.size(0)});
 }
 
 }  // namespace
 
 Variable embedding(const Variable& table, const Tensor& ids) {
+  if (onnx::is_exporting() && is_stored_narrow(table)) return embedding(autocast(table), ids);
   const Variable rows = take_rows("embedding", table.value(), table, ids);
   return is_stored_narrow(table) ? cast(rows, float32) : rows;
 }
@@ -77,7 +84,7 @@ Variable embedding_dot(const Variable& table, const Tensor& ids, const Variable&
   require(table.rank() == 2 && ids.rank() == 2 && vectors.shape() == Shape{ids.size(0), table.size(1)},
           "embedding_dot: needs a matrix, ids [n, k] and vectors [n, its width], not {}, {} and {}", table.value(), ids,
           vectors.value());
-  if (is_stored_narrow(table)) return dots_with_copied_rows(table, ids, vectors);
+  if (is_stored_narrow(table) || onnx::is_exporting()) return dots_with_copied_rows(table, ids, vectors);
   const Variable x = cast(vectors, table.dtype());
   require_alike("embedding_dot", {table, x});
   if (is_half(table.dtype())) return dots_with_copied_rows(table, ids, x);
@@ -104,11 +111,12 @@ Variable embedding_bag(const Variable& table, const Tensor& ids, const Tensor& o
           ids, offsets);
   const Tensor rows = own_row_numbers("embedding_bag", ids, table);
   const Tensor starts = own_row_numbers("embedding_bag", offsets, table);
+  if (onnx::is_exporting()) return bags_in_plain_ops(table, rows, starts, options);
   const Tensor weights = weights_in_bags(rows, starts, options, summing_type(table.dtype()));
   const Tensor bags = options.padding_id ? sum_bags_without(*options.padding_id, table.value(), rows, starts, weights)
                                          : sum_bags(table.value(), rows, starts, weights);
   return record("embedding_bag", bags, {table}, [rows, starts, weights, height = table.size(0)](Backward& back) {
-    const Variable values = embedding(back.gradient(), bag_of_each_id(starts, rows.numel()));
+    const Variable values = embedding(back.gradient(), group_of_each_position(starts, rows.numel()));
     if (!weights) return add_to_rows(back, rows, values, height);
     const Tensor column = weights.reshape({rows.numel(), 1});
     add_to_rows(back, rows, where(column, values * column, 0), height);

@@ -83,6 +83,22 @@ Variable normalise_groups(const GroupLayout& layout, const Variable& x, const Va
                 });
 }
 
+// Opset 17 has no group norm, but an instance norm whose channels are the groups.
+Variable export_group_norm(const Variable& x, int64_t groups, const Variable& weight, const Variable& bias,
+                           double epsilon) {
+  Variable normal = reshape(x, {x.size(0), groups, -1});
+  if (onnx::Mapping graph{"group_norm"}) {
+    const Tensor ones = Tensor::ones({groups}, x.dtype()), zeros = Tensor::zeros({groups}, x.dtype());
+    normal = graph.gives(instance_norm(normal, {}, {}, epsilon),
+                         graph.add("InstanceNormalization", {normal, ones, zeros}, {{"epsilon", epsilon}}));
+  }
+  normal = reshape(normal, x.shape());
+  Shape column{x.size(1)};
+  while (column.rank() < x.rank() - 1) column.push_back(1);
+  if (weight) normal *= reshape(weight, column);
+  return cast(bias ? normal + reshape(bias, column) : normal, x.dtype());
+}
+
 Variable norm_in_groups(std::string_view op, const Variable& x, int64_t groups, const Variable& weight,
                         const Variable& bias, double epsilon) {
   require_alike(op, {x});
@@ -91,6 +107,7 @@ Variable norm_in_groups(std::string_view op, const Variable& x, int64_t groups, 
               (!bias || bias.shape() == channels),
           "{}: the input {} does not fit the weight {} and the bias {} in {} group(s)", op, x.shape(), weight.shape(),
           bias.shape(), groups);
+  if (onnx::is_exporting()) return export_group_norm(x, groups, weight, bias, epsilon);
   const GroupLayout layout(x, groups);
   const Variable in_memory = layout.has_channels_last ? permute(x, channels_to_back(x)) : x;
   const Variable result = reshape(normalise_groups(layout, reshape(in_memory, layout.matrices()),

@@ -36,9 +36,19 @@ Variable values_to_scatter(std::string_view op, const Variable& x, const Tensor&
   require(values.rank() == index.rank() && std::ranges::equal(values.shape(), index.shape(), std::greater_equal{}),
           "{}: the values {} do not fit the index {}", op, values.value(), index);
   for (int axis = 0; axis < index.rank(); ++axis) {
-    if (values.size(axis) > index.size(axis)) values = slice(values, axis, 0, index.size(axis));
+    if (values.size(axis) > index.size(axis) || onnx::is_exporting()) values = slice(values, axis, 0, index.size(axis));
   }
   return as_vector(cast(values, x.dtype()));
+}
+
+// What a scatter gives, as ONNX's, with the `reduction` "add" or "none".
+Variable export_scatter(const Variable& x, int axis, const Tensor& index, const Operand& given, const char* reduction) {
+  const Variable values = reshape(values_to_scatter("scatter", x, index, given), index.shape());
+  onnx::Mapping graph("scatter");
+  const Variable result = std::string_view(reduction) == "add" ? scatter_add(x, axis, index, values)
+                                                               : scatter(x, axis, index, values, {Repeats::last});
+  return graph.gives(result, graph.add("ScatterElements", {x, graph.cast(index, int64), values},
+                                       {{"axis", axis}, {"reduction", reduction}}));
 }
 
 }  // namespace
@@ -59,6 +69,9 @@ Tensor one_hot(const Tensor& labels, int64_t classes) {
 Variable index_select(const Variable& x, int axis, const Tensor& index) {
   axis = axis_of("index_select", x.value(), axis);
   require(index.rank() == 1, "index_select: needs a vector of indices, not {}, for {}", index, x.value());
+  if (onnx::Mapping graph{"index_select"})
+    return graph.gives(index_select(x, axis, index),
+                       graph.add("Gather", {x, graph.cast(index, int64)}, {{"axis", axis}}));
   if (axis == 0) return take_rows("index_select", x.value(), x, index);
   // The other axes keep their order in memory, so that the copy into a table has long runs.
   Shape order{axis};
@@ -69,6 +82,8 @@ Variable index_select(const Variable& x, int axis, const Tensor& index) {
 }
 
 Variable masked_select(const Variable& x, const Tensor& mask) {
+  if (const onnx::Mapping graph{"masked_select"}; graph.depends_on_inputs(mask))
+    graph.refuse("gives a size that depends on the inputs' values, which later ops would freeze. Use where");
   const Shape shape = broadcast_shapes("masked_select", x.shape(), mask.shape());
   const Variable chosen = as_vector(not_equal(mask.to(x.device()), 0).broadcast_to(shape));
   const Tensor positions = Tensor::empty({static_cast<int64_t>(sum(chosen).item())}, int64, x.device());
@@ -77,11 +92,15 @@ Variable masked_select(const Variable& x, const Tensor& mask) {
 }
 
 Variable gather(const Variable& x, int axis, const Tensor& index) {
+  if (onnx::Mapping graph{"gather"})
+    return graph.gives(gather(x, axis, index),
+                       graph.add("GatherElements", {x, graph.cast(index, int64)}, {{"axis", axis}}));
   const Tensor positions = flat_positions("gather", x.value(), axis, index);
   return reshape(take_rows("gather", x.value(), as_vector(x), positions), index.shape());
 }
 
 Variable scatter_add(const Variable& x, int axis, const Tensor& index, const Operand& values) {
+  if (onnx::is_exporting()) return export_scatter(x, axis, index, values, "add");
   const Tensor positions = flat_positions("scatter_add", x.value(), axis, index);
   return x + reshape(sum_into_rows(values_to_scatter("scatter_add", x, index, values), positions, x.value().numel()),
                      x.shape());
@@ -89,6 +108,10 @@ Variable scatter_add(const Variable& x, int axis, const Tensor& index, const Ope
 
 Variable scatter(const Variable& x, int axis, const Tensor& index, const Operand& values,
                  const ScatterOptions& options) {
+  if (onnx::is_exporting()) {
+    if (options.repeats == Repeats::last) return export_scatter(x, axis, index, values, "none");
+    return scatter_add(export_scatter(x, axis, index, 0, "none"), axis, index, values);
+  }
   const Tensor positions = flat_positions("scatter", x.value(), axis, index);
   const Variable all = values_to_scatter("scatter", x, index, values);
   const int64_t count = x.value().numel();

@@ -4,12 +4,10 @@ namespace paddle_dp {
 namespace {
 
 Variable nearest_along(const Variable& x, int axis, int64_t size) {
-  // PyTorch rounds this ratio to float32, which decides the pixels at the boundaries.
-  const float ratio = static_cast<float>(x.size(axis)) / static_cast<float>(size);
-  std::vector<int64_t> sources(size);
-  for (int64_t i = 0; i < size; ++i)
-    sources[i] = std::min(static_cast<int64_t>(static_cast<float>(i) * ratio), x.size(axis) - 1);
-  return index_select(x, axis, Tensor::from(sources));
+  // PyTorch rounds this ratio to float32, which decides the pixels at the boundaries. ONNX's Resize differs there.
+  const Tensor ratio = Tensor::full({}, x.size(axis)) / Tensor::full({}, size);
+  const Variable sources = cast(floor(arange(size).to(float32) * ratio), int64);
+  return index_select(x, axis, minimum(sources, x.size(axis) - 1).value());
 }
 
 Variable linear_along(const Variable& x, int axis, int64_t size, bool align_corners) {
@@ -43,10 +41,17 @@ Variable interpolate(const Variable& x, const Shape& sizes, const InterpolateOpt
   const bool is_linear = options.mode == Interpolation::bilinear;
   require(is_linear || !options.align_corners, "interpolate: align_corners is for the bilinear mode, for {}",
           x.value());
+  if (onnx::Mapping graph{"interpolate"}; graph && is_linear) {
+    const Variable resized = interpolate(x, sizes, options);
+    const onnx::Attributes attributes{
+        {"mode", "linear"}, {"coordinate_transformation_mode", options.align_corners ? "align_corners" : "half_pixel"}};
+    return graph.gives(resized,
+                       graph.add("Resize", {graph.cast(x, resized.dtype()), {}, {}, resized.shape()}, attributes));
+  }
   Variable result = is_linear ? widened(x) : unchanged(x);
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const int64_t size = sizes[axis - 2];
-    if (size != x.size(axis))
+    if (size != x.size(axis) || onnx::is_exporting())
       result = is_linear ? linear_along(result, axis, size, options.align_corners) : nearest_along(result, axis, size);
   }
   return is_half(x.dtype()) ? cast(result, x.dtype()) : result;

@@ -80,7 +80,7 @@ struct RowNorm {
 
   NormedResidual operator()(const Residual& given, const Variable& weight, const Variable& bias,
                             std::optional<DType> normed_type) const {
-    const Residual residual = norm_can_add(given) ? given : Residual{given.sum()};
+    const Residual residual = !onnx::is_exporting() && norm_can_add(given) ? given : Residual{given.sum()};
     const Variable& x = residual.stream;
     require_alike(op, {x});
     const Shape width{x.rank() >= 1 ? x.size(-1) : -1};
@@ -90,7 +90,13 @@ struct RowNorm {
     const DType dtype = normed_type.value_or(x.dtype());
     const Variable scale = weight ? cast(weight, wide) : Tensor::ones(width, wide, x.device());
     const Variable shift = bias ? cast(bias, wide) : bias;
-    if (x.value().numel() == 0) return {x, plain({x, scale, shift}, dtype)};
+    if (onnx::Mapping graph{op}; graph && is_centred) {
+      const onnx::Value normed =
+          graph.add("LayerNormalization", {graph.cast(x, wide), scale, shift}, {{"epsilon", epsilon}});
+      const Variable result = (*this)({x}, weight, bias, dtype).normed;
+      return {x, graph.gives(result, dtype == wide ? normed : graph.cast(normed, dtype))};
+    }
+    if (x.value().numel() == 0 || onnx::is_exporting()) return {x, plain({x, scale, shift}, dtype)};
     const NormedResidual result = fused(residual, scale, shift, goes_with(x.dtype(), dtype) ? dtype : x.dtype());
     return {result.sum, cast(result.normed, dtype)};
   }

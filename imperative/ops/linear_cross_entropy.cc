@@ -128,7 +128,7 @@ Loss nn::linear_cross_entropy(const Variable& x, const Variable& weight, const V
           "linear_cross_entropy: the input {} does not fit the weight {}, the bias {} and the labels {}", x.shape(),
           weight.shape(), bias.shape(), labels.shape());
   constexpr int64_t few_classes = 1024;
-  if (weight.size(0) <= few_classes || labels.numel() == 0)
+  if (weight.size(0) <= few_classes || labels.numel() == 0 || onnx::is_exporting())
     return cross_entropy(linear(x, weight, bias), labels, {.ignored_label = ignored_label});
   Tensor classes = own_row_numbers("linear_cross_entropy", labels, weight);
   Variable rows = as_rows(x);

@@ -26,7 +26,7 @@ Loss::Loss(const Variable& sum, const Tensor& count) {
 }
 
 Variable Loss::mean() const {
-  if (count_.device().is_cpu()) return sum_ / (count_.item() == 0 ? 1 : count_.item());
+  if (count_.device().is_cpu() && !onnx::is_exporting()) return sum_ / (count_.item() == 0 ? 1 : count_.item());
   return sum_ / cast(where(count_, count_, 1), sum_.dtype());
 }
 
@@ -49,9 +49,12 @@ Loss nn::binary_cross_entropy_with_logits(const Variable& logits, const Variable
     if (back.needs(0)) back.add(0, back.gradient() * (sigmoid(x) - back.use(saved_targets)));
     if (back.needs(1)) back.add(1, -back.gradient() * x);
   };
+  const auto mapping = [](const ElementMapping::Terms& in) {
+    return in("Sub", {in("Softplus", {in.inputs[0]}), in("Mul", in.inputs)});
+  };
   return Loss(record("binary_cross_entropy_with_logits",
-                     map_to(dtype, fn::BinaryCrossEntropy{}, logits.value(), targets.value()), {logits, targets},
-                     derivative));
+                     map_as(mapping, dtype, fn::BinaryCrossEntropy{}, logits.value(), targets.value()),
+                     {logits, targets}, derivative));
 }
 
 Loss nn::mse_loss(const Variable& predictions, const Variable& targets) {

@@ -14,6 +14,12 @@ Variable copies_at(const Variable& x, int axis, int64_t count, const Shape& shap
 // `before` holds the width in front on each axis.
 Variable pad_with_constant(const Variable& x, const Shape& before, const Shape& shape, Scalar value) {
   require(value.fits(x.dtype()), "pad: {} cannot hold the number {}", x.value(), value);
+  if (onnx::Mapping graph{"pad"}) {
+    std::vector<int64_t> widths(before.begin(), before.end());
+    for (int axis = 0; axis < x.rank(); ++axis) widths.push_back(shape[axis] - x.size(axis) - before[axis]);
+    return graph.gives(pad_with_constant(x, before, shape, value),
+                       graph.add("Pad", {x, Tensor::from(widths), scalar_like(x, value)}));
+  }
   const auto inner_part = [before, inner = x.shape()](Variable whole) {
     for (int axis = 0; axis < inner.rank(); ++axis) {
       if (inner[axis] != whole.size(axis)) whole = slice(whole, axis, before[axis], inner[axis]);
@@ -25,11 +31,11 @@ Variable pad_with_constant(const Variable& x, const Shape& before, const Shape& 
   return record("pad", result, {x}, [inner_part](Backward& back) { back.add(0, inner_part(back.gradient())); });
 }
 
-// The entry that position `at` shows, which may lie up to one length outside the axis.
-int64_t source_of_padding(int64_t at, int64_t length, PadMode mode) {
-  if (mode == PadMode::replicate) return std::clamp<int64_t>(at, 0, length - 1);
-  if (mode == PadMode::circular) return (at + length) % length;
-  return at < length ? std::abs(at) : 2 * (length - 1) - at;
+// The entries that the positions `at` show, which may lie up to one length outside the axis.
+Variable sources_of_padding(const Tensor& at, int64_t length, PadMode mode) {
+  if (mode == PadMode::replicate) return minimum(maximum(at, 0), length - 1);
+  if (mode == PadMode::circular) return where(less(at, 0), at + length, where(less(at, length), at, at - length));
+  return where(less(at, length), abs(at), 2 * (length - 1) - at);
 }
 
 Variable pad_from_itself(const Variable& x, int axis, int64_t before, int64_t after, PadMode mode) {
@@ -37,9 +43,7 @@ Variable pad_from_itself(const Variable& x, int axis, int64_t before, int64_t af
   const int64_t widest = mode == PadMode::reflect ? length - 1 : length;
   require(length > 0 && (mode == PadMode::replicate || std::max(before, after) <= widest),
           "pad: axis {} of {} is too short for the widths {} and {}", axis, x.value(), before, after);
-  std::vector<int64_t> sources(before + length + after);
-  for (int64_t i = 0; i < std::ssize(sources); ++i) sources[i] = source_of_padding(i - before, length, mode);
-  return index_select(x, axis, Tensor::from(sources));
+  return index_select(x, axis, sources_of_padding(arange(before + length + after) - before, length, mode).value());
 }
 
 // Each element's column minus its row.

@@ -53,13 +53,37 @@ Variable pool_windows(std::string_view op, Pooling pooling, const Variable& x, S
     return PoolAxis{size, stride, padding, x.size(axis), (x.size(axis) + 2 * padding - size) / stride + 1};
   };
   const Size2d stride = options.stride.value_or(window);
+  if (onnx::Mapping graph{op}) {
+    const Size2d& padding = options.padding;
+    onnx::Attributes attributes{{"kernel_shape", Shape{window.height, window.width}},
+                                {"strides", Shape{stride.height, stride.width}},
+                                {"pads", Shape{padding.height, padding.width, padding.height, padding.width}}};
+    if (pooling == Pooling::average) attributes["count_include_pad"] = 1;
+    return graph.gives(pool_windows(op, pooling, x, window, options),
+                       graph.add(pooling == Pooling::average ? "AveragePool" : "MaxPool", {x}, attributes));
+  }
   return pool(pooling, x, along(2, window.height, stride.height, options.padding.height),
               along(3, window.width, stride.width, options.padding.width));
+}
+
+// ONNX has no windows that follow the input's size. This pools the last axis, and swaps it with the one before.
+Variable pool_last_axis_in_plain_ops(Pooling pooling, const Variable& x, int64_t size) {
+  const int64_t length = x.size(-1);
+  const Tensor entries = arange(length, x.device()).reshape({length, 1}) * size;
+  const Tensor windows = arange(size, x.device()) * length;
+  const Tensor is_inside = greater(entries + size, windows) * less(entries, windows + length);
+  const Variable terms = where(is_inside, unsqueeze(x, -1), pooling == Pooling::maximum ? -INFINITY : 0);
+  return transpose(pooling == Pooling::maximum ? max(terms, -2) : sum(terms, -2) / sum(is_inside, 0), -1, -2);
 }
 
 Variable pool_to_size(std::string_view op, Pooling pooling, const Variable& x, Size2d output) {
   require_images(op, x);
   require(output.height > 0 && output.width > 0, "{}: the output cannot be {} by {}", op, output.height, output.width);
+  if (onnx::is_exporting() && output.height * output.width > 1)
+    return pool_last_axis_in_plain_ops(pooling, pool_last_axis_in_plain_ops(pooling, x, output.width), output.height);
+  if (onnx::Mapping graph{op})
+    return graph.gives(pool_to_size(op, pooling, x, output),
+                       graph.add(pooling == Pooling::average ? "GlobalAveragePool" : "GlobalMaxPool", {x}));
   return pool(pooling, x, {.input_length = x.size(2), .output_length = output.height},
               {.input_length = x.size(3), .output_length = output.width});
 }

@@ -124,6 +124,15 @@ Variable record_linear(const LinearPass& pass, const Variable& weight, const Var
   return record("linear", pass.result, {pass.input, weight, bias}, derivative);
 }
 
+Variable export_linear(const Variable& x, const Variable& weight, const Variable& bias) {
+  const Variable matrix = autocast(weight);
+  onnx::Mapping graph("linear");
+  const Variable result = linear(x, weight, bias);
+  if (x.rank() == 2) return graph.gives(result, graph.add("Gemm", {x, matrix, bias}, {{"transB", 1}}));
+  const onnx::Value product = graph.add("MatMul", {x, graph.add("Transpose", {matrix}, {{"perm", Shape{1, 0}}})});
+  return graph.gives(result, bias ? graph.add("Add", {product, bias}) : product);
+}
+
 }  // namespace
 
 void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu,
@@ -154,6 +163,11 @@ Tensor multiply(const Tensor& a, const Tensor& b, std::optional<DType> dtype) {
 }
 
 Variable matmul(const Variable& a, const Variable& b) {
+  if (onnx::is_exporting()) {
+    const Variable left = autocast(a), right = autocast(b);
+    onnx::Mapping graph("matmul");
+    return graph.gives(matmul(a, b), graph.add("MatMul", {left, right}));
+  }
   require(a.rank() >= 1 && b.rank() >= 1 && a.size(-1) == b.size(b.rank() == 1 ? 0 : -2),
           "matmul: the shapes {} and {} do not fit", a.shape(), b.shape());
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
@@ -171,11 +185,13 @@ Variable matmul(const Variable& a, const Variable& b) {
 
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias, Activation activation) {
   const bool rectifies = activation == Activation::relu;
+  if (onnx::is_exporting()) return rectifies ? relu(export_linear(x, weight, bias)) : export_linear(x, weight, bias);
   return record_linear(LinearPass(x, weight, bias, rectifies), weight, bias, rectifies);
 }
 
 Variable activated_linear(const Variable& x, const Variable& weight, const Variable& bias,
                           ActivationFunction activation) {
+  if (onnx::is_exporting()) return activation(linear(x, weight, bias));
   const std::optional<FusedActivation> fused = fused_form_of(activation);
   if (fused == FusedActivation::relu) return linear(x, weight, bias, Activation::relu);
   const LinearPass pass(x, weight, bias, false);

@@ -15,7 +15,7 @@ struct ReducedAxes {
     if (axes.rank() == 0) is_reduced.fill(true);
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (is_reduced[axis]) length *= std::exchange(kept_shape[axis], 1);
-      if (!is_reduced[axis]) dropped_shape.push_back(shape[axis]);
+      is_reduced[axis] ? numbers.push_back(axis) : dropped_shape.push_back(shape[axis]);
     }
   }
 
@@ -23,7 +23,19 @@ struct ReducedAxes {
     return keep_axes ? kept : reshape(kept, dropped_shape);
   }
 
+  // `type` is one of ONNX's reductions, which computes in the type of `result`.
+  Tensor add_to(onnx::Mapping& graph, std::string_view type, const Variable& x, const Variable& result,
+                bool keep_axes) const {
+    const DType dtype = type_in_onnx(result.dtype());
+    onnx::Value value = graph.cast(x, dtype);
+    if (x.rank() > 0 && type == "ReduceSum") value = graph.add(type, {value, numbers}, {{"keepdims", keep_axes}});
+    if (x.rank() > 0 && type != "ReduceSum")
+      value = graph.add(type, {value}, {{"axes", numbers}, {"keepdims", keep_axes}});
+    return graph.gives(result, dtype == result.dtype() ? value : graph.cast(value, result.dtype()));
+  }
+
   std::array<bool, Shape::max_rank> is_reduced{};
+  Shape numbers;                    // Of the reduced axes.
   Shape kept_shape, dropped_shape;  // With the reduced axes as 1, and without them.
   int64_t length = 1;
 };
@@ -55,6 +67,7 @@ Tensor reduce(std::string_view op, Reduction kind, const Tensor& x, const Reduce
 
 // In the summing type, and with the axes kept.
 Variable wide_sum(const Variable& x, const ReducedAxes& axes) {
+  if (onnx::Mapping graph{"sum"}) return axes.add_to(graph, "ReduceSum", x, wide_sum(x, axes), true);
   return record("sum", reduce("sum", Reduction::sum, x.value(), axes), {x},
                 [shape = x.shape(), dtype = x.dtype()](Backward& back) {
                   back.add(0, broadcast_to(cast(back.gradient(), dtype), shape));
@@ -63,6 +76,9 @@ Variable wide_sum(const Variable& x, const ReducedAxes& axes) {
 
 Variable extreme(std::string_view op, Reduction kind, const Variable& x, const Shape& axes, bool keep_axes) {
   const ReducedAxes reduced(op, x.shape(), axes);
+  if (onnx::Mapping graph{op})
+    return reduced.add_to(graph, kind == Reduction::max ? "ReduceMax" : "ReduceMin", x,
+                          extreme(op, kind, x, axes, keep_axes), keep_axes);
   const Tensor result = reduce(op, kind, x.value(), reduced).to(x.dtype());
   const Variable kept = record(op, result, {x}, [x = Saved(x), result = Saved(result), axes](Backward& back) {
     const Tensor best = back.use(result).value();
@@ -74,11 +90,19 @@ Variable extreme(std::string_view op, Reduction kind, const Variable& x, const S
 }
 
 Tensor position_of_extreme(std::string_view op, Reduction kind, const Variable& x, int axis) {
+  if (onnx::Mapping graph{op}) {
+    const onnx::Value position = graph.add(kind == Reduction::argmax ? "ArgMax" : "ArgMin",
+                                           {graph.cast(x, type_in_onnx(x.dtype()))}, {{"axis", axis}, {"keepdims", 0}});
+    return graph.gives(position_of_extreme(op, kind, x, axis), position);
+  }
   const ReducedAxes reduced(op, x.shape(), {axis});
   return reduce(op, kind, x.value(), reduced).reshape(reduced.dropped_shape);
 }
 
 Variable running_sums(const Variable& x, int axis, bool from_end) {
+  if (onnx::Mapping graph{"cumsum"})
+    return graph.gives(running_sums(x, axis, from_end),
+                       graph.add("CumSum", {x, Tensor::full({}, axis, int64)}, {{"reverse", from_end}}));
   const Shape sizes{count_in_axes(x.shape(), 0, axis), x.size(axis), count_in_axes(x.shape(), axis + 1, x.rank())};
   const Tensor sums = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (sums.numel() > 0) launch(CumulativeSum{x.value().contiguous().reshape(sizes), sums.reshape(sizes), from_end});
@@ -95,6 +119,7 @@ Variable sum(const Variable& x, const Axes& axes, bool keep_axes) {
 
 Variable mean(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("mean", x.shape(), axes);
+  if (onnx::Mapping graph{"mean"}) return reduced.add_to(graph, "ReduceMean", x, mean(x, axes, keep_axes), keep_axes);
   // The sum of integers may be more than an int64 holds.
   const Variable total = wide_sum(is_floating(x.dtype()) ? x : cast(x, float64), reduced);
   const Variable kept = cast(total / static_cast<double>(reduced.length), summing_type(x.dtype()));
@@ -122,6 +147,8 @@ Tensor argmin(const Variable& x, int axis) { return position_of_extreme("argmin"
 // Halves are multiplied until one factor is left. No derivative then divides, so zeros need no care.
 Variable product(const Variable& x, const Axes& axes, bool keep_axes) {
   const ReducedAxes reduced("product", x.shape(), axes);
+  if (onnx::Mapping graph{"product"})
+    return reduced.add_to(graph, "ReduceProd", x, product(x, axes, keep_axes), keep_axes);
   Shape reduced_first;
   for (int axis = 0; axis < x.rank(); ++axis) reduced_first.insert(reduced.is_reduced[axis] ? 0 : axis, axis);
   const Variable wide = cast(x, is_floating(x.dtype()) ? float64 : int64);

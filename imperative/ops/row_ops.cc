@@ -6,6 +6,8 @@
 namespace paddle_dp {
 
 Variable take_rows(std::string_view op, const Tensor& indexed, const Variable& table, const Tensor& ids) {
+  if (onnx::Mapping graph{op})
+    return graph.gives(take_rows(op, indexed, table, ids), graph.add("Gather", {table, graph.cast(ids, int64)}));
   const Tensor rows = own_row_numbers(op, ids, table);
   const Tensor values = Tensor::empty(table.shape().with(0, rows.numel()), table.dtype(), table.device());
   launch_for(op, indexed, GatherRows{as_table(table.value()), rows, as_table(values)});
@@ -26,6 +28,7 @@ Variable sum_into_rows(const Variable& values, const Tensor& rows, int64_t heigh
 }
 
 Variable take_distinct_rows(const Variable& table, const Tensor& rows) {
+  if (onnx::is_exporting()) return embedding(table, rows);
   const Tensor values = Tensor::empty(table.shape().with(0, rows.numel()), table.dtype(), table.device());
   launch(GatherRows{as_table(table.value()), rows, as_table(values)});
   return record("take_rows", values, {table}, [rows, height = table.size(0)](Backward& back) {
@@ -43,6 +46,17 @@ Variable put_distinct_rows(const Variable& values, const Tensor& rows, int64_t h
 Tensor own_row_numbers(std::string_view op, const Tensor& ids, const Variable& table) {
   require(table.rank() >= 1, "{}: the table needs at least one axis, not {}", op, table.value());
   return as_indices(op, ids, table.device()).reshape({ids.numel()}).clone();
+}
+
+Tensor group_of_each_position(const Tensor& offsets, int64_t count) {
+  const Tensor starts = offsets.slice(0, 0, offsets.numel() - 1);
+  if (onnx::is_exporting()) {
+    const Variable marks = scatter_add(Tensor::zeros({count + 1}, int64, offsets.device()), 0, starts, 1);
+    return slice(cumsum(marks, 0), 0, 0, count).value() - 1;
+  }
+  Tensor groups = Tensor::empty({count}, int64, offsets.device());
+  launch(GroupOfPosition{starts, groups});
+  return groups;
 }
 
 void add_to_rows(Backward& back, const Tensor& rows, const Variable& values, int64_t height) {

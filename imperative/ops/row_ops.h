@@ -31,6 +31,9 @@ Variable put_distinct_rows(const Variable& values, const Tensor& rows, int64_t h
 /// meanwhile.
 Tensor own_row_numbers(std::string_view op, const Tensor& ids, const Variable& table);
 
+/// For each of `count` positions, the group that holds it. Group `g` goes from `offsets[g]` up to `offsets[g + 1]`.
+Tensor group_of_each_position(const Tensor& offsets, int64_t count);
+
 /// Gives the table, which is input 0, the gradient `values` for its `rows`.
 void add_to_rows(Backward& back, const Tensor& rows, const Variable& values, int64_t height);
 

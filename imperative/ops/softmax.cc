@@ -20,10 +20,21 @@ struct LogSumTerms {
   Tensor shift, log_sum;
 };
 
+// ONNX's node gives NaN along an axis that holds only minus infinity.
+Tensor export_along(onnx::Mapping& graph, std::string_view type, const Variable& x, int axis, const Variable& result,
+                    double if_empty) {
+  const onnx::Value input = graph.cast(x, result.dtype());
+  const onnx::Value largest = graph.add("ReduceMax", {input}, {{"axes", Shape{axis}}});
+  const onnx::Value is_empty = graph.add("Equal", {largest, scalar_like(result, -INFINITY)});
+  return graph.gives(result, graph.add("Where", {is_empty, scalar_like(result, if_empty),
+                                                 graph.add(type, {input}, {{"axis", axis}})}));
+}
+
 }  // namespace
 
 Variable softmax(const Variable& x, int axis) {
   axis = axis_of("softmax", x.value(), axis);
+  if (onnx::Mapping graph{"softmax"}) return export_along(graph, "Softmax", x, axis, softmax(x, axis), 0);
   const Variable input = transpose(cast(x, wide_under_autocast(x.dtype())), axis, -1);
   const Tensor result = Tensor::empty(input.shape(), input.dtype(), x.device());
   if (result.numel() > 0) launch(Softmax{as_rows(input.value().contiguous()).value(), as_rows(result).value()});
@@ -38,6 +49,8 @@ Variable softmax(const Variable& x, int axis) {
 
 Variable log_softmax(const Variable& x, int axis) {
   axis = axis_of("log_softmax", x.value(), axis);
+  if (onnx::Mapping graph{"log_softmax"})
+    return export_along(graph, "LogSoftmax", x, axis, log_softmax(x, axis), -INFINITY);
   const Variable input = cast(x, floating(x.dtype()));
   const LogSumTerms terms(input.value(), axis);
   const Tensor result =
@@ -50,6 +63,11 @@ Variable log_softmax(const Variable& x, int axis) {
 
 Variable log_sum_exp(const Variable& x, int axis, bool keep_axis) {
   axis = axis_of("log_sum_exp", x.value(), axis);
+  if (onnx::Mapping graph{"log_sum_exp"}) {
+    const onnx::Attributes along{{"axes", Shape{axis}}, {"keepdims", keep_axis}};
+    return graph.gives(log_sum_exp(x, axis, keep_axis),
+                       graph.add("ReduceLogSumExp", {graph.cast(x, floating(x.dtype()))}, along));
+  }
   const Variable input = cast(x, floating(x.dtype()));
   const LogSumTerms terms(input.value(), axis);
   const Variable kept =

@@ -7,6 +7,13 @@ namespace {
 Sorted first_in_order(std::string_view op, const Variable& x, int64_t count, int axis, bool descending) {
   require(count >= 0 && count <= x.size(axis) && x.size(axis) <= INT32_MAX,
           "{}: cannot take {} entries from axis {} of {}", op, count, axis, x.value());
+  if (onnx::Mapping graph{op}) {
+    const Sorted sorted = first_in_order(op, x, count, axis, descending);
+    const std::vector<onnx::Value> both = graph.add_with_outputs(
+        2, "TopK", {graph.cast(x, type_in_onnx(x.dtype())), Shape{count}}, {{"axis", axis}, {"largest", descending}});
+    return {graph.gives(sorted.values, x.dtype() == uint8 ? graph.cast(both[0], uint8) : both[0]),
+            graph.gives(sorted.indices, both[1])};
+  }
   const Variable along_last = transpose(x, axis, -1);
   const Variable elements = reshape(along_last, {x.value().numel()});
   const int64_t rows = along_last.shape().with(-1, 1).numel();

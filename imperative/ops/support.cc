@@ -75,7 +75,11 @@ bool is_stored_narrow(const Variable& x) {
 
 Variable autocast(const Variable& x) {
   const std::optional<DType> half = Autocast::current();
-  if (is_stored_narrow(x)) return converted_on_use(x.value(), half.value_or(float32));
+  if (is_stored_narrow(x)) {
+    const auto widen = [&] { return converted_on_use(x.value(), half.value_or(float32)); };
+    onnx::Mapping graph("a narrow weight");
+    return graph ? graph.derived(x.value(), widen) : widen();
+  }
   if (!x || !half || !is_floating(x.dtype()) || x.dtype() == float64) return x;
   // Backward would keep the cast of every sharded weight, which together are a whole model.
   const TensorSource* source = source_of(x.value());
@@ -108,6 +112,13 @@ void add_gradients_of_twin(Backward& back, const std::vector<Variable>& inputs,
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (back.needs(i)) back.add(i, *next++);
   }
+}
+
+Tensor ElementMapping::add_to(onnx::Mapping& graph, const Tensor& result, const std::vector<Tensor>& inputs) const {
+  Terms terms{graph, type_in_onnx(result.dtype())};
+  for (const Tensor& input : inputs) terms.inputs.emplace_back(graph.cast(input, terms.dtype));
+  const onnx::Value value = formula_ ? formula_(terms) : graph.add(type_, terms.inputs);
+  return graph.gives(result, terms.dtype == result.dtype() ? value : graph.cast(value, result.dtype()));
 }
 
 Tensor as_indices(std::string_view op, const Tensor& indices, Device device) {

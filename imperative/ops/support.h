@@ -1,6 +1,7 @@
 #pragma once
 
 #include <paddle_dp/custom_op.h>
+#include <paddle_dp/onnx_mapping.h>
 #include <paddle_dp/ops.h>
 
 #include "runtime/base/check.h"
@@ -114,5 +115,43 @@ Tensor map_to(DType dtype, const Function& function, const Tensor& first, const 
   launch(op);
   return op.output;
 }
+
+/// A function of elements in ONNX: the type of one node, or else its formula.
+class ElementMapping {
+ public:
+  /// What a formula is given. Its inputs and numbers have the type that the engine computes in.
+  struct Terms {
+    onnx::Value operator()(std::string_view type, const std::vector<onnx::Argument>& arguments) const {
+      return graph.add(type, arguments);
+    }
+    Tensor number(double value) const { return Tensor::full({}, value, dtype); }
+
+    onnx::Mapping& graph;
+    DType dtype;
+    std::vector<onnx::Argument> inputs;
+  };
+  using Formula = std::function<onnx::Value(const Terms&)>;
+
+  ElementMapping(const char* type) : type_(type) {}
+  template <std::invocable<const Terms&> Callable>
+  ElementMapping(const Callable& formula) : formula_(onnx::is_exporting() ? Formula(formula) : nullptr) {}
+
+  Tensor add_to(onnx::Mapping& graph, const Tensor& result, const std::vector<Tensor>& inputs) const;
+
+ private:
+  const char* type_ = nullptr;
+  Formula formula_;
+};
+
+/// `map_to`, for a function that can be exported.
+template <class Function, class... Inputs>
+Tensor map_as(const ElementMapping& mapping, DType dtype, const Function& function, const Inputs&... inputs) {
+  onnx::Mapping graph(Function::name);
+  Tensor result = map_to(dtype, function, inputs...);
+  return graph ? mapping.add_to(graph, result, {inputs...}) : result;
+}
+
+/// ONNX's engines lack most ops on uint8.
+inline DType type_in_onnx(DType dtype) { return dtype == uint8 ? int32 : dtype; }
 
 }  // namespace paddle_dp

@@ -87,6 +87,14 @@ std::vector<Variable> split(const Variable& x, int axis, const std::vector<int64
 }
 
 Variable concat(const std::vector<Variable>& parts, int axis) {
+  if (onnx::Mapping graph{"concat"}) {
+    const Variable whole = concat(parts, axis);
+    std::vector<onnx::Argument> alike;
+    for (const Variable& part : parts) {
+      if (part.size(axis) > 0 || whole.size(axis) == 0) alike.emplace_back(graph.cast(part, whole.dtype()));
+    }
+    return graph.gives(whole, graph.add("Concat", alike, {{"axis", whole.shape().axis(axis)}}));
+  }
   require(!parts.empty(), "concat: there is nothing to join");
   const Variable& first = parts.front();
   axis = axis_of("concat", first.value(), axis);

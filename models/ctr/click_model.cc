@@ -14,6 +14,8 @@ struct ClickModel::State {
     schema.apply({.decimal = options.decimal}, base);
   }
 
+  std::vector<models::Sample> parse(std::span<const std::string> rows, std::string_view header) const;
+
   models::Scorer scorer;
   models::Schema schema;
 };
@@ -29,7 +31,8 @@ std::vector<std::string> ClickModel::columns() const {
   return names;
 }
 
-std::vector<double> ClickModel::score(std::span<const std::string> rows, std::string_view header) const try {
+std::vector<models::Sample> ClickModel::State::parse(std::span<const std::string> rows, std::string_view header) const
+    try {
   if (rows.empty()) return {};
   std::string text;
   const auto add_line = [&](std::string_view line) {
@@ -44,13 +47,21 @@ std::vector<double> ClickModel::score(std::span<const std::string> rows, std::st
   }
   std::vector<models::Sample> samples;
   samples.reserve(rows.size());
-  const auto reader =
-      models::SampleReader::open_live(models::TextSource::in_memory("score", std::move(text)), state_->schema);
+  const auto reader = models::SampleReader::open_live(models::TextSource::in_memory("score", std::move(text)), schema);
   while (reader->next()) reader->parse(samples.emplace_back());
   require(samples.size() == rows.size(), "score: one of the rows is a header; give that as `header`");
-  return state_->scorer.probabilities(samples);
+  return samples;
 } catch (const FileError& error) {
   throw InvalidArgument(error.what());
+}
+
+std::vector<double> ClickModel::score(std::span<const std::string> rows, std::string_view header) const {
+  return rows.empty() ? std::vector<double>{} : state_->scorer.probabilities(state_->parse(rows, header));
+}
+
+NamedTensors ClickModel::inputs(std::span<const std::string> rows, std::string_view header) const {
+  require(!rows.empty(), "inputs: there are no rows");
+  return state_->scorer.inputs_of_export(state_->parse(rows, header));
 }
 
 }  // namespace paddle_dp

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include <paddle_dp/ops.h>
 #include <paddle_dp/programs/ctr/encoding.h>
 
 #include "models/ctr/portion.h"
@@ -17,6 +18,9 @@ Tensor one_for_each(const std::vector<Sample>& samples, const Value& value) {
   return tensor;
 }
 
+constexpr double most_deviations = 1e6;
+constexpr float most_deviations_of_time = 2;
+
 template <class Number>
 Number signed_logarithm(Number number) {
   return std::copysign(std::log1p(std::abs(number)), number);
@@ -27,7 +31,7 @@ Number signed_logarithm(Number number) {
 float standardised(double value, double mean, double deviation) {
   if (std::isnan(value)) return 0;
   return static_cast<float>(deviation == 0 ? std::clamp(value - mean, -1.0, 1.0)
-                                           : std::clamp((value - mean) / deviation, -1e6, 1e6));
+                                           : std::clamp((value - mean) / deviation, -most_deviations, most_deviations));
 }
 
 }  // namespace
@@ -44,6 +48,29 @@ double Encoding::transformed(double number) const {
   if (!rounds_first) return logarithms ? signed_logarithm(number) : number;
   const auto rounded = static_cast<float>(number);
   return logarithms ? signed_logarithm(rounded) : rounded;
+}
+
+DType Encoding::type_of_raw_numbers() const {
+  constexpr double far_from_zero = 100;
+  for (size_t j = 0; j < means.size() && !rounds_first; ++j) {
+    if (std::abs(means[j]) > far_from_zero * (deviations[j] == 0 ? 1 : deviations[j])) return float64;
+  }
+  return float32;
+}
+
+Tensor Encoding::standardised_in_ops(const Tensor& raw) const {
+  std::vector<double> divisors = deviations, limits;
+  for (double& divisor : divisors) {
+    limits.push_back(divisor == 0 ? 1 : most_deviations);
+    if (divisor == 0) divisor = 1;
+  }
+  for (const int64_t j : times) limits[j] = std::min<double>(limits[j], most_deviations_of_time);
+  const auto row = [&](const std::vector<double>& values) {
+    return Tensor::from(values).to(raw.dtype()).to(raw.device());
+  };
+  const Variable values = logarithms ? sign(raw) * log1p(abs(raw)) : raw;
+  const Variable scaled = minimum(maximum((values - row(means)) / row(divisors), -row(limits)), row(limits));
+  return where(equal(raw, raw), scaled, 0).value().to(float32);
 }
 
 Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
@@ -65,7 +92,7 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
     for (size_t j = 0; j < means.size(); ++j)
       own[j] = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j]);
     // Later times always lie beyond the training data's, which are within 1.73 deviations if they are evenly spread.
-    for (const int64_t j : times) own[j] = std::clamp(own[j], -2.0F, 2.0F);
+    for (const int64_t j : times) own[j] = std::clamp(own[j], -most_deviations_of_time, most_deviations_of_time);
     kept.insert(kept.end(), samples[i].kept.c_str(),
                 samples[i].kept.c_str() + std::strlen(samples[i].kept.c_str()) + 1);
   }

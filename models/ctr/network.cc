@@ -55,6 +55,10 @@ Variable ClickNetwork::operator()(const Batch& batch, const Variable& pooled, co
   return logits(batch, slice(rows, 2, 0, width_), squeeze(slice(rows, 2, width_, 1), 2), cvm);
 }
 
+Tensor ClickNetwork::hashed_rows() const {
+  return wide_ ? concat({deep_->weight, wide_->weight}, 1).value() : deep_->weight.value();
+}
+
 // DLRM (Naumov and others, 2019): the numbers become one more vector, which the top layers get together with the dot
 // product of each pair of vectors. Without numbers, they get the vectors' mean in its place.
 Variable ClickNetwork::dot_interactions(const Variable& vectors, const Variable& numbers) const {

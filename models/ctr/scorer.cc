@@ -4,6 +4,7 @@
 
 #include "executor/sync/one_thread.h"
 #include "executor/table/row_pull.h"
+#include "models/ctr/click_export.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -15,6 +16,17 @@ ModelCard card_of(const ExportFile& file) {
   std::optional<ModelCard> card = ModelCard::from(file.metadata(), file.path());
   require<FileError>(card.has_value(), "{}: is not a model that train-ctr has saved", file.path().native());
   return std::move(*card);
+}
+
+Tensor padded_bags(const Tensor& ids, const Tensor& offsets, int64_t samples, int64_t fields) {
+  const std::span<const int64_t> starts = offsets.values<int64_t>();
+  int64_t longest = 1;
+  for (int64_t bag = 0; bag < samples * fields; ++bag) longest = std::max(longest, starts[bag + 1] - starts[bag]);
+  Tensor padded = Tensor::full({samples, fields, longest}, no_id, int64);
+  for (int64_t bag = 0; bag < samples * fields; ++bag)
+    std::copy(ids.data<int64_t>() + starts[bag], ids.data<int64_t>() + starts[bag + 1],
+              padded.data<int64_t>() + bag * longest);
+  return padded;
 }
 
 }  // namespace
@@ -53,19 +65,42 @@ void Scorer::apply_delta(const std::filesystem::path& path) {
   table_->apply(delta, [&] { network_.swap(network); });
 }
 
+Scorer::Pooled Scorer::pool_keyed_rows(const Batch& batch) const {
+  const Tensor &ids = batch["ids"], &offsets = batch["offsets"];
+  Pooled pooled;
+  const ServedRows::Found found =
+      table_->read({ids.data<uint64_t>(), static_cast<size_t>(ids.numel())}, [&] { pooled.network = network_; });
+  const Tensor each = arange(ids.numel());
+  pooled.rows = embedding_bag(found.values, each, offsets).value();
+  if (card_.uses_cvm) pooled.cvm = cvm_of_counts(embedding_bag(found.counts, each, offsets));
+  return pooled;
+}
+
+NamedTensors Scorer::inputs_of_export(const std::vector<Sample>& samples) const {
+  const OneThread alone;
+  const Batch batch = card_.encoding.batch_of(samples);
+  const int64_t count = batch.size(), fields = card_.schema.fields;
+  std::vector<double> numbers;
+  for (const Sample& sample : samples) numbers.insert(numbers.end(), sample.numbers.begin(), sample.numbers.end());
+  NamedTensors inputs{
+      {"ids", padded_bags(batch["ids"], batch["offsets"], count, fields)},
+      {"numbers", Tensor::from(numbers, {count, card_.schema.numbers}).to(card_.encoding.type_of_raw_numbers())},
+      {"tasks", batch["tasks"]}};
+  if (!table_) return inputs;
+  const Pooled pooled = pool_keyed_rows(batch);
+  inputs["rows"] = pooled.rows.reshape({count, fields, card_.keyed_width()});
+  if (pooled.cvm) inputs["cvm"] = pooled.cvm.reshape({count, fields, 2});
+  return inputs;
+}
+
 std::vector<double> Scorer::probabilities(const std::vector<Sample>& samples) const {
   const NoGrad unrecorded;
   const Autocast full_precision(std::nullopt);
   const OneThread alone;
   const Batch batch = card_.encoding.batch_of(samples);
   const auto with_keyed_table = [&] {
-    const Tensor &ids = batch["ids"], &offsets = batch["offsets"];
-    std::shared_ptr<const ClickNetwork> network;
-    const ServedRows::Found rows =
-        table_->read({ids.data<uint64_t>(), static_cast<size_t>(ids.numel())}, [&] { network = network_; });
-    const Tensor each = arange(ids.numel());
-    return (*network)(batch, embedding_bag(rows.values, each, offsets),
-                      card_.uses_cvm ? cvm_of_counts(embedding_bag(rows.counts, each, offsets)) : Tensor{});
+    const Pooled pooled = pool_keyed_rows(batch);
+    return (*pooled.network)(batch, pooled.rows, pooled.cvm);
   };
   std::vector<double> results = (table_ ? with_keyed_table() : (*network_)(batch)).value().to_vector<double>();
   std::ranges::transform(results, results.begin(), probability_of);

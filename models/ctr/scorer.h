@@ -17,8 +17,14 @@ class Scorer {
   const ModelCard& card() const { return card_; }
   void apply_delta(const std::filesystem::path& path);
   std::vector<double> probabilities(const std::vector<Sample>& samples) const;
+  NamedTensors inputs_of_export(const std::vector<Sample>& samples) const;
 
  private:
+  struct Pooled {
+    std::shared_ptr<const ClickNetwork> network;  // The one that goes with these rows.
+    Tensor rows, cvm;
+  };
+  Pooled pool_keyed_rows(const Batch& batch) const;
   ClickNetwork network_of(const Safetensors& dense, const std::string& source) const;
 
   std::optional<EncryptionKey> key_;

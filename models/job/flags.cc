@@ -59,6 +59,7 @@ void Flags::add_to(CommandLine& command_line) {
 
   command_line.add_input("--init", init, "Start from the weights in this safetensors file, model folder or checkpoint");
   command_line.add_output("--save", save, "Write the final weights to this safetensors file, or into this folder/");
+  command_line.add_output("--export", export_to, "Write the final model to this ONNX file, for an inference engine");
   command_line.add_output("--report", report, "Write losses, metrics, speed, memory and counters to this JSON file");
   command_line.add_output("--trace", trace,
                           "Write a Chrome trace of all ranks to this file, and show where a step's time goes");

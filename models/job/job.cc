@@ -7,15 +7,14 @@
 #include <paddle_dp/programs/fingerprint.h>
 #include <paddle_dp/programs/job.h>
 
-#include "executor/shards/with_weights.h"
 #include "executor/state/agreement.h"
 #include "executor/table/keyed_rows.h"
-#include "models/job/final_loss.h"
 #include "models/job/report.h"
 #include "models/job/training_options.h"
 #include "runtime/base/cgroup.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
+#include "runtime/base/module.h"
 #include "runtime/base/settings.h"
 #include "runtime/core/format.h"
 #include "runtime/core/safetensors_folder.h"
@@ -113,6 +112,7 @@ Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std
 }
 
 void Job::plan_outputs(const std::map<std::string, std::string>& files) {
+  require(flags_.export_to.empty() || has_module("onnx"), "--export needs ONNX's library, which this build lacks");
   outputs_.add_folder("--checkpoint-dir", flags_.checkpoint_dir);
   outputs_.add_folder("--tensorboard", flags_.tensorboard);
   if (flags_.save.ends_with('/')) std::filesystem::create_directories(flags_.save);
@@ -311,33 +311,6 @@ Scores Job::score_midway(const DataParallel& parallel, const std::string& scored
 void Job::finish_watching() {
   if (progress_) progress_->finish();
   if (tracer_) say(to_string(tracer_->finish()));
-}
-
-void Job::save(const nn::Module& model, const DataParallel& parallel, const Task& task, const BatchSource& training,
-               const std::function<void()>& write, const std::function<void()>& before_writing) {
-  if (progress_) progress_->finish();
-  if (parallel.steps_taken() > 0) check_final_weights(world_, model, parallel, task, training);
-  all_or_none(world_, [&] {
-    if (world_.rank() != 0 || flags_.save.empty() || parallel.steps_taken() > parallel.steps_skipped()) return;
-    require(parallel.steps_taken() == 0,
-            "all {} steps were skipped, so --save would get weights that have learnt nothing; "
-            "train for longer, or start from a lower --loss-scale",
-            parallel.steps_taken());
-    const std::filesystem::path file = weights_file(flags_.save);
-    require(start_.weights || start_.is_restored || !is_regular_file(file) || is_empty(file),
-            "--save would replace {} by random weights, as nothing was trained; give --init, or delete that file",
-            file.string());
-  });
-  if (before_writing) before_writing();
-  if (!first_rank_writes(flags_.save)) return;
-  if (!write) save_model(world_, model, weights_file(flags_.save), saved_metadata(), key());
-  if (write) with_weights_on_first_rank(world_, model, write);
-}
-
-Job::Metadata Job::saved_metadata() const {
-  Metadata metadata = metadata_;
-  metadata["format"] = "pt";  // Tells other readers that the shapes are PyTorch's.
-  return metadata;
 }
 
 void Job::finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,

@@ -72,6 +72,9 @@ void train(models::Job& job, const Options& options) {
   if (data.scored)
     scores = trainer.evaluate(dp::DataLoader{job.world(), data.scored, job.evaluation_batches()}.epoch(0));
   job.finish(net, trainer.parallel(), scores, data.scored_on);
+  const auto columns = stored->notes.find("text_columns");
+  const bool takes_pairs = columns != stored->notes.end() && columns->second.find('\n') != std::string::npos;
+  job.export_model(net, [&](const std::filesystem::path& path) { net.export_onnx(path, takes_pairs); });
   if (data.write_predictions) data.write_predictions(net, task);
 }
 

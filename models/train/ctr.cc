@@ -48,6 +48,7 @@ void train(models::Job& job, const models::ClickFlags& flags) {
   job.save(net, trainer.parallel(), task, data.training_in_order, {}, [&] { net.save_delta(job); });
   net.report(job);
   job.finish(net, trainer.parallel(), scores.finish(job.world(), net), scores.scored_on());
+  net.export_model(job, data.card);
   if (!data.to_predict) return;
   models::write_click_probabilities(job.world(), net, task, data.to_predict, flags);
   job.say("predictions are in " + flags.output);

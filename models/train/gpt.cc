@@ -106,7 +106,8 @@ void train(models::Job& job, const Options& options) {
       options.context.value_or(std::min(net->positions(), is_published ? published_context : dp::GptShape{}.positions));
   models::train_on_text(job, data, options.text.sample,
                         {*net, next_token_task(*net), dp::next_logits_of(*net), net->vocabulary(), context,
-                         data.is_bytes() ? context : net->positions(), write, net->activations_of_token()});
+                         data.is_bytes() ? context : net->positions(),
+                         [&](const auto& path) { net->export_onnx(path); }, write, net->activations_of_token()});
 }
 
 }  // namespace

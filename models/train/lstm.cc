@@ -1,4 +1,5 @@
 // Trains a recurrent language model.
+#include <paddle_dp/onnx.h>
 #include <paddle_dp/programs/text/next_token.h>
 #include <paddle_dp/sequence.h>
 
@@ -44,7 +45,12 @@ void train(dp::models::Job& job, const Options& options) {
   const dp::NextLogits next_logits = [&](const dp::Tensor& ids, dp::KeyValueCache& /*unused*/) {
     return dp::squeeze(dp::slice(net(ids.to(job.world().device())), 1, -1, 1), 1);
   };
-  train_on_text(job, data, options.text.sample, {net, task, next_logits, vocabulary, options.context, options.context});
+  const auto export_to = [&](const std::filesystem::path& path) {
+    const dp::Tensor ids = dp::Tensor::zeros({1, 1}, dp::int64, job.world().device());
+    dp::onnx::export_model(path, net, {"input_ids", ids, {{0, "batch"}, {1, "length"}}}, {.outputs = {"logits"}});
+  };
+  train_on_text(job, data, options.text.sample,
+                {net, task, next_logits, vocabulary, options.context, options.context, export_to});
 }
 
 }  // namespace

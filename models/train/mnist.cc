@@ -3,6 +3,7 @@
 #include <paddle_dp/nn.h>
 #include <paddle_dp/programs/datasets/idx.h>
 #include <paddle_dp/programs/job.h>
+#include <paddle_dp/programs/vision/image_export.h>
 #include <paddle_dp/programs/vision/predictions.h>
 
 namespace dp = paddle_dp;
@@ -90,7 +91,9 @@ void run(dp::models::Job& job, Options options) {
   job.fix("--model", options.model);
   job.prepare(net, {{"architecture", options.model}});
   if (!only_predicts) train(job, net, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
-  options.predictions.write(job, net, classification(net), {1, 28, 28}, dp::models::numbered_classes(10));
+  const std::vector<std::string> classes = dp::models::numbered_classes(10);
+  dp::models::export_classifier(job, net, {1, 28, 28}, classes);
+  options.predictions.write(job, net, classification(net), {1, 28, 28}, classes);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Trains a residual network, or fine-tunes a published one, on IDX files or on folders of images.
+#include <paddle_dp/programs/vision/image_export.h>
 #include <paddle_dp/programs/vision/image_job.h>
 #include <paddle_dp/programs/vision/image_scores.h>
 #include <paddle_dp/programs/vision/resnet.h>
@@ -31,6 +32,7 @@ void train(dp::models::Job& job, dp::models::ImageFlags flags) {
   job.save(net, trainer.parallel(), task, data ? data->epoch(0) : dp::BatchSource{});
 
   scores.finish(trainer);
+  dp::models::export_classifier(job, net, images.format, images.classes);
   flags.predictions.write(job, net, task, images.format, images.classes);
 }
 

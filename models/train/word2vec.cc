@@ -1,5 +1,6 @@
 // Skip-gram with negative sampling. Both tables have sparse gradients, so a step costs only the rows that it touches.
 #include <paddle_dp/nn.h>
+#include <paddle_dp/onnx.h>
 #include <paddle_dp/programs/datasets/skip_gram_pairs.h>
 #include <paddle_dp/programs/datasets/text_decoder.h>
 #include <paddle_dp/programs/datasets/word_vectors.h>
@@ -93,6 +94,12 @@ void train(dp::models::Job& job, Options options) {
   if (is_first_rank && !options.vectors.empty())
     dp::models::write_word_vectors(options.vectors, corpus.words, net.centre.weight.value());
   job.finish(net, trainer.parallel(), trainer.evaluate(held_out.epoch(0)));
+  job.export_model(net, [&](const std::filesystem::path& path) {
+    std::string lines;
+    for (const std::string& word : corpus.words) lines += word + '\n';
+    dp::onnx::export_model(path, net.centre, {"input_ids", dp::Tensor::zeros({1}, dp::int64, job.world().device())},
+                           {.outputs = {"vectors"}, .metadata = {{"words", lines}}});
+  });
   if (is_first_rank) show_neighbours(job, corpus.words, net.centre.weight.value());
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/capture/capture.h"
 
+#include "runtime/capture/observer.h"
 #include "runtime/capture/recorder.h"
 #include "runtime/core/lazy_tensor.h"
 
@@ -7,14 +8,18 @@ namespace paddle_dp {
 
 constinit std::atomic<int> detail::recording_threads = 0;
 
-bool detail::is_recording() { return capture::Recorder::active() != nullptr; }
+bool detail::is_recording() { return capture::has_recorder() || capture::Observer::current() != nullptr; }
 
 void detail::note_host_access(const Tensor& tensor) {
   if (capture::Recorder* recorder = capture::Recorder::current()) recorder->note_host_access(tensor);
+  if (capture::Observer* observer = capture::Observer::current()) observer->before_host_access(tensor);
 }
 
 void detail::launch_indirectly(AnyPrimitive* primitive, const Stream& stream) {
   std::unique_ptr<AnyPrimitive> owned(primitive);
+  if (capture::Observer* observer = capture::Observer::current())
+    observer->before_launch(owned->name(), owned->operands());
+  const capture::Observer::Pause unobserved;
   for (const Operand& operand : owned->operands()) {
     if (operand.tensor->is_lazy())
       *operand.tensor = with_memory(*operand.tensor, operand.written ? LazyUse::write : LazyUse::read);
@@ -34,6 +39,8 @@ void act(Node::Kind kind, std::string_view name, std::vector<Tensor> tensors, si
 }
 
 }  // namespace
+
+bool has_recorder() { return Recorder::active() != nullptr; }
 
 void refuse_recording(std::string_view reason) { Recorder::current()->refuse(reason); }
 

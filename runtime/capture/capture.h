@@ -14,9 +14,8 @@ namespace paddle_dp::capture {
 /// Gets tensors like those that were given with it, but of the step that is running.
 using HostAction = std::function<void(std::span<const Tensor>)>;
 
-inline bool is_recording() {
-  return detail::recording_threads.load(std::memory_order_relaxed) != 0 && detail::is_recording();
-}
+bool has_recorder();
+inline bool is_recording() { return detail::recording_threads.load(std::memory_order_relaxed) != 0 && has_recorder(); }
 
 void refuse_recording(std::string_view reason);
 /// Says that what is being recorded cannot be replayed. `reason` is a clause, such as "it calls veto".

@@ -54,7 +54,7 @@ class Recorder {
   };
 
  private:
-  friend bool detail::is_recording();
+  friend bool has_recorder();
 
   // What is known of one storage that the step has used.
   struct Tracked {

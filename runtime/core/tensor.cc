@@ -4,6 +4,7 @@
 #include <paddle_dp/tensor.h>
 
 #include "runtime/base/check.h"
+#include "runtime/capture/observer.h"
 #include "runtime/capture/recorder.h"
 #include "runtime/core/axis.h"
 #include "runtime/core/format.h"
@@ -83,6 +84,7 @@ void Tensor::require_host_array(DType wanted) const {
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {
+  if (capture::Observer* observer = capture::Observer::current()) return observer->reshape(*this, shape);
   Shape resolved = shape;
   if (const auto* rest = std::find(shape.begin(), shape.end(), -1); rest != shape.end() && shape.numel() < 0) {
     resolved[static_cast<int>(rest - shape.begin())] = numel() / -shape.numel();
@@ -98,6 +100,8 @@ Tensor Tensor::reshape(const Shape& shape) const {
 }
 
 Tensor Tensor::slice(int axis, int64_t start, int64_t length, int64_t step) const {
+  if (capture::Observer* observer = capture::Observer::current())
+    return observer->slice(*this, axis, start, length, step);
   axis = axis_of("slice", *this, axis);
   const int64_t first = start < 0 ? start + shape_[axis] : start;
   const int64_t left = first < 0 ? -1 : shape_[axis] - first;
@@ -115,12 +119,14 @@ Tensor Tensor::slice(int axis, int64_t start, int64_t length, int64_t step) cons
 Tensor Tensor::operator[](int64_t index) const {
   require(rank() > 0 && index >= -shape_[0] && index < shape_[0], "operator[]: {} has no entry {}", *this, index);
   Tensor view = slice(0, index, 1);
+  if (capture::Observer::current() != nullptr) return view.reshape(Shape(std::span(shape_.begin() + 1, shape_.end())));
   view.shape_.erase(0);
   view.strides_.erase(0);
   return view;
 }
 
 Tensor Tensor::permute(const Shape& order) const {
+  if (capture::Observer* observer = capture::Observer::current()) return observer->permute(*this, order);
   require(order.rank() == rank(), "permute: the order {} does not name each axis of {} once", order, *this);
   Tensor view = *this;
   unsigned seen = 0;
@@ -137,6 +143,11 @@ Tensor Tensor::permute(const Shape& order) const {
 Tensor Tensor::transpose(int first_axis, int second_axis) const {
   const int first = axis_of("transpose", *this, first_axis);
   const int second = axis_of("transpose", *this, second_axis);
+  if (capture::Observer::current() != nullptr) {
+    Shape order;
+    for (int axis = 0; axis < rank(); ++axis) order.push_back(axis);
+    return permute(order.with(first, second).with(second, first));
+  }
   Tensor view = *this;
   std::swap(view.shape_[first], view.shape_[second]);
   std::swap(view.strides_[first], view.strides_[second]);
@@ -144,6 +155,7 @@ Tensor Tensor::transpose(int first_axis, int second_axis) const {
 }
 
 Tensor Tensor::broadcast_to(const Shape& shape) const {
+  if (capture::Observer* observer = capture::Observer::current()) return observer->broadcast_to(*this, shape);
   if (shape == shape_) return *this;
   const int added = shape.rank() - rank();
   require(added >= 0, "broadcast_to: {} cannot be broadcast to the shape {}", *this, shape);

@@ -2,6 +2,7 @@
 #include <paddle_dp/tensor.h>
 
 #include "runtime/base/check.h"
+#include "runtime/capture/observer.h"
 #include "runtime/capture/recorder.h"
 #include "runtime/core/device_driver.h"
 #include "runtime/core/format.h"
@@ -42,6 +43,7 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 }  // namespace
 
 void Tensor::copy_from(const Tensor& source) const {
+  if (capture::Observer* observer = capture::Observer::current()) return observer->copy(*this, source);
   require(*this && source && broadcasts_to(source.shape_, shape_), "copy_from: cannot copy {} into {}", source, *this);
   const Tensor repeated = source.broadcast_to(shape_);
   if (numel() == 0) return;

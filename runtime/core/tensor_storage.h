@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <utility>
 
 #include <paddle_dp/tensor.h>
 
@@ -60,6 +61,15 @@ struct TensorAccess {
     origin.strides_ = layout.strides;
     origin.dtype_ = layout.dtype;
     return origin;
+  }
+  /// The same memory, as a tensor that can be told from all other handles to it. It counts only its own writes.
+  static Tensor with_own_storage(Tensor tensor) {
+    const auto own = std::make_shared<Storage>();
+    own->source = tensor.storage_->source;
+    own->lazy_origin = tensor.storage_->lazy_origin;
+    own->lazy_shape = tensor.storage_->lazy_shape;
+    own->owner = std::exchange(tensor.storage_, own);
+    return tensor;
   }
   /// A handle that does not keep the memory alive. It may be used only while another does.
   static Tensor borrow(Tensor tensor) {

@@ -12,3 +12,10 @@ target_link_libraries(run_tokenizer PRIVATE PaddleDP::text nlohmann_json::nlohma
 paddle_dp_program(run_text_model run_text_model.cc)
 target_link_libraries(run_text_model PRIVATE PaddleDP::text)
 paddle_dp_not_sanitized(run_ops run_rules run_tokenizer run_text_model)
+
+# What the exported files should give, for check_export.py.
+if(TARGET paddle_dp_serving)
+  paddle_dp_program(run_originals run_originals.cc)
+  target_link_libraries(run_originals PRIVATE op_cases PaddleDP::text PaddleDP::serving)
+  paddle_dp_not_sanitized(run_originals)
+endif()

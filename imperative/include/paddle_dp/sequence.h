@@ -98,6 +98,9 @@ class Recurrent : public Module {
     Variable input, hidden, input_bias, hidden_bias;
   };
   RecurrentState states_over_time(const Weights& weights, const Variable& x, const RecurrentState& initial) const;
+  RecurrentResult export_layer(int64_t first, const Variable& x, const Tensor& lengths,
+                               const RecurrentState& initial) const;
+  RecurrentResult export_layers(const Variable& x, const Tensor& lengths, const RecurrentState& initial) const;
 
   Cell cell_;
   int64_t width_, directions_;

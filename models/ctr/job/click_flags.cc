@@ -74,6 +74,9 @@ void ClickFlags::add_to(CommandLine& command_line) {
       .by_default(paddlebox.max_unseen_passes);
   command_line.add_output("--save-delta", save_delta,
                           "Write what has changed since the model that the run started from to this file");
+  command_line.add("--export-table", export_table,
+                   "Whether the file of --export holds the keyed table; auto is up to 256 MiB",
+                   {"auto", "inside", "outside"});
   command_line.add_input("--delta", deltas, "Apply these files of --save-delta to --init, in order");
 
   command_line.add("--group", columns.group, "Also give the AUC within each value of this column, such as a user");

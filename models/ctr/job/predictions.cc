@@ -65,7 +65,7 @@ bool answer_standard_input(const Flags& common, const ClickFlags& flags) {
   require(
       !common.init.empty() && flags.data.empty() && flags.test.empty() && common.save.empty() &&
           flags.save_delta.empty() && common.checkpoint_dir.empty() && common.continue_from.empty() &&
-          common.report.empty() && flags.pipe_command.empty() && flags.encoding.empty(),
+          common.report.empty() && common.export_to.empty() && flags.pipe_command.empty() && flags.encoding.empty(),
       "--predict - only answers, in one process, for the model of --init and --delta; its input is plain UTF-8. For "
       "anything more, give --output too");
   const std::filesystem::path base = weights_file(common.init);

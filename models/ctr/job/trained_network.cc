@@ -1,14 +1,33 @@
 #include <fmt/format.h>
+#include <paddle_dp/collectives.h>
 #include <paddle_dp/model_file.h>
 #include <paddle_dp/programs/ctr/trained_network.h>
 #include <paddle_dp/programs/fingerprint.h>
 
 #include "executor/state/agreement.h"
 #include "executor/table/keyed_rows.h"
+#include "models/ctr/click_export.h"
 #include "models/ctr/scorer.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
+namespace {
+
+// Collective.
+ExportedTable whole_table(const Communicator& world, const RowStore& store) {
+  std::vector<int64_t> keys;
+  std::vector<float> values, counts;
+  for (RowStore::Slot row = 0; row < store.rows(); ++row) {
+    const RowHeader& header = store.header(row);
+    keys.push_back(static_cast<int64_t>(header.id()));
+    values.insert(values.end(), store.values(row), store.values(row) + store.width());
+    counts.insert(counts.end(), {header.shows, header.clicks});
+  }
+  return {all_gather(world, Tensor::from(keys)), all_gather(world, Tensor::from(values, {store.rows(), store.width()})),
+          all_gather(world, Tensor::from(counts, {store.rows(), 2}))};
+}
+
+}  // namespace
 
 TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCard& card)
     : flags_(flags),
@@ -18,6 +37,7 @@ TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCar
       network_(add_module("", ClickNetwork(card, job.rng()))) {
   require(card.is_keyed() || flags.keyed_flag().empty(), "{} needs the keyed table, and this model's tables are hashed",
           flags.keyed_flag());
+  require(card.is_keyed() || flags.export_table != "outside", "--export-table outside needs the keyed table");
   if (!card.is_keyed()) return;
   const std::string& optimizer = job.flags().optimizer;
   require(optimizer != "lamb" && optimizer != "lars",
@@ -89,6 +109,22 @@ Callback TrainedNetwork::shrinking(const Job& job, const ClickData& data) const 
 void TrainedNetwork::save_delta(const Job& job) const {
   if (job.first_rank_writes(flags_.save_delta))
     paddle_dp::save_delta(job.world(), *this, flags_.save_delta, job.saved_metadata(), job.key());
+}
+
+void TrainedNetwork::export_model(const Job& job, const ModelCard& card) const {
+  if (!job.first_rank_writes(job.flags().export_to)) return;
+  constexpr int64_t small_table = 256 << 20;
+  std::optional<ExportedTable> inside;
+  if (table_) {
+    const bool is_small = table_->size().rows * RowStore::record_bytes(card.keyed_width(), 0) <= small_table;
+    if (flags_.export_table == "auto" ? is_small : flags_.export_table == "inside")
+      inside = whole_table(job.world(), table_->weight.keyed_rows()->store);
+    if (!inside) job.say("the exported model takes the table's rows as an input; ClickModel gives them, from --save");
+  }
+  job.export_model(*this, [&](const std::filesystem::path& path) {
+    if (!table_) inside = {.values = network_.hashed_rows()};
+    export_click_model(path, card, network_, inside, job.world().device());
+  });
 }
 
 void TrainedNetwork::report(Job& job) const {

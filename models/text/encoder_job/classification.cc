@@ -86,6 +86,10 @@ EncoderData open_classification(EncoderSetting& setting) {
   Job& job = setting.job;
   const std::map<std::string, LabelledTexts> files = read_files(setting);
   const LabelledTexts* labelled = files.contains("--data") ? &files.at("--data") : nullptr;
+  // Without a classifier, there are still the hidden states to export.
+  if (files.empty() && EncoderHead::stored_classes(setting.stored).empty() &&
+      job.first_rank_writes(job.flags().export_to))
+    return {};
   const Classes classes = choose_classes(setting, labelled);
   job.say(fmt::format("{} classes: {:.200}", classes.names().size(), fmt::to_string(fmt::join(classes.names(), ", "))));
   job.add_to_report("classes", Json(classes.names()).dump(-1, ' ', false, Json::error_handler_t::replace));

@@ -128,6 +128,7 @@ void train_on_text(Job& job, const TextData& data, const SampleFlags& flags, con
              [&] {
                if (flags.length > 0) show_sample(job, data, model, prompt, options);
              });
+  job.export_model(model.network, model.export_to);
 }
 
 }  // namespace paddle_dp::models

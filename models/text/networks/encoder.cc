@@ -1,5 +1,7 @@
 #include <paddle_dp/encoder.h>
+#include <paddle_dp/onnx.h>
 
+#include "models/text/json.h"
 #include "models/text/networks/encoder_layers.h"
 
 namespace paddle_dp {
@@ -17,12 +19,21 @@ struct Encoder::Layers {
     Variable x = reshape(embeddings(tokens), {tokens.ids.numel(), shape.width});
     for (const EncoderBlock& block : blocks) {
       const auto run_block = [=, is_cut = only_first_tokens && &block == &blocks.back()] {
-        return is_cut ? block(embedding(x, offsets.slice(0, 0, sequences)), arange(sequences + 1), x, offsets)
-                      : block(x, offsets, x, offsets);
+        return block(is_cut ? embedding(x, offsets.slice(0, 0, sequences)) : x, x,
+                     {.offsets = is_cut ? arange(sequences + 1) : offsets, .key_offsets = offsets});
       };
       x = recomputes ? recompute(run_block) : run_block();
     }
     return x;
+  }
+
+  // The same on [batch, length], where `mask` is 0 for padding.
+  Variable run_padded(const TokenSequences& tokens, const Tensor& mask, bool only_first_tokens) const {
+    const AttentionOptions options{.mask = unsqueeze(unsqueeze(mask, 1), 1).value()};
+    Variable x = embeddings(tokens);
+    for (const EncoderBlock& block : blocks)
+      x = block(only_first_tokens && &block == &blocks.back() ? slice(x, 1, 0, 1) : x, x, options);
+    return only_first_tokens ? squeeze(x, 1) : x;
   }
 
   const MaskedTokenHead& token_head() const {
@@ -35,6 +46,7 @@ struct Encoder::Layers {
   EncoderEmbeddings embeddings;
   std::vector<EncoderBlock> blocks{};
   std::optional<ClassifierHead> classifier{};
+  std::vector<std::string> classes{};
   std::optional<MaskedTokenHead> masked_tokens{};
 };
 
@@ -48,6 +60,7 @@ Encoder::Encoder(const Pretrained& stored, const EncoderHead& head, const ModelO
     layers.blocks.push_back(
         add_module(fmt::format("{}{}.{}", names.body, names.blocks, i), EncoderBlock{shape, names.block, rng}));
   }
+  layers.classes = head.classes;
   // A fork draws its tensors even if `rng` does not.
   if (head.kind == EncoderHead::Kind::classifier)
     layers.classifier = add_module("", ClassifierHead{shape, std::ssize(head.classes), rng.fork(1)});
@@ -101,6 +114,31 @@ Loss Encoder::masked_token_loss(const Variable& hidden, const Tensor& labels) co
   const Tensor masked = masked_select(arange(all.numel(), all.device()), not_equal(all, ignored_label)).value();
   const Variable rows = embedding(reshape(hidden, {all.numel(), layers_->shape.width}), masked);
   return nn::linear_cross_entropy(head.transform(rows), head.weight, head.bias, embedding(all, masked).value());
+}
+
+void Encoder::export_onnx(const std::filesystem::path& path, bool takes_pairs) const {
+  const nn::EvaluationMode mode(*this);
+  const Layers& layers = *layers_;
+  std::vector<onnx::Input> inputs;
+  const auto add_input = [&](const char* name, int64_t example) {
+    inputs.push_back(
+        {name, Tensor::full({1, 1}, example, int64, layers.embeddings.words.device()), {{0, "batch"}, {1, "length"}}});
+  };
+  add_input("input_ids", 0), add_input("attention_mask", 1);
+  if (takes_pairs && layers.shape.token_types > 1) add_input("token_type_ids", 0);
+  const auto run = [&](const std::vector<Tensor>& given) {
+    TokenSequences tokens(given[0]);
+    if (given.size() > 2) tokens.types = given[2];
+    const Variable hidden = layers.run_padded(tokens, given[1], layers.classifier.has_value());
+    if (layers.classifier) return std::vector{(*layers.classifier)(hidden)};
+    return std::vector{layers.masked_tokens ? token_logits(hidden) : hidden};
+  };
+  onnx::ExportOptions options{.outputs = {layers.classifier || layers.masked_tokens ? "logits" : "last_hidden_state"},
+                              .limits = {{"length", {.most = positions()}}},
+                              .metadata = {{"positions", std::to_string(positions())}}};
+  if (layers.classifier)
+    options.metadata["classes"] = Json(layers.classes).dump(-1, ' ', false, Json::error_handler_t::replace);
+  onnx::export_function(path, inputs, run, options);
 }
 
 int64_t Encoder::positions() const { return layers_->shape.positions(); }

@@ -35,6 +35,10 @@ class EncoderEmbeddings : public nn::Module {
 
   Tensor rows_of_positions(const TokenSequences& tokens) const {
     if (!padding_id_) return tokens.positions();
+    if (!tokens.offsets) {
+      const Tensor counts = not_equal(tokens.ids, *padding_id_);
+      return (cumsum(counts, 1) * counts + *padding_id_).value();
+    }
     Tensor rows = tokens.positions().broadcast_to(tokens.ids.shape()).clone();
     int64_t* row = rows.data<int64_t>();
     int64_t counted = 0;
@@ -68,14 +72,14 @@ class EncoderBlock : public nn::Module {
         of_attention_(add_module("attention_output_dropout", nn::Dropout{shape.attention_output_dropout, rng})),
         of_output_(add_module("output_dropout", nn::Dropout{shape.hidden_dropout, rng})) {}
 
-  /// For packed sequences. It gives the new vectors of `wanted`, which are all of `x` or some of each sequence.
-  Variable operator()(const Variable& wanted, const Tensor& wanted_offsets, const Variable& x,
-                      const Tensor& offsets) const {
+  /// It gives the new vectors of `wanted`, which are all of `x` or some of each sequence. `options` tells the sequences
+  /// apart, by their offsets or by a mask.
+  Variable operator()(const Variable& wanted, const Variable& x, AttentionOptions options) const {
     const Variable queries = as_heads(query_(wanted), heads_);
     const Variable keys = as_heads(key_(x), heads_);
-    const Variable mixed = attention(queries, keys, as_heads(value_(x), heads_),
-                                     {.offsets = wanted_offsets, .key_offsets = offsets, .dropout = of_probabilities_});
-    const nn::SampleLayout layout{.offsets = wanted_offsets};
+    options.dropout = of_probabilities_;
+    const Variable mixed = attention(queries, keys, as_heads(value_(x), heads_), options);
+    const nn::SampleLayout layout{.offsets = options.offsets};
     const Variable half_way = norm1_.of_sum({wanted, of_attention_(out_(joined_heads(mixed)), layout)}).normed;
     const Variable hidden = up_.activated(half_way, activation_);
     return norm2_.of_sum({half_way, of_output_(down_(hidden), layout)}).normed;

@@ -1,5 +1,6 @@
 #include <paddle_dp/gpt.h>
 #include <paddle_dp/llama.h>
+#include <paddle_dp/onnx.h>
 
 #include "models/text/networks/config.h"
 
@@ -26,6 +27,34 @@ std::unique_ptr<LanguageModel> LanguageModel::load(const Pretrained& stored, con
   std::unique_ptr<LanguageModel> model = create(stored, options, rng.without_tensors());
   load_published_weights(*model, stored);
   return model;
+}
+
+void LanguageModel::export_onnx(const std::filesystem::path& path) const {
+  const nn::EvaluationMode mode(*this);
+  const NoGrad unrecorded;
+  const Autocast in_full(std::nullopt);
+  std::vector<onnx::Input> inputs{
+      {"input_ids", Tensor::zeros({1, 1}, int64, head_weight_.device()), {{0, "batch"}, {1, "length"}}}};
+  onnx::ExportOptions options{.outputs = {"logits"},
+                              .limits = {{"length", {.most = positions() / 2}}, {"past", {.most = positions() / 2}}},
+                              .metadata = {{"positions", std::to_string(positions())}}};
+  KeyValueCache example;
+  hidden_states(inputs[0].example, &example);
+  for (int64_t layer = 0; layer < depth(); ++layer) {
+    for (const auto& [part, past] : {std::pair("key", example[layer].keys), {"value", example[layer].values}}) {
+      inputs.push_back({fmt::format("past_key_values.{}.{}", layer, part), past.value(), {{0, "batch"}, {2, "past"}}});
+      options.outputs.push_back(fmt::format("present.{}.{}", layer, part));
+    }
+  }
+  const auto step = [&](const std::vector<Tensor>& given) {
+    KeyValueCache cache;
+    for (int64_t layer = 0; layer < depth(); ++layer) cache[layer] = {given[2 * layer + 1], given[2 * layer + 2]};
+    std::vector outputs{logits(hidden_states(given[0], &cache))};
+    for (int64_t layer = 0; layer < depth(); ++layer)
+      outputs.insert(outputs.end(), {cache[layer].keys, cache[layer].values});
+    return outputs;
+  };
+  onnx::export_function(path, inputs, step, options);
 }
 
 Tensor LanguageModel::positions_of(const TokenSequences& tokens, const KeyValueCache* cache) const {

@@ -14,7 +14,13 @@ def losses_on(backend):
     config = transformers.GPT2Config(vocab_size=99, n_positions=16, n_embd=32, n_layer=2, n_head=2)
     samples = [{"input_ids": ids, "labels": ids} for ids in torch.randint(99, (64, 16))]
     arguments = transformers.TrainingArguments(
-        backend, ddp_backend=backend, use_cpu=backend == "gloo", logging_steps=1, save_steps=5, report_to=[], disable_tqdm=True
+        backend,
+        ddp_backend=backend,
+        use_cpu=backend == "gloo",
+        logging_steps=1,
+        save_steps=5,
+        report_to=[],
+        disable_tqdm=True,
     )
     model = transformers.GPT2LMHeadModel(config)
     trainer = transformers.Trainer(model, arguments, train_dataset=samples, eval_dataset=samples[:9])

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <paddle_dp/encryption.h>
+#include <paddle_dp/tensor.h>
 
 /// @file
 /// Serving a model that `train-ctr` has saved. Link `PaddleDP::serving`.
@@ -44,6 +45,9 @@ class ClickModel {
   double score(const std::string& row, std::string_view header = {}) const {
     return score(std::span(&row, 1), header)[0];
   }
+
+  /// What the file of `train-ctr --export` takes for these rows, by the names of its inputs. A file takes only some.
+  NamedTensors inputs(std::span<const std::string> rows, std::string_view header = {}) const;
 
  private:
   struct State;

@@ -33,7 +33,7 @@ struct Flags {
   std::optional<double> dgc_sparsity;
   std::optional<int64_t> dgc_begin, dgc_ramp;
 
-  std::string init, save, report;
+  std::string init, save, export_to, report;
   std::string trace, tensorboard;
   std::optional<int64_t> tensorboard_every;
 

@@ -135,6 +135,9 @@ class Job {
   /// `--trace`. `after_scores` is called between the two.
   void finish(const nn::Module& model, const DataParallel& parallel, const Scores& scores,
               const std::string& scored_on = "test", const std::function<void()>& after_scores = {});
+  /// Collective, after `finish`. If `--export` is given, rank 0 calls `write` with it, inside `with_weights` and in
+  /// evaluation mode.
+  void export_model(const nn::Module& model, const std::function<void(const std::filesystem::path&)>& write) const;
 
  private:
   Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs);

@@ -36,6 +36,10 @@ class Encoder : public PublishedModel {
   /// `labels` has the true token of each masked one, and `ignored_label` elsewhere. Only those get logits.
   Loss masked_token_loss(const Variable& hidden, const Tensor& labels) const;
 
+  /// Writes an ONNX file that takes "input_ids" and "attention_mask", padded on the right, and for pairs of texts
+  /// "token_type_ids". It gives the head's "logits", or without one "last_hidden_state".
+  void export_onnx(const std::filesystem::path& path, bool takes_pairs = false) const;
+
   /// The most tokens in a sequence.
   int64_t positions() const;
   int64_t depth() const;

@@ -28,6 +28,10 @@ class LanguageModel : public PublishedModel {
     return nn::linear_cross_entropy(hidden, head_weight_, head_bias_, labels, ignored);
   }
 
+  /// Writes an ONNX file that takes "input_ids" and each layer's "past_key_values.N.key" and ".value", and gives
+  /// "logits" and "present.N.key" and ".value". The first call's past has the length 0.
+  void export_onnx(const std::filesystem::path& path) const;
+
   int64_t vocabulary() const { return head_weight_.size(0); }
   int64_t width() const { return head_weight_.size(1); }
   virtual int64_t depth() const = 0;

@@ -31,6 +31,7 @@ struct ClickFlags {
   std::optional<double> shrink_decay, shrink_score;
   std::vector<std::string> deltas;
   std::string save_delta;
+  std::string export_table = "auto";
 
   std::vector<std::string> cmatch_rank, multi_task;
   bool ignore_rank = false;

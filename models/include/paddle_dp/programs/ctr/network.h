@@ -19,6 +19,9 @@ class ClickNetwork : public nn::Module {
   /// The same with a keyed table: `pooled` and, if the card uses it, `cvm` have a row for each bag.
   Variable operator()(const Batch& batch, const Variable& pooled, const Tensor& cvm) const;
 
+  /// The hashed tables as one, whose rows are like a keyed table's.
+  Tensor hashed_rows() const;
+
  private:
   // `vectors` is [samples, fields, width], and `weights` is [samples, fields] or undefined.
   Variable logits(const Batch& batch, const Variable& vectors, const Variable& weights, const Tensor& cvm) const;

@@ -24,6 +24,8 @@ class TrainedNetwork : public nn::Module {
   Callback shrinking(const Job& job, const ClickData& data) const;
   /// Collective: writes `--save-delta`.
   void save_delta(const Job& job) const;
+  /// Collective: writes `--export`.
+  void export_model(const Job& job, const ModelCard& card) const;
   /// Collective: prints the table's size, and adds it to the report.
   void report(Job& job) const;
 

@@ -14,6 +14,8 @@ struct NextTokenModel {
   int64_t vocabulary;
   /// The most tokens that it sees at once in training, and in generation.
   int64_t context, generation_context;
+  /// As for `Job::export_model`.
+  std::function<void(const std::filesystem::path&)> export_to;
   /// As for `Job::save`.
   std::function<void()> write{};
   /// As `LanguageModel::activations_of_token`, or 0.

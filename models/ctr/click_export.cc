@@ -1,0 +1,76 @@
+#include "models/ctr/click_export.h"
+
+#include <bit>
+
+#include <paddle_dp/onnx.h>
+#include <paddle_dp/ops.h>
+
+#include "executor/table/row_pull.h"
+
+namespace paddle_dp::models {
+namespace {
+
+// With sorted keys, and a last row of zeros for the ids that have none.
+ExportedTable ready_for_lookups(ExportedTable table, Device device) {
+  if (table.keys) {
+    const Sorted order = sort(table.keys);
+    table = {order.values.value(), embedding(table.values, order.indices).value(),
+             embedding(table.counts, order.indices).value()};
+  }
+  const auto with_last = [&](const Tensor& rows) { return rows ? pad(rows, {0, 0, 0, 1}).value().to(device) : rows; };
+  return {table.keys ? pad(table.keys, {0, 1}, {.value = INT64_MAX}).value().to(device) : Tensor{},
+          with_last(table.values), with_last(table.counts)};
+}
+
+// ONNX has no hash map among its standard ops, so this is a binary search with all its steps written out.
+Tensor rows_of_ids(const ExportedTable& table, const Tensor& ids) {
+  const int64_t last = table.values.size(0) - 1;
+  if (!table.keys) return where(equal(ids, no_id), last, ids).value();
+  Variable smaller = ids * 0;  // So many keys are known to be smaller than the id.
+  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(last))); step > 0; step /= 2) {
+    const Variable tried = minimum(smaller + (step - 1), last);
+    smaller = where(less(embedding(table.keys, tried.value()), ids), tried + 1, smaller);
+  }
+  return where(equal(embedding(table.keys, smaller.value()), ids), smaller, last).value();
+}
+
+}  // namespace
+
+void export_click_model(const std::filesystem::path& path, const ModelCard& card, const ClickNetwork& network,
+                        const std::optional<ExportedTable>& table, Device device) {
+  const Encoding& encoding = card.encoding;
+  const int64_t fields = card.schema.fields, numbers = card.schema.numbers;
+  std::vector<onnx::Input> inputs;
+  const auto add_input = [&](const char* name, const Shape& shape, DType dtype) {
+    inputs.push_back({name, Tensor::zeros(shape, dtype, device)});
+  };
+  if (fields > 0 && table) {
+    add_input("ids", {1, fields, 1}, int64);
+    inputs.back().dynamic_axes[2] = "values";
+  }
+  if (fields > 0 && !table) add_input("rows", {1, fields, card.keyed_width()}, float32);
+  if (fields > 0 && !table && card.uses_cvm) add_input("cvm", {1, fields, 2}, float32);
+  if (numbers > 0) add_input("numbers", {1, numbers}, encoding.type_of_raw_numbers());
+  if (!encoding.tasks.empty()) add_input("tasks", {1}, int64);
+  const ExportedTable lookups = table ? ready_for_lookups(*table, device) : ExportedTable{};
+
+  const auto probability = [&](const std::vector<Tensor>& given) {
+    const int64_t samples = given[0].size(0);
+    Batch batch{{{"numbers", Tensor::zeros({samples, 0}, float32, device)},
+                 {"rows", Tensor::zeros({samples, 0, card.keyed_width()}, float32, device)}},
+                arange(samples)};
+    for (size_t i = 0; i < inputs.size(); ++i) batch.fields[inputs[i].name] = given[i];
+    if (numbers > 0) batch.fields["numbers"] = encoding.standardised_in_ops(batch["numbers"]);
+    if (batch.fields.contains("ids")) {
+      const Tensor rows = rows_of_ids(lookups, batch["ids"]);
+      batch.fields["rows"] = sum(embedding(lookups.values, rows), 2).value();
+      if (card.uses_cvm) batch.fields["cvm"] = cvm_of_counts(reshape(sum(embedding(lookups.counts, rows), 2), {-1, 2}));
+    }
+    return std::vector{sigmoid(network(batch, reshape(batch["rows"], {-1, card.keyed_width()}), batch.fields["cvm"]))};
+  };
+  onnx::export_function(
+      path, inputs, probability,
+      {.outputs = {"probability"}, .metadata = {{ModelCard::key, card.metadata().at(ModelCard::key)}}});
+}
+
+}  // namespace paddle_dp::models
