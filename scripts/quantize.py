@@ -24,10 +24,10 @@ class Batches:
         return next(self._batches, None)
 
 
-def quantize(source: Path, samples: dict[str, Any], target: Path) -> None:
+def quantize(source: Path, samples: dict[str, Any], target: Path, *, unsigned: bool) -> None:
     graph = onnx.load(source, load_external_data=False).graph
     # TensorRT takes only int8 around zero, and biases in float.
-    options: dict[str, Any] = {"ActivationSymmetric": True, "WeightSymmetric": True, "QuantizeBias": False}
+    options: dict[str, Any] = {"ActivationSymmetric": not unsigned, "WeightSymmetric": True, "QuantizeBias": unsigned}
     types, left_out = ["Conv", "Gemm", "Add", "Relu", "MaxPool"], []
     if not any(node.op_type == "Conv" for node in graph.node):
         # A transformer's residual stream has outliers that int8 cannot hold, so only the layers' inputs are rounded.
@@ -41,7 +41,9 @@ def quantize(source: Path, samples: dict[str, Any], target: Path) -> None:
         quant_format=quantization.QuantFormat.QDQ,
         op_types_to_quantize=types,
         nodes_to_exclude=left_out,
+        activation_type=quantization.QuantType.QUInt8 if unsigned else quantization.QuantType.QInt8,
         per_channel=True,
+        reduce_range=True,  # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow.
         extra_options=options,
     )
 
@@ -51,6 +53,7 @@ if __name__ == "__main__":
     parser.add_argument("model", type=Path, help="the file of --export")
     parser.add_argument("samples", type=Path, help="an .npz file with an array of a few hundred samples for each input")
     parser.add_argument("output", type=Path)
+    parser.add_argument("--unsigned", action="store_true", help="uint8 activations: for ONNX Runtime, not for TensorRT")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)  # It advises a pre-processing that the export has done.
-    quantize(arguments.model, dict(np.load(arguments.samples)), arguments.output)
+    quantize(arguments.model, dict(np.load(arguments.samples)), arguments.output, unsigned=arguments.unsigned)

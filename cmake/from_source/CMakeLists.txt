@@ -1,4 +1,4 @@
-# For scripts/install-without-root: the two libraries that conda-forge lacks, from the sources of Debian 12's packages.
+# For scripts/install-without-root: the two libraries that conda-forge lacks, from the sources of Debian's packages.
 cmake_minimum_required(VERSION 3.25)
 project(FromSource LANGUAGES C CXX)
 include(ExternalProject)
@@ -16,7 +16,7 @@ install(FILES ${csv_SOURCE_DIR}/csv.h DESTINATION include)
 
 # It is older than the compilers and CMakes that may build it.
 ExternalProject_Add(gloo
-  URL ${DEBIAN_POOL}/g/gloo/gloo_0.0~git20220518.5b14351.orig.tar.xz
-  URL_HASH SHA256=957acbb83b4c034dd36c60fcbbcbf6948a1429479d0ed79169abae7d0049b804
+  URL ${DEBIAN_POOL}/g/gloo/gloo_0.0~git20231202.5354032.orig.tar.xz
+  URL_HASH SHA256=66d6fadb7b07cfcff08f74ae2acfab504e780d6b7536ee74d2011718cda25030
   CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${CMAKE_INSTALL_PREFIX} -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON
     -DCMAKE_POLICY_VERSION_MINIMUM=3.5 "-DCMAKE_CXX_FLAGS=-include cstdint -include array -w")

@@ -46,13 +46,17 @@ RecurrentResult Recurrent::export_layers(const Variable& x, const Tensor& length
   Variable input = transpose(x, 0, 1);
   std::vector<Variable> hidden, cells;
   for (int64_t first = 0; first < std::ssize(weights_); first += directions_) {
-    const auto part = [&](const Variable& all) { return all ? slice(all, 0, first, directions_) : all; };
+    const auto part = [&](const Variable& all) {
+      // X2Paddle needs the initial state spelt out.
+      return all ? slice(all, 0, first, directions_)
+                 : Tensor::zeros({directions_, x.size(0), width_}, x.dtype(), x.device());
+    };
     const RecurrentState before{part(initial.hidden), part(initial.cell)};
     const auto [output, after] = export_layer(first, first == 0 ? input : dropout_(input), lengths, before);
     input = flatten(transpose(output, 1, 2), 2);
     // ONNX's engines end an empty sequence with zeros.
     const auto at_end = [&](const Variable& last, const Variable& start) {
-      return widened(lengths && start ? where(unsqueeze(lengths, 1), last, start) : last);
+      return widened(lengths ? where(unsqueeze(lengths, 1), last, start) : last);
     };
     hidden.push_back(at_end(after.hidden, before.hidden));
     if (after.cell) cells.push_back(at_end(after.cell, before.cell));

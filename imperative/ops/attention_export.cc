@@ -57,7 +57,7 @@ Variable export_attention(const Variable& query, const Variable& key, const Vari
   const Operand terms = adds ? Operand(options.mask.to(query.device()).to(query.dtype())) : Operand(0);
   scores += where(seen, terms, scalar_like(query, hidden));
   const Variable result = matmul(bare_softmax(scores), for_each_head(value));
-  return options.mask || options.offsets ? where(max(seen, -1, true), result, 0) : result;
+  return options.mask || options.offsets ? result * max(seen.to(result.dtype()), -1, true) : result;
 }
 
 }  // namespace paddle_dp

@@ -33,6 +33,18 @@ struct RowNorm {
     return cast(inputs[2] ? scaled + inputs[2] : scaled, dtype);
   }
 
+  // In the form that the engines fuse. X2Paddle does not read ONNX's own node.
+  Variable for_export(const Variable& x, const Variable& weight, const Variable& bias) const {
+    const Variable centred = is_centred ? x - mean(x, -1, true) : x;
+    Variable squares;
+    {
+      onnx::Mapping graph(op);
+      squares = graph.gives(centred * centred, graph.add("Pow", {centred, scalar_like(x, 2)}));
+    }
+    const Variable scaled = centred / sqrt(mean(squares, -1, true) + epsilon) * weight;
+    return bias ? scaled + bias : scaled;
+  }
+
   void add_gradients(Backward& back, const std::vector<Variable>& inputs, const Tensor& means,
                      const Tensor& inverse_deviations) const {
     if (back.is_recorded())
@@ -90,13 +102,8 @@ struct RowNorm {
     const DType dtype = normed_type.value_or(x.dtype());
     const Variable scale = weight ? cast(weight, wide) : Tensor::ones(width, wide, x.device());
     const Variable shift = bias ? cast(bias, wide) : bias;
-    if (onnx::Mapping graph{op}; graph && is_centred) {
-      const onnx::Value normed =
-          graph.add("LayerNormalization", {graph.cast(x, wide), scale, shift}, {{"epsilon", epsilon}});
-      const Variable result = (*this)({x}, weight, bias, dtype).normed;
-      return {x, graph.gives(result, dtype == wide ? normed : graph.cast(normed, dtype))};
-    }
-    if (x.value().numel() == 0 || onnx::is_exporting()) return {x, plain({x, scale, shift}, dtype)};
+    if (onnx::is_exporting()) return {x, cast(for_export(widened(x), scale, shift), dtype)};
+    if (x.value().numel() == 0) return {x, plain({x, scale, shift}, dtype)};
     const NormedResidual result = fused(residual, scale, shift, goes_with(x.dtype(), dtype) ? dtype : x.dtype());
     return {result.sum, cast(result.normed, dtype)};
   }

@@ -57,11 +57,15 @@ def compare(whole: Path, flags: list[str], training: Inputs, test: tuple[Inputs,
         report_of([*launch(ROOT / "build/bin", 2, flags[0]), *flags[1:], "--export", str(whole), "--report"])
     samples, small = whole.with_suffix(".npz"), whole.with_suffix(".int8.onnx")
     np.savez(samples, **{name: values[:CALIBRATION_SAMPLES] for name, values in training.items()})
-    subprocess.run([sys.executable, ROOT / "scripts/quantize.py", whole, samples, small], check=True)
     classes = np.array(json.loads(onnxruntime.InferenceSession(whole).get_modelmeta().custom_metadata_map["classes"]))
     inputs, labels = test
     batches = [{name: x[at : at + BATCH] for name, x in inputs.items()} for at in range(0, len(labels), BATCH)]
-    for engine, load in ("ONNX Runtime", in_onnx_runtime), ("OpenVINO", in_openvino):
+    for engine, load, form in (
+        ("OpenVINO", in_openvino, []),
+        ("ONNX Runtime", in_onnx_runtime, []),
+        ("ONNX Runtime, with `--unsigned`", in_onnx_runtime, ["--unsigned"]),
+    ):
+        subprocess.run([sys.executable, ROOT / "scripts/quantize.py", whole, samples, small, *form], check=True)
         models = load(whole), load(small)
         accuracies = [np.mean(classes[np.concatenate([run(x) for x in batches]).argmax(1)] == labels) for run in models]
         seconds: list[list[float]] = [[], []]
