@@ -87,3 +87,4 @@ install(FILES ${PROJECT_BINARY_DIR}/paddle-dp.pc DESTINATION ${CMAKE_INSTALL_LIB
 set(manual ${CMAKE_INSTALL_DATADIR}/doc/paddle-dp)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION ${manual})
 install(DIRECTORY docs DESTINATION ${manual})
+install(PROGRAMS scripts/quantize.py DESTINATION ${manual}/examples)

@@ -3,6 +3,7 @@
 
 #include "imperative/nn/initial_weights.h"
 #include "imperative/nn/module_parts.h"
+#include "imperative/ops/products.h"
 #include "imperative/ops/support.h"
 
 namespace paddle_dp::nn {
@@ -13,12 +14,9 @@ const LinearParts* adapter_of(const Linear& layer) {
   return parts.down ? &parts : nullptr;
 }
 
-// An export merges the adapter into the weight.
-Variable weight_of(const Linear& layer, const LinearParts*& adapter) {
-  onnx::Mapping graph("linear");
-  if (!graph || adapter == nullptr) return layer.weight;
-  const LinearParts& parts = *std::exchange(adapter, nullptr);
-  return graph.derived(parts.up.value(), [&] { return parts.merged_weight().to(parts.up.device()); });
+// It takes memory only while the file is written.
+Tensor merged_for_export(onnx::Mapping& graph, const LinearParts& adapter) {
+  return graph.derived(adapter.up.value(), [&] { return adapter.merged_weight(); });
 }
 
 // The scale goes where the values are fewest.
@@ -40,8 +38,10 @@ Linear::Linear(int64_t inputs, int64_t outputs, Generator& rng, const LinearOpti
 
 Variable Linear::operator()(const Variable& x) const {
   const LinearParts* adapter = adapter_of(*this);
-  const Variable matrix = weight_of(*this, adapter);
-  if (adapter == nullptr) return linear(x, matrix, bias, activation_);
+  if (adapter == nullptr) return linear(x, weight, bias, activation_);
+  if (onnx::Mapping graph{"linear"})
+    return graph.gives((*this)(x),
+                       add_linear(graph, x, merged_for_export(graph, *adapter), bias, activation_ == Activation::relu));
   return adapted(linear(x, weight, bias), x, *adapter, adapter->up, activation_);
 }
 
@@ -56,8 +56,12 @@ Variable Linear::some_outputs(const Variable& x, int64_t first, int64_t count) c
                      : parameter;
   };
   const LinearParts* adapter = adapter_of(*this);
-  const Variable matrix = weight_of(*this, adapter);
-  if (adapter == nullptr) return linear(x, rows_of(matrix), rows_of(bias), activation_);
+  if (adapter == nullptr) return linear(x, rows_of(weight), rows_of(bias), activation_);
+  if (onnx::Mapping graph{"linear"}) {
+    const Variable merged = rows_of(merged_for_export(graph, *adapter));
+    return graph.gives(some_outputs(x, first, count),
+                       add_linear(graph, x, merged, rows_of(bias), activation_ == Activation::relu));
+  }
   return adapted(linear(x, rows_of(weight), rows_of(bias)), x, *adapter, rows_of(adapter->up), activation_);
 }
 

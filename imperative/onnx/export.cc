@@ -4,69 +4,16 @@
 #include <paddle_dp/ops.h>
 
 #include "imperative/onnx/merge.h"
+#include "imperative/onnx/run_plan.h"
 #include "imperative/onnx/simplify.h"
 #include "imperative/onnx/writer/entry.h"
 #include "runtime/base/check.h"
 #include "runtime/base/file.h"
 #include "runtime/base/module.h"
-#include "runtime/core/axis.h"
 #include "runtime/core/format.h"
 
 namespace paddle_dp::onnx {
 namespace {
-
-// Four sizes, odd and even and far enough apart that a stride cannot hide their difference. Where the limits allow, no
-// other axis has them, and none is 1, since ops take short cuts when sizes are equal or broadcast.
-std::array<int64_t, 4> sizes_to_trace(const std::string& axis, int64_t example, SizeLimits limits,
-                                      std::set<int64_t>& used) {
-  require(limits.multiple > 0 && limits.most / limits.multiple >= 5,
-          "export: the limits of '{}' must allow five sizes, not multiples of {} up to {}. Make it a fixed axis", axis,
-          limits.multiple, limits.most);
-  const int64_t most = limits.most / limits.multiple;
-  const int64_t base = std::clamp<int64_t>(example / limits.multiple, 2, std::max<int64_t>((most - 3) / 2, 2));
-  std::array sizes{base, 2 * base + 3, base + base / 2 + 3, base + 1};
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    int64_t& size = sizes[i];
-    while (used.contains(size * limits.multiple)) size += 2;
-    const auto is_own = [&] { return std::count(sizes.begin(), sizes.begin() + i, size * limits.multiple) > 0; };
-    if (size > most) {
-      for (size = most; size > 2 && used.contains(size * limits.multiple);) --size;
-      while (is_own()) ++size;
-    }
-    size *= limits.multiple;
-    used.insert(size);
-  }
-  return sizes;
-}
-
-Runs plan_runs(const std::vector<Input>& inputs, const ExportOptions& options) {
-  Runs runs;
-  std::map<std::string, std::array<int64_t, 4>> sizes;
-  std::set<int64_t> used;
-  for (const Input& input : inputs) {
-    require(static_cast<bool>(input.example), "export: the input '{}' has no example", input.name);
-    for (const auto& [axis, name] : input.dynamic_axes) {
-      const int64_t example = input.example.size(axis_of("export", input.example, axis));
-      require(!name.empty(), "export: a dynamic axis of '{}' has no name", input.name);
-      if (sizes.contains(name)) continue;
-      const auto limits = options.limits.find(name);
-      sizes[name] = sizes_to_trace(name, example, limits != options.limits.end() ? limits->second : SizeLimits{}, used);
-      runs.axes.push_back(name);
-    }
-  }
-  for (const auto& [name, limits] : options.limits)
-    require(sizes.contains(name), "export: there are limits for '{}', but no input has such an axis", name);
-  const auto all_at = [&](int level) {
-    AxisSizes chosen;
-    for (const auto& [name, four] : sizes) chosen[name] = four[level];
-    return chosen;
-  };
-  runs.sizes = {all_at(0)};
-  for (const std::string& name : runs.axes) runs.sizes.emplace_back(all_at(0))[name] = sizes[name][1];
-  runs.sizes.push_back(all_at(2));
-  if (!runs.axes.empty()) runs.sizes.push_back(all_at(3));
-  return runs;
-}
 
 Tensor resized(const Input& input, const AxisSizes& sizes) {
   Tensor values = input.example;
@@ -79,7 +26,7 @@ Tensor resized(const Input& input, const AxisSizes& sizes) {
     for (int64_t i = 0; i < std::ssize(entries); ++i) entries[i] = i % values.size(axis);
     values = index_select(values, axis, Tensor::from(entries)).value();
   }
-  return values.clone();
+  return values;
 }
 
 std::vector<Tensor> examples_at(const AxisSizes& sizes, const std::vector<Input>& inputs,
@@ -93,7 +40,10 @@ std::vector<Tensor> examples_at(const AxisSizes& sizes, const std::vector<Input>
   return made;
 }
 
-TracedRun trace(const Function& function, std::vector<Tensor> examples, DerivedConstants& derived) {
+TracedRun trace(const Function& function, std::vector<Tensor> examples, size_t run, DerivedConstants& derived) {
+  // A value that leaves the trace unseen, as through another thread, then returns as a constant that changes.
+  for (Tensor& example : examples)
+    example = is_floating(example.dtype()) ? example + static_cast<double>(run % 4) / 64 : example.clone();
   Trace tracing(derived);
   for (Tensor& example : examples) example = tracing.add_input(example);
   for (const Variable& output : function(examples)) {
@@ -137,20 +87,23 @@ void export_function(const std::filesystem::path& path, const std::vector<Input>
   const auto write = PADDLE_DP_MODULE_FUNCTION("onnx", paddle_dp_write_onnx);
   const NoGrad unrecorded;
   const Autocast in_full(std::nullopt);
-  Runs runs = plan_runs(inputs, options);
+  const RunPlan plan(inputs, options.limits);
+  Runs runs{plan.axis_names()};
   DerivedConstants derived;
-  for (const AxisSizes& sizes : runs.sizes) {
-    TracedRun run;
+  const auto run_at = [&](const AxisSizes& sizes) {
+    runs.sizes.push_back(sizes);
     try {
-      run = trace(function, examples_at(sizes, inputs, options), derived);
+      runs.add(trace(function, examples_at(sizes, inputs, options), runs.traced.size(), derived));
     } catch (const InvalidArgument& error) {
       if (std::string_view(error.what()).starts_with("export:") || runs.axes.empty()) throw;
       fail("export: the function fails at {}: {}. If it takes only some sizes, say which in ExportOptions::limits",
            runs.describe(runs.traced.size()), error.what());
     }
-    runs.add(std::move(run));
-  }
-  Graph graph = merge(runs, inputs);
+  };
+  std::ranges::for_each(plan.first_runs(), run_at);
+  const std::set<std::string> doubtful = merge(runs, inputs, /*may_guess=*/true).doubtful_axes;
+  std::ranges::for_each(plan.probes(doubtful), run_at);
+  Graph graph = merge(runs, inputs, /*may_guess=*/false).graph;
   simplify(graph);
   name_outputs(graph, options.outputs);
   graph.metadata = options.metadata;

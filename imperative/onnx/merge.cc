@@ -19,10 +19,13 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 
 class Merger {
  public:
-  explicit Merger(const Runs& runs)
-      : runs_(runs), first_(runs.traced[0]), rules_(builder_, runs.axes), merged_(first_.values.size(), absent) {}
+  Merger(const Runs& runs, bool may_guess)
+      : runs_(runs),
+        first_(runs.traced[0]),
+        rules_(builder_, runs.axes, may_guess),
+        merged_(first_.values.size(), absent) {}
 
-  Graph merge(const std::vector<Input>& inputs) {
+  Merged merge(const std::vector<Input>& inputs) {
     for (const int input : first_.inputs) merged_[input] = builder_.add_input();
     for (const std::string& name : runs_.axes) note_axis(name, inputs);
     for (size_t i = 0; i < inputs.size(); ++i)
@@ -32,7 +35,7 @@ class Merger {
       if (needed[node.outputs[0]]) add(node);
     }
     for (const int output : first_.outputs) builder_.graph.outputs.push_back(port_of(output, ""));
-    return std::move(builder_.graph);
+    return {std::move(builder_.graph), rules_.doubtful_axes()};
   }
 
  private:
@@ -110,6 +113,11 @@ class Merger {
   }
 
   bool changes_nothing(const Node& node) const {
+    if (node.op == "affine" && (node.type == "Mul" || node.type == "Add")) {
+      return std::ranges::all_of(runs_.traced, [&](const TracedRun& run) {
+        return run.values[node.inputs[1]].tensor.item() == (node.type == "Mul" ? 1 : 0);
+      });
+    }
     if (node.type != "Reshape" && node.type != "Expand" && node.type != "Slice") return node.type == "Identity";
     const int from = node.inputs[0], to = node.outputs[0];
     return first_.values[from].shape && first_.values[to].shape && shape_of(from) == shape_of(to);
@@ -170,6 +178,8 @@ void Runs::add(TracedRun run) {
   traced.push_back(std::move(run));
 }
 
-Graph merge(const Runs& runs, const std::vector<Input>& inputs) { return Merger(runs).merge(inputs); }
+Merged merge(const Runs& runs, const std::vector<Input>& inputs, bool may_guess) {
+  return Merger(runs, may_guess).merge(inputs);
+}
 
 }  // namespace paddle_dp::onnx

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <paddle_dp/onnx.h>
 
 #include "imperative/onnx/trace.h"
@@ -18,7 +20,12 @@ struct Runs {
   std::string describe(size_t run) const;
 };
 
-/// The graph that does what all runs did, at any size. Its outputs have no names yet.
-Graph merge(const Runs& runs, const std::vector<Input>& inputs);
+struct Merged {
+  /// It does what all runs did, at any size. Its outputs have no names yet.
+  Graph graph;
+  /// As in `SizeRules`, which also explains `may_guess`.
+  std::set<std::string> doubtful_axes;
+};
+Merged merge(const Runs& runs, const std::vector<Input>& inputs, bool may_guess);
 
 }  // namespace paddle_dp::onnx

@@ -10,18 +10,25 @@ void SizeRules::note(int value, int axis, const Series& sizes) {
     known_.push_back({sizes, value, axis});
 }
 
-Series SizeRules::evaluate(const Rule& rule, size_t runs) const {
-  Series values(runs, rule.offset);
-  for (size_t run = 0; run < runs; ++run) {
-    auto sum = static_cast<uint64_t>(rule.offset);  // A wrong guess may overflow.
-    for (const Term& term : rule.terms) {
-      auto product = static_cast<uint64_t>(term.factor);
-      for (const size_t size : term.sizes) product *= known_[size].series[run];
-      sum += product;
-    }
-    values[run] = static_cast<int64_t>(sum) / rule.divisor;
+int64_t SizeRules::evaluate(const Rule& rule, const std::function<int64_t(size_t)>& size_of) {
+  auto sum = static_cast<uint64_t>(rule.offset);  // A wrong guess may overflow.
+  for (const Term& term : rule.terms) {
+    uint64_t product = 1;
+    for (const size_t size : term.sizes) product *= size_of(size);
+    sum += (product + term.offset) / term.divisor * term.factor;
   }
-  return values;
+  return static_cast<int64_t>(sum);
+}
+
+int64_t SizeRules::in_run(const Rule& rule, size_t run) const {
+  return evaluate(rule, [&](size_t size) { return known_[size].series[run]; });
+}
+
+bool SizeRules::fits(const Rule& rule, const Series& series) const {
+  for (size_t run = 0; run < series.size(); ++run) {
+    if (in_run(rule, run) != series[run]) return false;
+  }
+  return true;
 }
 
 std::optional<SizeRules::Rule> SizeRules::sum_of_axes(const Series& series) const {
@@ -31,32 +38,38 @@ std::optional<SizeRules::Rule> SizeRules::sum_of_axes(const Series& series) cons
     const int64_t factor = (series[axis + 1] - series[0]) / (sizes[axis + 1] - sizes[0]);
     if (factor != 0) rule.terms.push_back({factor, {axis}});
   }
-  rule.offset = series[0] - evaluate(rule, 1)[0];
-  return evaluate(rule, series.size()) == series ? std::optional(rule) : std::nullopt;
+  rule.offset = series[0] - in_run(rule, 0);
+  return fits(rule, series) ? std::optional(rule) : std::nullopt;
 }
 
-std::optional<SizeRules::Rule> SizeRules::line_through(const std::vector<size_t>& sizes, const Series& series) const {
-  Rule rule{{{1, sizes}}};
-  const Series products = evaluate(rule, series.size());
-  const auto other = std::ranges::find_if(products, [&](int64_t product) { return product != products[0]; });
-  if (other == products.end()) return std::nullopt;
-  rule.terms[0].factor = (series[other - products.begin()] - series[0]) / (*other - products[0]);
-  rule.offset = series[0] - evaluate(rule, 1)[0];
-  return evaluate(rule, series.size()) == series ? std::optional(rule) : std::nullopt;
+std::optional<SizeRules::Rule> SizeRules::fitted(Rule rule, const Series& series) const {
+  const Rule first{{rule.terms[0]}};
+  size_t other = 1;
+  while (other < series.size() && in_run(first, other) == in_run(first, 0)) ++other;
+  if (other == series.size()) return std::nullopt;
+  rule.terms[0].factor = 0;
+  const int64_t unexplained = series[other] - series[0] - (in_run(rule, other) - in_run(rule, 0));
+  rule.terms[0].factor = unexplained / (in_run(first, other) - in_run(first, 0));
+  rule.offset = series[0] - in_run(rule, 0);
+  return fits(rule, series) ? std::optional(rule) : std::nullopt;
 }
 
-// Only rounded down or up, since a few runs cannot tell any more from a coincidence.
-std::optional<SizeRules::Rule> SizeRules::quotient_of(size_t size, const Series& series) const {
-  std::vector<Rule> fitting;
-  for (int64_t divisor = 2; divisor <= std::ranges::max(known_[size].series); ++divisor) {
-    for (const int64_t offset : {int64_t{0}, divisor - 1}) {
-      const Rule rule{{{1, {size}}}, offset, divisor};
-      if (evaluate(rule, series.size()) == series) fitting.push_back(rule);
+// Such as n / 2, n - n / 2, or what pads n to a multiple of 32.
+std::optional<SizeRules::Rule> SizeRules::with_quotient_of(size_t size, const Series& series) const {
+  constexpr int64_t most_divisor = 256, sizes_compared = 2048;
+  std::optional<Rule> first;
+  for (int64_t choice = 0; choice < (most_divisor - 1) * 6; ++choice) {
+    const int64_t divisor = 2 + choice / 6, rounds_up = choice % 2, of_size = (choice / 2 + 1) % 3 - 1;
+    Rule form{{{1, {size}, rounds_up * (divisor - 1), divisor}}};
+    if (of_size != 0) form.terms.push_back({of_size, {size}});
+    const std::optional<Rule> rule = fitted(form, series);
+    if (rule && !first) first = rule;
+    for (int64_t n = 1; rule && !may_guess_ && n <= sizes_compared; ++n) {
+      if (evaluate(*rule, [=](size_t) { return n; }) != evaluate(*first, [=](size_t) { return n; }))
+        return std::nullopt;
     }
   }
-  // Rules with two divisors would part at some other size.
-  if (fitting.empty() || fitting.front().divisor != fitting.back().divisor) return std::nullopt;
-  return fitting.front();
+  return first;
 }
 
 std::optional<SizeRules::Rule> SizeRules::rule_for(const Series& series) const {
@@ -67,17 +80,40 @@ std::optional<SizeRules::Rule> SizeRules::rule_for(const Series& series) const {
     return Rule{{{1, {static_cast<size_t>(same - known_.begin())}}}};
   std::optional<Rule> rule = sum_of_axes(series);
   const size_t count = known_.size();
-  for (size_t a = 0; a < count && !rule; ++a) rule = line_through({a}, series);
-  for (size_t a = 0; a < count * count && !rule; ++a) rule = line_through({a / count, a % count}, series);
+  for (size_t a = 0; a < count && !rule; ++a) rule = fitted({{{1, {a}}}}, series);
+  for (size_t a = 0; a < count * count && !rule; ++a) rule = fitted({{{1, {a / count, a % count}}}}, series);
   for (size_t a = 0; a < count * count * count && !rule; ++a)
-    rule = line_through({a / count / count, a / count % count, a % count}, series);
-  for (size_t a = 0; a < count && !rule; ++a) rule = quotient_of(a, series);
+    rule = fitted({{{1, {a / count / count, a / count % count, a % count}}}}, series);
+  for (size_t a = 0; a < count && !rule; ++a) rule = with_quotient_of(a, series);
+  for (size_t a = 0; a < count * count && !rule; ++a) rule = fitted({{{1, {a / count}}, {1, {a % count}}}}, series);
   return rule;
+}
+
+void SizeRules::note_doubts(const Rule& rule, const Series& series) {
+  // A polynomial of the axes is not among the coincidences that strides and quotients cause.
+  const auto is_polynomial = [&](const Series& values) {
+    bool is_product = false;
+    for (size_t a = 0; a < axes_.size() * axes_.size(); ++a)
+      is_product |= fitted({{{1, {a / axes_.size(), a % axes_.size()}}}}, values).has_value();
+    return is_product || sum_of_axes(values);
+  };
+  for (const Term& term : rule.terms) {
+    for (const size_t size : term.sizes) {
+      const Series& values = known_[size].series;
+      if (term.divisor == 1 && is_polynomial(values)) continue;
+      for (size_t axis = 0; axis < axes_.size(); ++axis) {
+        if (values[axis + 1] != values[0] || series[axis + 1] != series[0]) doubtful_axes_.insert(axes_[axis]);
+      }
+    }
+  }
 }
 
 int SizeRules::add_nodes(const Rule& rule) {
   const auto join = [&](std::string_view type, int first, int second) {
     return first == absent ? second : builder_.add(type, {first, second});
+  };
+  const auto apply = [&](std::string_view type, int value, int64_t number, int64_t neutral) {
+    return number == neutral && value != absent ? value : join(type, value, builder_.add_integers({number}));
   };
   int sum = absent;
   for (const Term& term : rule.terms) {
@@ -86,10 +122,10 @@ int SizeRules::add_nodes(const Rule& rule) {
       const int shape = builder_.add("Shape", {known_[size].value});
       product = join("Mul", product, builder_.add("Gather", {shape, builder_.add_integers({known_[size].axis})}));
     }
-    sum = join("Add", sum, term.factor == 1 ? product : join("Mul", product, builder_.add_integers({term.factor})));
+    const int quotient = apply("Div", apply("Add", product, term.offset, 0), term.divisor, 1);
+    sum = join("Add", sum, apply("Mul", quotient, term.factor, 1));
   }
-  if (rule.offset != 0 || sum == absent) sum = join("Add", sum, builder_.add_integers({rule.offset}));
-  return rule.divisor == 1 ? sum : join("Div", sum, builder_.add_integers({rule.divisor}));
+  return apply("Add", sum, rule.offset, 0);
 }
 
 std::optional<int> SizeRules::vector_of(const std::vector<Series>& elements) {
@@ -102,6 +138,7 @@ std::optional<int> SizeRules::vector_of(const std::vector<Series>& elements) {
   for (const Series& series : elements) {
     const std::optional<Rule> rule = rule_for(series);
     if (!rule) return std::nullopt;
+    note_doubts(*rule, series);
     parts.push_back(add_nodes(*rule));
   }
   return parts.size() == 1 ? parts[0] : builder_.add("Concat", parts, {{"axis", 0}});

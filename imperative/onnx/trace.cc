@@ -10,6 +10,13 @@ namespace {
 // A larger result of constants, such as a mask, stays a computation in the file.
 constexpr int64_t most_folded_elements = 1 << 12;
 
+[[noreturn]] void refuse_write(const Tensor& tensor) {
+  fail(
+      "export: the memory of {} is written in place, through another view or by a kernel. Use concat, pad, where or "
+      "scatter",
+      tensor);
+}
+
 }  // namespace
 
 TensorKey::TensorKey(const Tensor& tensor) : storage_(TensorAccess::storage(tensor)) {
@@ -18,14 +25,20 @@ TensorKey::TensorKey(const Tensor& tensor) : storage_(TensorAccess::storage(tens
   fields_ = {TensorAccess::storage(tensor).get(), TensorAccess::place(tensor), tensor.dtype(), std::move(layout)};
 }
 
-void Trace::attach(const Tensor& tensor, int value, int memory) {
+Trace::Memory& Trace::memory_of(const Tensor& tensor) { return memories_[TensorAccess::memory_of(tensor)]; }
+
+void Trace::attach(const Tensor& tensor, int value) {
   TracedValue& traced = run.values[value];
+  Memory& memory = memory_of(tensor);
   traced.shape = tensor.shape();
   traced.dtype = tensor.dtype();
-  if (traced.is_constant() || (!traced.depends_on_inputs && tensor.numel() <= most_folded_elements))
-    traced.tensor = tensor;
-  bindings_[TensorKey(tensor)] = {value, memory};
-  sharers_.emplace(memory, tensor);
+  if (traced.is_constant() || (!traced.depends_on_inputs && tensor.numel() <= most_folded_elements)) {
+    const Pause pause;
+    traced.tensor = memory.was_written ? tensor.clone() : tensor;  // The next run may write it again.
+  }
+  if (traced.depends_on_inputs && memory.computed_by.empty())
+    memory.computed_by = traced.node == absent ? "an input" : run.nodes[traced.node].op;
+  values_of_tensors_[memory.known.emplace_back(tensor)] = value;
 }
 
 Tensor Trace::add_input(const Tensor& example) {
@@ -35,16 +48,20 @@ Tensor Trace::add_input(const Tensor& example) {
 }
 
 int Trace::value_of(const Tensor& tensor) {
-  if (const auto known = bindings_.find(TensorKey(tensor)); known != bindings_.end()) return known->second.value;
+  if (const auto known = values_of_tensors_.find(TensorKey(tensor)); known != values_of_tensors_.end())
+    return known->second;
+  if (is_computed(tensor)) refuse_write(tensor);
   const auto value = static_cast<int>(run.values.size());
   run.values.emplace_back();
-  attach(tensor, value, value);
+  attach(tensor, value);
   return value;
 }
 
 std::vector<int> Trace::add(Node node) {
-  const bool depends = std::ranges::any_of(
-      node.inputs, [&](int input) { return input != absent && run.values[input].depends_on_inputs; });
+  // The results of the recurrent layers' mapping hold no values, so the host must not read them.
+  const bool depends = node.attributes.contains("hidden_size") || std::ranges::any_of(node.inputs, [&](int input) {
+                         return input != absent && run.values[input].depends_on_inputs;
+                       });
   for (int& output : node.outputs) {
     output = static_cast<int>(run.values.size());
     run.values.push_back({.node = static_cast<int>(run.nodes.size()), .depends_on_inputs = depends});
@@ -55,28 +72,22 @@ std::vector<int> Trace::add(Node node) {
 Tensor Trace::bind(const Tensor& result, int value) {
   if (run.values[value].shape) value = add({"Identity", {value}, {}, {absent}, "a copy"})[0];
   Tensor handle = TensorAccess::with_own_storage(result);
-  attach(handle, value, value);
-  return handle;
-}
-
-Tensor Trace::bind_view(const Tensor& view, const Tensor& source, Value value) {
-  Tensor handle = TensorAccess::with_own_storage(view);
-  attach(handle, value.number, bindings_.at(TensorKey(source)).memory);
+  attach(handle, value);
   return handle;
 }
 
 Tensor Trace::reshape(const Tensor& x, const Shape& shape) {
   Mapping graph("reshape");
   const Tensor view = x.reshape(shape);
-  return bind_view(view, x, graph.add("Reshape", {x, view.shape()}));
+  return graph.gives(view, graph.add("Reshape", {x, view.shape()}));
 }
 
 Tensor Trace::slice(const Tensor& x, int axis, int64_t start, int64_t length, int64_t step) {
   Mapping graph("slice");
   const Tensor view = x.slice(axis, start, length, step);
-  const int64_t end = start + (length > 0 ? (length - 1) * step + 1 : 0);
-  const Shape last{start < 0 && end == 0 ? INT64_MAX : end};
-  return bind_view(view, x, graph.add("Slice", {x, Shape{start}, last, Shape{x.shape().axis(axis)}, Shape{step}}));
+  const int64_t first = start < 0 ? start + x.size(axis) : start;
+  const int64_t end = first + (length > 0 ? (length - 1) * step + 1 : 0);
+  return graph.gives(view, graph.add("Slice", {x, Shape{first}, Shape{end}, Shape{x.shape().axis(axis)}, Shape{step}}));
 }
 
 Tensor Trace::permute(const Tensor& x, const Shape& order) {
@@ -86,70 +97,59 @@ Tensor Trace::permute(const Tensor& x, const Shape& order) {
   for (const int64_t axis : order) axes.push_back(order.axis(axis));
   const Value moved =
       std::ranges::is_sorted(axes) ? graph.add("Identity", {x}) : graph.add("Transpose", {x}, {{"perm", axes}});
-  return bind_view(view, x, moved);
+  return graph.gives(view, moved);
 }
 
 Tensor Trace::broadcast_to(const Tensor& x, const Shape& shape) {
   Mapping graph("broadcast_to");
-  return bind_view(x.broadcast_to(shape), x, graph.add("Expand", {x, shape}));
+  return graph.gives(x.broadcast_to(shape), graph.add("Expand", {x, shape}));
 }
 
-bool Trace::is_computed(const Tensor& tensor) const {
-  const auto known = bindings_.find(TensorKey(tensor));
-  return known != bindings_.end() && run.values[known->second.value].depends_on_inputs;
-}
-
-std::string Trace::describe(const Tensor& tensor) const {
-  const int node = run.values[bindings_.at(TensorKey(tensor)).memory].node;
-  return node == absent ? fmt::format("{}, of an input", tensor)
-                        : fmt::format("{}, from {}", tensor, run.nodes[node].op);
+bool Trace::is_computed(const Tensor& tensor) {
+  const auto known = values_of_tensors_.find(TensorKey(tensor));
+  if (known != values_of_tensors_.end()) return run.values[known->second].depends_on_inputs;
+  return tensor && !memory_of(tensor).computed_by.empty();
 }
 
 void Trace::forget(const Tensor& tensor) {
-  const auto known = bindings_.find(TensorKey(tensor));
-  if (known == bindings_.end()) return;
   const Pause pause;
-  const auto [first, last] = sharers_.equal_range(known->second.memory);
-  for (auto sharer = first; sharer != last; ++sharer) {
-    Tensor& kept = run.values[bindings_.extract(sharer->second).mapped().value].tensor;
+  Memory& memory = memory_of(tensor);
+  memory.was_written = true;
+  for (const TensorKey& key : std::exchange(memory.known, {})) {
+    Tensor& kept = run.values[values_of_tensors_.extract(key).mapped()].tensor;
     if (kept) kept = kept.clone();
   }
-  sharers_.erase(first, last);
 }
 
 void Trace::copy(const Tensor& destination, const Tensor& source) {
   Mapping graph("a copy");
-  const auto known = bindings_.find(TensorKey(destination));
-  const bool is_new = known == bindings_.end();
   // `to_vector` and `item` copy into memory that is not the library's.
-  const bool leaves_tensors = is_new && destination && TensorAccess::storage(destination)->allocator == nullptr;
+  const bool leaves_tensors = destination && TensorAccess::storage(destination)->allocator == nullptr &&
+                              !values_of_tensors_.contains(TensorKey(destination));
   if (source && leaves_tensors && is_computed(source)) before_host_access(source);
-  if (!source || leaves_tensors) return destination.copy_from(source);
-  const bool has_views = !is_new && sharers_.count(known->second.memory) > 1;
-  if (has_views && (is_computed(source) || is_computed(destination)))
-    fail("export: {} is written in place, while views of its memory exist. Use concat, pad, where or scatter",
-         destination);
+  if (!source || !destination) return destination.copy_from(source);
   const Value value = graph.add("Expand", {graph.cast(source, destination.dtype()), destination.shape()});
   forget(destination);
   destination.copy_from(source);
-  if (!has_views) attach(destination, value.number, value.number);
+  if (!leaves_tensors) attach(destination, value.number);
 }
 
 void Trace::before_launch(std::string_view primitive, std::span<const detail::Operand> operands) {
-  for (const detail::Operand& operand : operands) {
-    if (is_computed(*operand.tensor))
-      fail("export: the kernel '{}' {} {}, but no op gives an onnx::Mapping for it", primitive,
-           operand.written ? "overwrites" : "reads", describe(*operand.tensor));
-    if (operand.written) forget(*operand.tensor);
+  for (const auto& [tensor, is_written] : operands) {
+    if (is_written && is_computed(*tensor)) refuse_write(*tensor);
+    if (is_computed(*tensor))
+      fail("export: the kernel '{}' reads {}, from {}, but no op gives an onnx::Mapping for it", primitive, *tensor,
+           memory_of(*tensor).computed_by);
+    if (is_written && *tensor) forget(*tensor);
   }
 }
 
 void Trace::before_host_access(const Tensor& tensor) {
   if (is_computed(tensor))
     fail(
-        "export: {}, is read on the host, as by item, to_vector or values. The file would keep what followed from this "
-        "one value. Compute with ops such as where, or give your op an onnx::Mapping",
-        describe(tensor));
+        "export: {}, from {}, is read on the host, as by item, to_vector or values. The file would keep what followed "
+        "from this one value. Compute with ops such as where, or give your op an onnx::Mapping",
+        tensor, memory_of(tensor).computed_by);
   forget(tensor);
 }
 

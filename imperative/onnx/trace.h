@@ -59,9 +59,12 @@ class Trace final : public capture::Observer {
   DerivedConstants& derived;
 
  private:
-  struct Binding {
-    int value = absent;
-    int memory = absent;  // The value whose memory it is a view of, or its own.
+  /// Of the tensors that share some memory.
+  struct Memory {
+    std::vector<TensorKey> known;
+    /// Set once it holds anything that depends on the inputs. Only the `known` tensors can then be followed.
+    std::string_view computed_by;
+    bool was_written = false;
   };
 
   Tensor reshape(const Tensor& x, const Shape& shape) override;
@@ -72,15 +75,14 @@ class Trace final : public capture::Observer {
   void before_launch(std::string_view primitive, std::span<const detail::Operand> operands) override;
   void before_host_access(const Tensor& tensor) override;
 
-  Tensor bind_view(const Tensor& view, const Tensor& source, Value value);
-  void attach(const Tensor& tensor, int value, int memory);
-  bool is_computed(const Tensor& tensor) const;
-  std::string describe(const Tensor& tensor) const;
-  /// Before its memory is overwritten. Later ops will take it, and its views, as new constants.
+  void attach(const Tensor& tensor, int value);
+  Memory& memory_of(const Tensor& tensor);
+  bool is_computed(const Tensor& tensor);
+  /// Before its memory may be overwritten. Later ops will take it, and all that share it, as new tensors.
   void forget(const Tensor& tensor);
 
-  std::map<TensorKey, Binding> bindings_;
-  std::multimap<int, TensorKey> sharers_;  // By `Binding::memory`.
+  std::map<TensorKey, int> values_of_tensors_;
+  std::map<std::weak_ptr<void>, Memory, std::owner_less<>> memories_;
 };
 
 }  // namespace paddle_dp::onnx

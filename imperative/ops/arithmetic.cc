@@ -11,8 +11,7 @@ bool is_affine(const Operand& a, const Operand& b) {
 // Adding -0 changes nothing, not even the sign of a zero.
 Variable affine(const Variable& x, double factor, double offset = -0.0) {
   const auto mapping = [=](const ElementMapping::Terms& in) {
-    const onnx::Value scaled = factor == 1 ? in.inputs[0].value : in("Mul", {in.inputs[0], in.number(factor)});
-    return offset == 0 ? scaled : in("Add", {scaled, in.number(offset)});
+    return in("Add", {in("Mul", {in.inputs[0], in.number(factor)}), in.number(offset)});
   };
   return record("affine", map_as(mapping, floating(x.dtype()), fn::Affine{factor, offset}, x.value()), {x},
                 [factor](Backward& back) { back.add(0, factor == 1 ? back.gradient() : back.gradient() * factor); });

@@ -54,7 +54,7 @@ Variable export_attention(const Variable& query, const Variable& key, const Vari
   // A finite term keeps NaN out of a row that sees no key, and out of a quantiser's statistics.
   const double hidden = query.dtype() == float16 ? -6e4 : -1e38;
   const bool adds = options.mask && is_floating(options.mask.dtype());
-  const Operand terms = adds ? Operand(options.mask.to(query.device()).to(query.dtype())) : Operand(0);
+  const Operand terms = adds ? maximum(options.mask.to(query.device()).to(query.dtype()), hidden / 2) : Operand(0);
   scores += where(seen, terms, scalar_like(query, hidden));
   const Variable result = matmul(bare_softmax(scores), for_each_head(value));
   return options.mask || options.offsets ? result * max(seen.to(result.dtype()), -1, true) : result;

@@ -23,6 +23,14 @@ Variable step_function(const ElementMapping& mapping, const Variable& x) {
   });
 }
 
+// ONNX lacks expm1 and log1p. Near 0, where `plain` cancels, this takes x + second x^2 + third x^3.
+onnx::Value with_series_near_zero(const ElementMapping::Terms& in, onnx::Value plain, double second, double third) {
+  const onnx::Argument& x = in.inputs[0];
+  onnx::Value series = in("Mul", {x, in.number(third)});
+  for (const double coefficient : {second, 1.0}) series = in("Mul", {x, in("Add", {series, in.number(coefficient)})});
+  return in("Where", {in("Less", {in("Abs", {x}), in.number(0.02)}), series, plain});
+}
+
 Variable integer_power(Variable base, int64_t exponent) {
   Variable result = Tensor::ones(base.shape(), base.dtype(), base.device());
   for (; exponent > 0; exponent /= 2) {
@@ -66,7 +74,9 @@ Variable exp(const Variable& x) {
 }
 
 Variable expm1(const Variable& x) {
-  const auto mapping = [](const ElementMapping::Terms& in) { return in("Sub", {in("Exp", in.inputs), in.number(1)}); };
+  const auto mapping = [](const ElementMapping::Terms& in) {
+    return with_series_near_zero(in, in("Sub", {in("Exp", in.inputs), in.number(1)}), 1.0 / 2, 1.0 / 6);
+  };
   return function_of<fn::Expm1>(mapping, x, wide_under_autocast(x.dtype()),
                                 [](const Variable& g, const Variable& in) { return g * exp(in); });
 }
@@ -78,7 +88,7 @@ Variable log(const Variable& x) {
 
 Variable log1p(const Variable& x) {
   const auto mapping = [](const ElementMapping::Terms& in) {
-    return in("Log", {in("Add", {in.inputs[0], in.number(1)})});
+    return with_series_near_zero(in, in("Log", {in("Add", {in.inputs[0], in.number(1)})}), -1.0 / 2, 1.0 / 3);
   };
   return function_of<fn::Log1p>(mapping, x, wide_under_autocast(x.dtype()),
                                 [](const Variable& g, const Variable& in) { return g / (in + 1); });

@@ -124,16 +124,19 @@ Variable record_linear(const LinearPass& pass, const Variable& weight, const Var
   return record("linear", pass.result, {pass.input, weight, bias}, derivative);
 }
 
-Variable export_linear(const Variable& x, const Variable& weight, const Variable& bias) {
-  const Variable matrix = autocast(weight);
-  onnx::Mapping graph("linear");
-  const Variable result = linear(x, weight, bias);
-  if (x.rank() == 2) return graph.gives(result, graph.add("Gemm", {x, matrix, bias}, {{"transB", 1}}));
-  const onnx::Value product = graph.add("MatMul", {x, graph.add("Transpose", {matrix}, {{"perm", Shape{1, 0}}})});
-  return graph.gives(result, bias ? graph.add("Add", {product, bias}) : product);
-}
-
 }  // namespace
+
+onnx::Value add_linear(onnx::Mapping& graph, const Variable& x, const Variable& weight, const Variable& bias,
+                       bool relu) {
+  onnx::Value value;
+  if (x.rank() == 2) {
+    value = graph.add("Gemm", {x, weight, bias}, {{"transB", 1}});
+  } else {
+    value = graph.add("MatMul", {x, graph.add("Transpose", {weight}, {{"perm", Shape{1, 0}}})});
+    if (bias) value = graph.add("Add", {value, bias});
+  }
+  return relu ? graph.add("Relu", {value}) : value;
+}
 
 void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const Tensor& bias, bool relu,
                    ProductSeries* series) {
@@ -185,7 +188,11 @@ Variable matmul(const Variable& a, const Variable& b) {
 
 Variable linear(const Variable& x, const Variable& weight, const Variable& bias, Activation activation) {
   const bool rectifies = activation == Activation::relu;
-  if (onnx::is_exporting()) return rectifies ? relu(export_linear(x, weight, bias)) : export_linear(x, weight, bias);
+  if (onnx::is_exporting()) {
+    const Variable matrix = autocast(weight);
+    onnx::Mapping graph("linear");
+    return graph.gives(linear(x, weight, bias, activation), add_linear(graph, x, matrix, bias, rectifies));
+  }
   return record_linear(LinearPass(x, weight, bias, rectifies), weight, bias, rectifies);
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <paddle_dp/tensor.h>
+#include <paddle_dp/onnx_mapping.h>
 
 namespace paddle_dp {
 
@@ -19,5 +19,9 @@ void multiply_into(const Tensor& output, const Tensor& a, const Tensor& b, const
 
 /// The same into a new tensor, by default of the operands' type.
 Tensor multiply(const Tensor& a, const Tensor& b, std::optional<DType> dtype = {});
+
+/// The nodes of `linear`.
+onnx::Value add_linear(onnx::Mapping& graph, const Variable& x, const Variable& weight, const Variable& bias,
+                       bool relu);
 
 }  // namespace paddle_dp

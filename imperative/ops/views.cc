@@ -91,7 +91,8 @@ Variable concat(const std::vector<Variable>& parts, int axis) {
     const Variable whole = concat(parts, axis);
     std::vector<onnx::Argument> alike;
     for (const Variable& part : parts) {
-      if (part.size(axis) > 0 || whole.size(axis) == 0) alike.emplace_back(graph.cast(part, whole.dtype()));
+      if (part.size(axis) > 0 || whole.size(axis) == 0 || graph.depends_on_inputs(part.value()))
+        alike.emplace_back(graph.cast(part, whole.dtype()));
     }
     return graph.gives(whole, graph.add("Concat", alike, {{"axis", whole.shape().axis(axis)}}));
   }

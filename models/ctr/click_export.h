@@ -4,8 +4,12 @@
 
 namespace paddle_dp::models {
 
-/// In "ids", it fills a field that has fewer values than the last axis.
+/// In "ids" and "keys", it fills a field that has fewer values than the last axis.
 inline constexpr int64_t no_id = -1;
+
+/// Adds an axis with each key's three pieces: its high 22 bits with their sign, and then 21 bits twice. Some engines
+/// narrow int64, and compare in float32.
+Tensor in_pieces(const Tensor& keys);
 
 /// A table that goes inside the file.
 struct ExportedTable {

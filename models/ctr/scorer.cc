@@ -87,6 +87,7 @@ NamedTensors Scorer::inputs_of_export(const std::vector<Sample>& samples) const 
       {"numbers", Tensor::from(numbers, {count, card_.schema.numbers}).to(card_.encoding.type_of_raw_numbers())},
       {"tasks", batch["tasks"]}};
   if (!table_) return inputs;
+  inputs["keys"] = in_pieces(inputs.extract("ids").mapped());
   const Pooled pooled = pool_keyed_rows(batch);
   inputs["rows"] = pooled.rows.reshape({count, fields, card_.keyed_width()});
   if (pooled.cvm) inputs["cvm"] = pooled.cvm.reshape({count, fields, 2});

@@ -93,6 +93,8 @@ void train(models::Job& job, const Options& options) {
   const dp::Generator rng = job.initial_weights() ? job.rng().without_tensors() : job.rng();
   const auto net = dp::LanguageModel::create(*stored, options.published.model_options(), rng);
   require_flags_agree(options, *stored, *net);
+  if (job.first_rank_writes(job.flags().export_to) && net->positions() < dp::LanguageModel::least_exported_positions)
+    throw dp::InvalidArgument("--export needs a model with a --context of at least 10");
 
   if (data.is_bytes()) stored->files.clear();
   const bool is_published = stored->has_tokenizer();

@@ -173,8 +173,8 @@ ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   require(!flags.freeze_backbone || weights || job.start().is_restored,
           "--freeze-backbone would keep a backbone of random weights; give --init");
   job.fix("--freeze-backbone", flags.freeze_backbone ? "on" : "off");
+  const bool exports = flags.data.empty() && job.only_exports();
   const bool takes_steps = job.flags().steps != 0 && job.flags().epochs != 0;
-  const bool exports = !takes_steps && job.first_rank_writes(job.flags().export_to);
   const bool trains = !weights || job.start().is_restored || !flags.data.empty() ||
                       (flags.test.empty() && !flags.predictions.is_wanted() && !exports);
   const bool learns = job.learns_or_resumes();

@@ -23,6 +23,7 @@ struct Tensor::Storage {
   std::shared_ptr<void> owner;
   std::atomic<uint64_t> version = 0;
   std::shared_ptr<HalfCopy> half_copy;  ///< See half_copy.h.
+  std::weak_ptr<void> origin;           ///< After `with_own_storage`: the storage that the memory belongs to.
   /// Of a lazy tensor, as it was made; see lazy_tensor.h.
   std::shared_ptr<TensorSource> source;
   const void* lazy_origin = nullptr;
@@ -65,11 +66,16 @@ struct TensorAccess {
   /// The same memory, as a tensor that can be told from all other handles to it. It counts only its own writes.
   static Tensor with_own_storage(Tensor tensor) {
     const auto own = std::make_shared<Storage>();
+    own->origin = memory_of(tensor);
     own->source = tensor.storage_->source;
     own->lazy_origin = tensor.storage_->lazy_origin;
     own->lazy_shape = tensor.storage_->lazy_shape;
     own->owner = std::exchange(tensor.storage_, own);
     return tensor;
+  }
+  /// The same for a tensor, its views, and their handles from `with_own_storage`.
+  static std::weak_ptr<void> memory_of(const Tensor& tensor) {
+    return tensor && !tensor.storage_->origin.expired() ? tensor.storage_->origin : tensor.storage_;
   }
   /// A handle that does not keep the memory alive. It may be used only while another does.
   static Tensor borrow(Tensor tensor) {

@@ -1,5 +1,6 @@
 #include "tests/imperative/export_cases.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include <paddle_dp/fused.h>
@@ -47,6 +48,24 @@ std::vector<OpCase> size_cases() {
       [](const Variable& x) { return x / x.numel() + (arange(x.size(1)) + 2 * x.size(0)); });
   add("filled", {4, 5}, [](const Variable& x) { return concat({x, Tensor::full({x.size(1), x.size(1)}, 0.25)}, 0); });
   add("halves", {4, 6}, [](const Variable& x) { return slice(x, 1, x.size(1) / 2, x.size(1) - x.size(1) / 2); });
+  add("one_less", {4, 5}, [](const Variable& x) { return x * (x.size(0) - 1) + slice(x, 1, x.size(1) / 2, 1); });
+  add("every_eighth", {2, 3},
+      [](const Variable& x) { return slice(x, 1, 0, (x.size(1) + 7) / 8, 8) * (1 + x.size(1) / 8); });
+  add("padded_to_blocks", {2, 5}, [](const Variable& x) { return pad(x, {0, (16 - x.size(1) % 16) % 16}); });
+  add("deep_and_doubled", {1, 2, 3, 8}, [](const Variable& x) {
+    Variable y = x;
+    for (int level = 0; level < 4; ++level) y = max_pool2d(y, 3, {.stride = 2, .padding = 1});
+    return group_norm(interpolate(y, {y.size(2) * 2, y.size(3) * 2}), 1) / y.numel();
+  });
+  add("kept_buffer", {4, 5}, [](const Variable& x) {
+    static const Tensor kept = Tensor::empty({1});
+    kept.values<float>()[0] = static_cast<float>(x.size(1));
+    return x / kept;
+  });
+  add("tiny_values", {4, 5}, [](const Variable& x) { return log1p(abs(x) * 1e-8) + expm1(x * 1e-8); });
+  add("lowest_mask", {2, 4, 3}, [](const Variable& x) {
+    return attention(x, x, x, {.causal = true, .mask = where(less(arange(x.size(1)), 2), -FLT_MAX, 0).value()});
+  });
   add("squeezed", {4, 5}, [](const Variable& x) { return squeeze(sum_to(unsqueeze(x, 0), {1, x.size(1)}), 0); });
   add("tensor_members", {4, 5}, [](const Variable& x) -> Variable {
     const Tensor copy = x.value().transpose(0, 1).clone();
@@ -104,7 +123,7 @@ const std::map<std::string, std::string>& refused_cases() {
       {"batch_norm", "batch_norm is in training mode"},
       {"residual_batch_norm", "batch_norm is in training mode"},
       {"own_mask", "masked_select gives a size that depends on the inputs' values"},
-      {"lstm_weights", "export: "},  // It is the inside of nn::Lstm, which is mapped as a whole.
+      {"lstm_weights", "is written in place"},  // It is the inside of nn::Lstm, which is mapped as a whole.
   };
   return reasons;
 }

@@ -1,7 +1,7 @@
 paddle_dp_test(models *_test.cc)
 target_link_libraries(models_test PRIVATE PaddleDP::programs paddle_dp_launcher nlohmann_json::nlohmann_json PkgConfig::libarchive ZLIB::ZLIB)
 add_dependencies(models_test paddle-launch train-mnist train-word2vec train-gpt train-lstm train-ctr train-resnet
-  train-bert paddle-dp-tokenize  paddle-dp-check paddle-dp-bench)
+  train-bert paddle-dp-tokenize paddle-dp-check paddle-dp-bench)
 
 # Whole recipes on the real data.
 paddle_dp_test(recipes recipes.cc)

@@ -51,7 +51,9 @@ def expect(name, differences):
 def compare(name, file, inputs, ours, part=lambda output: output):
     compiled = openvino.Core().compile_model(file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     outputs = {"ONNX Runtime": run(session_of(file), inputs)[0]}
-    outputs["OpenVINO"] = compiled({port.any_name: inputs[port.any_name] for port in compiled.inputs})[0]
+    outputs["OpenVINO"] = compiled(
+        {name: inputs[name] for port in compiled.inputs for name in port.names & set(inputs)}
+    )[0]
     expect(name, {engine: difference(part(output), ours) for engine, output in outputs.items()})
 
 
@@ -76,10 +78,13 @@ def ops(folder):
             assert error < 1e-4 and output.dtype == tensors["output"].dtype, error
         except Exception as failure:
             wrong.append(f"{file.stem}: {failure!r:.300}")
-    # Many cases fit only some sizes. Of the others, these vary a window, a head's width or a constant mask's shape.
+    # These vary a window, a head's width or a constant mask's shape.
     fixed = ("conv_transpose1d-axis2", "conv_transpose3d-axis2", "masked_select-axis0", "causal_self_attention-axis2")
-    fixed += ("packed_attention-axis0", "packed_attention-axis2")
-    wrong += [line for line in refusals if "frozen" in line and not any(f"/{case}:" in line for case in fixed)]
+    fixed += ("packed_attention-axis0", "packed_attention-axis2", "lowest_mask-axis2")
+    # These take only even sizes.
+    fixed += ("rotary-axis3", "conv_transpose2d-axis1", "group_norm-axis1", "grouped_attention-axis1")
+    fixed += ("window_attention-axis1", "window_attention-axis3")
+    wrong += [line for line in refusals if line.split(":")[0] not in fixed]
     assert not wrong, "\n".join(wrong)
     dynamic = sum("-axis" in file.stem for file in files)
     expect(f"{len(files) - dynamic} cases of ops, and {dynamic} with a dynamic axis", {"ONNX Runtime": largest})
@@ -188,7 +193,7 @@ def clicks(folder):
     file, weights = folder / "m.onnx", folder / "m.safetensors"
     common = ["--data", log, "--multi", "tags", "--epochs", 2, "--export", file, "--save", weights]
     for flags in (
-        ["--numeric", "price,when"],
+        ["--numeric", "price", "--ignore", "when"],
         ["--model", "deepfm", "--cvm", "--numeric", "price", "--ignore", "when", "--log-numeric"],
         ["--model", "dlrm", "--cvm", "--export-table", "outside", "--numeric", "price", "--time", "when"],
         ["--model", "dcn-v2", "--table-rows", 1000, "--ignore", "price,when"],
@@ -198,7 +203,7 @@ def clicks(folder):
         tensors, session = load_file(folder / "outputs"), session_of(file)
         assert (session.get_inputs()[0].name == "rows") == ("outside" in flags)
         name = f"ctr {' '.join(map(str, flags))}"
-        expect(name, {"ONNX Runtime": difference(run(session, tensors)[0], tensors["output"])})
+        compare(name, file, tensors, tensors["output"])
 
 
 def int8(folder):

@@ -13,21 +13,24 @@ namespace {
 
 // Each case with fixed sizes, and with each axis dynamic where that is not refused. Its inputs are not the traced ones.
 void write_cases(const std::filesystem::path& folder) {
-  constexpr int64_t untraced_size = 26;
+  constexpr int64_t untraced_size = 50;
   for (const dp::test::OpCase& op_case : dp::test::export_cases()) {
     if (dp::test::refused_cases().contains(op_case.name)) continue;
     for (int choice = -1; choice < op_case.shapes[0].rank(); ++choice) {
       const std::optional<int> axis = choice < 0 ? std::nullopt : std::optional(choice);
       const std::string stem = folder / (op_case.name + (axis ? "-axis" + std::to_string(choice) : ""));
+      const dp::test::Inputs inputs = dp::test::inputs_of(op_case, 2, axis, untraced_size);
+      dp::NamedTensors tensors;
       try {
-        const dp::test::Inputs inputs = dp::test::inputs_of(op_case, 2, axis, untraced_size);
-        dp::NamedTensors tensors{{"output", op_case.op(inputs).value()}};
+        tensors["output"] = op_case.op(inputs).value();
         for (size_t i = 0; i < inputs.size(); ++i) tensors["x" + std::to_string(i)] = inputs[i].value();
         dp::test::export_case(stem + ".onnx", op_case, axis);
         dp::save_safetensors(stem + ".safetensors", {tensors});
       } catch (const dp::InvalidArgument& error) {
         if (!axis) throw;
-        std::cout << stem << ": " << error.what() << '\n';
+        // Otherwise the case itself does not take that size.
+        if (tensors["output"])
+          std::cout << std::filesystem::path(stem).filename().string() << ": " << error.what() << '\n';
       }
     }
   }

@@ -15,7 +15,7 @@ namespace paddle_dp::onnx {
 
 struct Input {
   std::string name;
-  /// Valid values, of any size on the dynamic axes. For other sizes they are repeated, or cut.
+  /// Valid values, at a size that is usual for the function. For other sizes they are repeated, or cut.
   Tensor example;
   /// The axes whose size the file leaves open, with a name for each. Those of one name have one size.
   std::map<int, std::string> dynamic_axes{{0, "batch"}};

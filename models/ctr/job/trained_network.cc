@@ -38,6 +38,8 @@ TrainedNetwork::TrainedNetwork(Job& job, const ClickFlags& flags, const ModelCar
   require(card.is_keyed() || flags.keyed_flag().empty(), "{} needs the keyed table, and this model's tables are hashed",
           flags.keyed_flag());
   require(card.is_keyed() || flags.export_table != "outside", "--export-table outside needs the keyed table");
+  require(flags.export_table == "auto" || job.first_rank_writes(job.flags().export_to),
+          "--export-table needs --export");
   if (!card.is_keyed()) return;
   const std::string& optimizer = job.flags().optimizer;
   require(optimizer != "lamb" && optimizer != "lars",

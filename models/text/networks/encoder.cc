@@ -134,7 +134,7 @@ void Encoder::export_onnx(const std::filesystem::path& path, bool takes_pairs) c
     return std::vector{layers.masked_tokens ? token_logits(hidden) : hidden};
   };
   onnx::ExportOptions options{.outputs = {layers.classifier || layers.masked_tokens ? "logits" : "last_hidden_state"},
-                              .limits = {{"length", {.most = positions()}}},
+                              .limits = {{"length", {.most = std::min<int64_t>(positions(), 32)}}},
                               .metadata = {{"positions", std::to_string(positions())}}};
   if (layers.classifier)
     options.metadata["classes"] = Json(layers.classes).dump(-1, ' ', false, Json::error_handler_t::replace);

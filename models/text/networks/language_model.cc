@@ -35,8 +35,10 @@ void LanguageModel::export_onnx(const std::filesystem::path& path) const {
   const Autocast in_full(std::nullopt);
   std::vector<onnx::Input> inputs{
       {"input_ids", Tensor::zeros({1, 1}, int64, head_weight_.device()), {{0, "batch"}, {1, "length"}}}};
+  const onnx::SizeLimits limits{.most =
+                                    std::min<int64_t>(positions() / 2, 32)};  // No size is rounded, so short runs do.
   onnx::ExportOptions options{.outputs = {"logits"},
-                              .limits = {{"length", {.most = positions() / 2}}, {"past", {.most = positions() / 2}}},
+                              .limits = {{"length", limits}, {"past", limits}},
                               .metadata = {{"positions", std::to_string(positions())}}};
   KeyValueCache example;
   hidden_states(inputs[0].example, &example);

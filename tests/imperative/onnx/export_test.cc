@@ -2,6 +2,7 @@
 #include <onnx/shape_inference/implementation.h>
 
 #include <fstream>
+#include <future>
 
 #include <gmock/gmock.h>
 #include <paddle_dp/custom_op.h>
@@ -120,12 +121,14 @@ TEST_F(Export, RefusesWhatItWouldFreeze) {
               AllOf(HasSubstr("would be frozen"), HasSubstr("at batch = 2, but")));
   EXPECT_THAT(refusal_of([&](const Variable& x) { return x + rng.normal({3}, 0, 1); }),
               HasSubstr("add uses a constant that changes"));
+  EXPECT_THAT(refusal_of([](const Variable& x) { return slice(x, 0, 0, std::min<int64_t>(x.size(0), 64)); }),
+              HasSubstr("would be frozen"));
   EXPECT_THAT(refusal_of([](const Variable& x) { return x.size(0) > 3 ? sin(x) : cos(x); }),
-              HasSubstr("other ops at batch = 7 than at batch = 2: first sin, in place of cos"));
+              HasSubstr("other ops at batch = 133 than at batch = 2: first sin, in place of cos"));
   EXPECT_THAT(refusal_of([](const Variable& x) {
                 return reshape(x, {2, 3});
               }),
-              HasSubstr("fails at batch = 7: reshape"));
+              HasSubstr("fails at batch = 133: reshape"));
 }
 
 TEST_F(Export, RefusesWhatItCannotFollow) {
@@ -137,6 +140,18 @@ TEST_F(Export, RefusesWhatItCannotFollow) {
     return whole;
   };
   EXPECT_THAT(refusal_of(writes_a_part), HasSubstr("is written in place"));
+  const Tensor buffer = Tensor::zeros({2, 3}), row = buffer[0];
+  EXPECT_THAT(refusal_of([&](const Variable& x) { return row.copy_from(max(x, 0).value()), buffer * 2; }),
+              HasSubstr("is written in place"));
+  const Model on_another_thread = [](const Variable& x) {
+    return x - std::async(std::launch::async, [&] { return max(x, 0); }).get();
+  };
+  EXPECT_THAT(refusal_of(on_another_thread), HasSubstr("a constant that changes"));
+  const auto first = [](const std::vector<Tensor>& x) { return std::vector<Variable>{x[0]}; };
+  EXPECT_THAT(test::error_of([&] {
+                onnx::export_function(path, {{"a", row}, {"b", buffer}}, first);
+              }),
+              HasSubstr("'batch' has the size 3 in 'a', but 2 in 'b'"));
   EXPECT_THAT(refusal_of(relu, {.outputs = {"x"}}), HasSubstr("needs a name of its own"));
   EXPECT_THAT(refusal_of(relu, {.limits = {{"lenght", {}}}}), HasSubstr("no input has such an axis"));
   EXPECT_FALSE(onnx::is_exporting());

@@ -60,6 +60,10 @@ class Job {
 
   /// Makes `--steps 0` the default.
   void take_no_steps_by_default();
+  /// Collective, for a program that has been given no data: whether it is only to write `--init` as `--export`. That
+  /// makes
+  /// `--steps 0` the default.
+  bool only_exports();
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
 

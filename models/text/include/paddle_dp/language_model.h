@@ -31,6 +31,7 @@ class LanguageModel : public PublishedModel {
   /// Writes an ONNX file that takes "input_ids" and each layer's "past_key_values.N.key" and ".value", and gives
   /// "logits" and "present.N.key" and ".value". The first call's past has the length 0.
   void export_onnx(const std::filesystem::path& path) const;
+  static constexpr int64_t least_exported_positions = 10;
 
   int64_t vocabulary() const { return head_weight_.size(0); }
   int64_t width() const { return head_weight_.size(1); }
