@@ -30,7 +30,8 @@ def compare_faults(folder: Path) -> None:
     """No launcher runs, since it would end rank 0 before that has said what it sees."""
     for fault in ("type", "killed", "stopped"):
         for backend in ("gloo", "paddle_dp"):
-            command = [sys.executable, HERE / "torch_backends.py", backend, fault, report := folder / "fault.json"]
+            report = folder / "fault.json"
+            command = [sys.executable, str(HERE / "torch_backends.py"), backend, fault, str(report)]
             job = {**os.environ, "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29611"}
             ranks = [subprocess.Popen(command, env={**job, "RANK": rank, "GLOO_SOCKET_IFNAME": "lo"}) for rank in "01"]
             ranks[0].wait()

@@ -20,7 +20,7 @@ from hub import MINILM, download
 from runs import ROOT, Ratio, launch, report_of
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then reports nothing to its makers.
-import openvino
+import openvino  # noqa: E402
 
 Inputs = dict[str, Any]
 FASHION = Path("/usr/share/datasets/fashion-mnist")

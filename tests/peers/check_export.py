@@ -18,7 +18,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 sys.modules["openvino_telemetry"] = None  # OpenVINO then reports nothing to its makers.
-import openvino
+import openvino  # noqa: E402
 
 ORIGINALS = BIN.parent / "tests/bin/run_originals"
 rng = np.random.default_rng(0)
