@@ -105,7 +105,7 @@ Tensor view_of(const DLTensor& tensor, std::optional<ReduceOp> op) {
   const DType dtype = stand_in_for(tensor.dtype, op);
   const auto [sizes, strides] = layout_of(tensor, tensor.dtype.code == kDLComplex ? 2 : 1);
   const uintptr_t first = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
-  const Tensor row_major = Tensor::wrap(reinterpret_cast<void*>(first), sizes, dtype, device_of(tensor.device));
+  Tensor row_major = Tensor::wrap(reinterpret_cast<void*>(first), sizes, dtype, device_of(tensor.device));
   if (row_major.numel() == 0) return row_major;
   require(tensor.data != nullptr, "a tensor of {} elements has no memory", row_major.numel());
   require(first % size_of(dtype) == 0, "a tensor's elements are not aligned to their size; pass a copy");

@@ -30,8 +30,8 @@ HWY_INLINE T combine(T left, T right) {
     // At least as wide as an int, to which a narrower type would be promoted, and then overflow.
     using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<decltype(left + right)>,
                                                  std::type_identity<T>>::type;
-    const auto a = static_cast<Wrapping>(left);
-    const auto b = static_cast<Wrapping>(right);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
+    const auto a = static_cast<Wrapping>(left), b = static_cast<Wrapping>(right);
     return static_cast<T>(op == ReduceOp::sum ? a + b : a * b);
   }
 }

@@ -13,6 +13,7 @@ template <class From, class To>
 void convert_strided(const void* source, int64_t source_stride, void* destination, int64_t stride, int64_t count) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(destination);
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
   for (int64_t i = 0; i < count; ++i) to[i * stride] = static_cast<To>(from[i * source_stride]);
 }
 

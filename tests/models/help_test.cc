@@ -31,7 +31,7 @@ TEST(Help, EveryFlagShowsItsDefaultUnlessLeavingItOutMeansNothing) {
       // Files that are read or written only if they are named.
       "--init", "--save", "--report", "--trace", "--tensorboard", "--checkpoint-dir", "--continue-from", "--key-file",
       "--predict", "--output", "--vectors", "--tokens", "--feed", "--json", "--delta", "--save-delta", "--pipe-command",
-      "--folder", "--rows", "--lines", "--adapter",
+      "--folder", "--rows", "--lines", "--adapter", "--export",
       // Columns that train-ctr treats apart only if they are named.
       "--prefixes", "--multi", "--group", "--id-column", "--categorical", "--ignore", "--mask", "--cmatch-rank",
       "--multi-task", "--cmatch-rank-column",
