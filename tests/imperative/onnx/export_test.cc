@@ -135,7 +135,7 @@ TEST_F(Export, RefusesWhatItCannotFollow) {
   EXPECT_THAT(refusal_of([](const Variable& x) { return map_to(float32, fn::Sin{}, x.value()); }),
               HasSubstr("the kernel 'sin' reads"));
   const Model writes_a_part = [](const Variable& x) {
-    const Tensor whole = Tensor::zeros({x.size(0), 5});
+    Tensor whole = Tensor::zeros({x.size(0), 5});
     whole.slice(1, 0, 3).copy_from(x.value());
     return whole;
   };
