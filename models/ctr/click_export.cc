@@ -8,6 +8,7 @@
 #include <paddle_dp/ops.h>
 
 #include "executor/table/row_pull.h"
+#include "models/ctr/exported_numbers.h"
 
 namespace paddle_dp::models {
 namespace {
@@ -82,7 +83,8 @@ void export_click_model(const std::filesystem::path& path, const ModelCard& card
   }
   if (fields > 0 && !table) add_input("rows", {1, fields, card.keyed_width()}, float32);
   if (fields > 0 && !table && card.uses_cvm) add_input("cvm", {1, fields, 2}, float32);
-  if (numbers > 0) add_input("numbers", {1, numbers}, encoding.type_of_raw_numbers());
+  if (numbers > 0) add_input("numbers", {1, numbers}, float32);
+  if (needs_remainders(encoding)) add_input("remainders", {1, numbers}, float32);
   if (!encoding.tasks.empty()) add_input("tasks", {1}, int64);
   const ExportedTable lookups = table ? ready_for_lookups(*table, device) : ExportedTable{};
 
@@ -92,7 +94,8 @@ void export_click_model(const std::filesystem::path& path, const ModelCard& card
                  {"rows", Tensor::zeros({samples, 0, card.keyed_width()}, float32, device)}},
                 arange(samples)};
     for (size_t i = 0; i < inputs.size(); ++i) batch.fields[inputs[i].name] = given[i];
-    if (numbers > 0) batch.fields["numbers"] = encoding.standardised_in_ops(batch["numbers"]);
+    if (numbers > 0)
+      batch.fields["numbers"] = standardised_in_ops(encoding, {batch["numbers"], batch.fields["remainders"]});
     if (fields > 0 && table) {
       const Tensor rows = lookups.keys
                               ? rows_of_keys(lookups.keys, batch["keys"])

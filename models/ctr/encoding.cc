@@ -3,7 +3,6 @@
 #include <cstring>
 #include <numeric>
 
-#include <paddle_dp/ops.h>
 #include <paddle_dp/programs/ctr/encoding.h>
 
 #include "models/ctr/portion.h"
@@ -50,27 +49,9 @@ double Encoding::transformed(double number) const {
   return logarithms ? signed_logarithm(rounded) : rounded;
 }
 
-DType Encoding::type_of_raw_numbers() const {
-  constexpr double far_from_zero = 100;
-  for (size_t j = 0; j < means.size() && !rounds_first; ++j) {
-    if (std::abs(means[j]) > far_from_zero * (deviations[j] == 0 ? 1 : deviations[j])) return float64;
-  }
-  return float32;
-}
-
-Tensor Encoding::standardised_in_ops(const Tensor& raw) const {
-  std::vector<double> divisors = deviations, limits;
-  for (double& divisor : divisors) {
-    limits.push_back(divisor == 0 ? 1 : most_deviations);
-    if (divisor == 0) divisor = 1;
-  }
-  for (const int64_t j : times) limits[j] = std::min<double>(limits[j], most_deviations_of_time);
-  const auto row = [&](const std::vector<double>& values) {
-    return Tensor::from(values).to(raw.dtype()).to(raw.device());
-  };
-  const Variable values = logarithms ? sign(raw) * log1p(abs(raw)) : raw;
-  const Variable scaled = minimum(maximum((values - row(means)) / row(divisors), -row(limits)), row(limits));
-  return where(equal(raw, raw), scaled, 0).value().to(float32);
+double Encoding::limit_of(int64_t number) const {
+  if (deviations[number] == 0) return 1;
+  return std::ranges::count(times, number) > 0 ? most_deviations_of_time : most_deviations;
 }
 
 Batch Encoding::batch_of(const std::vector<Sample>& samples) const {

@@ -5,6 +5,7 @@
 #include "executor/sync/one_thread.h"
 #include "executor/table/row_pull.h"
 #include "models/ctr/click_export.h"
+#include "models/ctr/exported_numbers.h"
 #include "runtime/base/check.h"
 
 namespace paddle_dp::models {
@@ -82,10 +83,11 @@ NamedTensors Scorer::inputs_of_export(const std::vector<Sample>& samples) const 
   const int64_t count = batch.size(), fields = card_.schema.fields;
   std::vector<double> numbers;
   for (const Sample& sample : samples) numbers.insert(numbers.end(), sample.numbers.begin(), sample.numbers.end());
-  NamedTensors inputs{
-      {"ids", padded_bags(batch["ids"], batch["offsets"], count, fields)},
-      {"numbers", Tensor::from(numbers, {count, card_.schema.numbers}).to(card_.encoding.type_of_raw_numbers())},
-      {"tasks", batch["tasks"]}};
+  const SplitNumbers split = split_numbers(numbers, {count, card_.schema.numbers});
+  NamedTensors inputs{{"ids", padded_bags(batch["ids"], batch["offsets"], count, fields)},
+                      {"numbers", split.rounded},
+                      {"remainders", split.remainders},
+                      {"tasks", batch["tasks"]}};
   if (!table_) return inputs;
   inputs["keys"] = in_pieces(inputs.extract("ids").mapped());
   const Pooled pooled = pool_keyed_rows(batch);

@@ -6,6 +6,7 @@
 #include <paddle_dp/programs/ctr/model_card.h>
 #include <paddle_dp/random.h>
 
+#include "models/ctr/exported_numbers.h"
 #include "tests/ctr/logs.h"
 #include "tests/support/ranks.h"
 
@@ -56,6 +57,24 @@ std::vector<float> inputs_for(const models::Encoding& encoding, double number) {
 TEST(Encoding, ANumberThatNeverVariedCannotSwampTheOthers) {
   EXPECT_THAT(inputs_for({.means = {1.7e9}, .deviations = {0}}, 1.7e9), testing::ElementsAre(0));
   EXPECT_THAT(inputs_for({.means = {1.7e9}, .deviations = {0}}, 1.7e9 + 86400), testing::ElementsAre(1));
+}
+
+TEST(Encoding, AnExportStandardisesInFloat32AsTrainingDoes) {
+  Generator rng(2);
+  for (int trial = 0; trial < 400; ++trial) {
+    models::Encoding encoding{.logarithms = trial % 2 == 0};
+    const double centre = rng.normal() * std::pow(10, trial % 11), spread = std::abs(centre) / std::pow(10, trial % 7);
+    encoding.means = {encoding.transformed(centre)};
+    encoding.deviations = {std::abs(encoding.transformed(centre + spread) - encoding.means[0])};
+    for (const double number :
+         {centre + spread * rng.normal(), centre * 1.24, centre * 1.26, -centre, 0.0, 0.0 + NAN}) {
+      models::SplitNumbers split = models::split_numbers({number}, {1, 1});
+      if (!needs_remainders(encoding)) split.remainders = {};
+      const double wanted = inputs_for(encoding, number)[0];
+      EXPECT_NEAR(standardised_in_ops(encoding, split).item(), wanted, 3e-5 * std::max(1.0, std::abs(wanted)))
+          << number << " about " << centre << " in trial " << trial;
+    }
+  }
 }
 
 TEST(Encoding, CentresBeforeRoundingUnlessTheWeightsWereTrainedOtherwise) {

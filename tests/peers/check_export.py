@@ -186,9 +186,15 @@ def clicks(folder):
     def row():
         tags = "|".join(f"t{tag}" for tag in rng.integers(0, 30, rng.integers(0, 4)))
         price, time = f"{rng.exponential(50):.2f}" if rng.random() < 0.9 else "", 1.7e9 + rng.integers(0, 1e5)
-        return f"{rng.integers(0, 2)},u{rng.integers(0, 3000)},{tags},{price},{time:.0f}\n"
+        return f"{rng.integers(0, 2)},u{rng.integers(0, 3000)},{tags},{price},{time:.0f},{rng.integers(1, 4)}_1\n"
 
-    (log := folder / "log.csv").write_text("label,user,tags,price,when\n" + "".join(row() for _ in range(3000)))
+    def compare_with(weights, name):
+        subprocess.run([ORIGINALS, "clicks", weights, rows, folder / "outputs"], check=True)
+        tensors = load_file(folder / "outputs")
+        compare(name, file, tensors, tensors["output"])
+
+    header = "label,user,tags,price,when,place\n"
+    (log := folder / "log.csv").write_text(header + "".join(row() for _ in range(3000)))
     (rows := folder / "rows").write_text("".join(row() for _ in range(200)))
     file, weights = folder / "m.onnx", folder / "m.safetensors"
     common = ["--data", log, "--multi", "tags", "--epochs", 2, "--export", file, "--save", weights]
@@ -196,14 +202,33 @@ def clicks(folder):
         ["--numeric", "price", "--ignore", "when"],
         ["--model", "deepfm", "--cvm", "--numeric", "price", "--ignore", "when", "--log-numeric"],
         ["--model", "dlrm", "--cvm", "--export-table", "outside", "--numeric", "price", "--time", "when"],
+        ["--numeric", "price", "--time", "when", "--log-numeric"],
         ["--model", "dcn-v2", "--table-rows", 1000, "--ignore", "price,when"],
+        ["--ignore", "when", "--cmatch-rank-column", "place", "--multi-task", "1_1,2_1"],
     ):
         train(2, "train-ctr", *common, *flags)
-        subprocess.run([ORIGINALS, "clicks", weights, rows, folder / "outputs"], check=True)
-        tensors, session = load_file(folder / "outputs"), session_of(file)
-        assert (session.get_inputs()[0].name == "rows") == ("outside" in flags)
-        name = f"ctr {' '.join(map(str, flags))}"
-        compare(name, file, tensors, tensors["output"])
+        inputs = [port.name for port in session_of(file).get_inputs()]
+        assert ("rows" in inputs) == ("outside" in flags) and ("tasks" in inputs) == ("--multi-task" in flags)
+        compare_with(weights, f"ctr {' '.join(map(str, flags))}")
+
+    day = ["train-ctr", "--data", log, "--multi", "tags", "--ignore", "when", "--epochs", 1, "--no-holdout"]
+    base, delta, weights = folder / "base.safetensors", folder / "day.delta", folder / "later.safetensors"
+    train(2, *day, "--checkpoint-dir", folder / "first", "--save", base)
+    log.write_text(header + "".join(row() for _ in range(1000)))
+    train(2, *day, "--continue-from", folder / "first", "--save-delta", delta)
+    train(1, "train-ctr", "--init", base, "--delta", delta, "--steps", 0, "--save", weights)
+    train(2, "train-ctr", "--init", base, "--delta", delta, "--export", file)
+    compare_with(weights, "ctr from a base and a delta")
+
+
+def external_data(folder):
+    """A decoder whose weights are too large for one protobuf."""
+    (text := folder / "text").write_text("The quick brown fox jumps over the lazy dog. " * 10)
+    shape = ["--depth", 3, "--width", 4096, "--heads", 32, "--context", 32]
+    out = ["--export", folder / "m.onnx", "--save", f"{folder}/saved/"]
+    train(1, "train-gpt", "--data", text, *shape, "--steps", 0, *out)
+    assert (folder / "m.onnx.data").stat().st_size > 2**31
+    compare_decoder("a decoder of 2.4 GB", folder, folder / "saved", 256)
 
 
 def int8(folder):
@@ -233,7 +258,7 @@ def int8(folder):
             assert likeness > 0.9
 
 
-for check in (ops, images, unet, small_text_models, encoders, decoders, clicks, int8):
+for check in (ops, images, unet, small_text_models, encoders, decoders, external_data, clicks, int8):
     if check.__name__ in sys.argv[1:] or len(sys.argv) == 1:
         with tempfile.TemporaryDirectory() as scratch:
             check(Path(scratch))

@@ -25,10 +25,8 @@ struct Encoding {
   /// Sets `fields` and `times`.
   void follow(const Schema& schema);
   double transformed(double number) const;
-  /// The type in which an exported model takes the numbers: float64 if float32 would blur them, as it does dates.
-  DType type_of_raw_numbers() const;
-  /// What `batch_of` makes of [samples, numbers], in ops that can be exported.
-  Tensor standardised_in_ops(const Tensor& raw) const;
+  /// The largest magnitude that this number has once it is standardised.
+  double limit_of(int64_t number) const;
 
   /// "ids", or their rows in a hashed table, and "offsets", with a bag for each field of each sample; "numbers",
   /// standardised, of which a missing one is 0; "labels", "masks", "cmatch_ranks", "tasks" and "groups"; and "kept",
