@@ -124,6 +124,10 @@ std::map<std::string, std::string> CommandLine::shared_values() const {
   return values;
 }
 
+bool CommandLine::has_input(const std::string& flag) const {
+  return shown_.contains(flag) && shown_.at(flag)() != absent;
+}
+
 std::map<std::string, std::string> CommandLine::outputs() const {
   std::map<std::string, std::string> given;
   for (const auto& [flag, path] : outputs_) {

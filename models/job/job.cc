@@ -74,7 +74,7 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
     if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
     require_same_on_all_ranks(*world, command_line.shared_values());
-    Job job(std::move(flags), *world, command_line.outputs());
+    Job job(std::move(flags), *world, command_line);
     try {
       train(job);
     } catch (const Stopped& stopped) {
@@ -90,7 +90,7 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
   }
 }
 
-Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs)
+Job::Job(Flags flags, const Communicator& world, const CommandLine& command_line)
     : flags_(std::move(flags)), world_(world), checkpoints_(checkpoints_for(flags_)) {
   // Ranks that nobody has bound to cores must still not all take the whole host.
   constexpr int64_t most_threads = 1024;
@@ -98,7 +98,7 @@ Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std
   require(threads <= most_threads, "--threads is {}, and the limit is {}", threads, most_threads);
   set_cpu_threads(static_cast<int>(threads));
   all_or_none(world, [&] {
-    if (world.rank() == 0) plan_outputs(outputs);
+    if (world.rank() == 0) plan_outputs(command_line.outputs());
   });
   require(settings().first_step_file.empty() || !flags_.checkpoint_dir.empty(),
           "--requeue_before needs --checkpoint-dir");
@@ -106,6 +106,11 @@ Job::Job(Flags flags, const Communicator& world, const std::map<std::string, std
   if (!flags_.tensorboard.empty())
     curves_.emplace(world, flags_.tensorboard, CurveOptions{flags_.tensorboard_every.value_or(1)});
   start_ = StartingPoint::find(world, flags_, checkpoints_.key);
+  const bool names_data = command_line.has_input("--data") || command_line.has_input("--tokens");
+  if (!names_data && start_.weights && !start_.is_restored && first_rank_writes(flags_.export_to)) {
+    take_no_steps_by_default();
+    only_exports_ = only_runs_model();
+  }
   const std::string precision = settle_precision(flags_, world, start_, checkpoints_);
   say(fmt::format("{} rank(s) on {}, {} thread(s) each, back end {}{}", world.size(), to_string(world.device().kind),
                   threads, world.backend(), precision));

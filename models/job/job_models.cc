@@ -46,12 +46,6 @@ Job::Metadata Job::saved_metadata() const {
   return metadata;
 }
 
-bool Job::only_exports() {
-  if (!start_.weights || start_.is_restored || !first_rank_writes(flags_.export_to)) return false;
-  take_no_steps_by_default();
-  return only_runs_model();
-}
-
 void Job::export_model(const nn::Module& model, const std::function<void(const std::filesystem::path&)>& write) const {
   if (!first_rank_writes(flags_.export_to)) return;
   const nn::EvaluationMode mode(model);

@@ -48,7 +48,6 @@ void announce_new_weights(const models::Job& job, const Options& options, const 
 
 void train(models::Job& job, const Options& options) {
   if (options.published.merges_lora && options.data.data.empty()) job.take_no_steps_by_default();
-  if (options.data.data.empty()) job.only_exports();
   std::optional<dp::Pretrained> stored = models::stored_model(job, options.published);
   if (!stored) throw dp::InvalidArgument("--init must name the folder of a published encoder, with its config.json");
   const auto data = models::EncoderData::open(job, options.data, *stored);

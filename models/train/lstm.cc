@@ -33,7 +33,6 @@ nn::Sequential make_network(const Options& options, int64_t vocabulary, dp::Gene
 }
 
 void train(dp::models::Job& job, const Options& options) {
-  if (options.text.data.empty() && options.text.tokens.empty()) job.only_exports();
   job.follow(recipe());
   const dp::models::TextData data{job, options.text};
   const int64_t vocabulary = data.vocabulary();

@@ -73,6 +73,12 @@ void train(dp::models::Job& job, const nn::Sequential& net, const std::string& f
   job.finish(net, parallel, scores);
 }
 
+void save_untrained(dp::models::Job& job, const nn::Sequential& net) {
+  const dp::DataParallel parallel{job.world(), net, job.optimizer(net, 1), job.parallel_options()};
+  job.save(net, parallel, classification(net), {});
+  job.finish(net, parallel, {});
+}
+
 struct Options {
   std::string model, data;
   dp::models::ImagePredictions predictions;
@@ -81,7 +87,6 @@ struct Options {
 void run(dp::models::Job& job, Options options) {
   const auto& weights = job.initial_weights();
   if (options.model.empty()) options.model = weights && weights->tensors.contains("conv1.weight") ? "cnn" : "mlp";
-  const bool only_exports = options.data.empty() && job.flags().save.empty() && job.only_exports();
   job.follow(recipe(options.model));
   options.predictions.prepare(job);
   const bool only_predicts =
@@ -91,8 +96,11 @@ void run(dp::models::Job& job, Options options) {
   const nn::Sequential net = options.model == "mlp" ? mlp(job.rng()) : cnn(job.rng());
   job.fix("--model", options.model);
   job.prepare(net, {{"architecture", options.model}});
-  if (!only_predicts && !only_exports)
+  if (job.only_exports()) {
+    save_untrained(job, net);
+  } else if (!only_predicts) {
     train(job, net, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
+  }
   const std::vector<std::string> classes = dp::models::numbered_classes(10);
   dp::models::export_classifier(job, net, {1, 28, 28}, classes);
   options.predictions.write(job, net, classification(net), {1, 28, 28}, classes);

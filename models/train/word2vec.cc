@@ -15,8 +15,7 @@ namespace {
 dp::models::Recipe recipe() { return {.optimizer = "adagrad", .learning_rate = 0.1, .batch = 2048, .steps = 16'000}; }
 
 struct Options {
-  std::string data = dp::models::gcide_path;
-  std::string encoding, vectors;
+  std::string data, encoding, vectors;
   int64_t width = 128;
   int64_t min_count = 5;
   dp::models::SkipGramOptions pairs;
@@ -69,6 +68,7 @@ dp::models::Job::Metadata describe(const dp::models::Job& job, const std::vector
 
 void train(dp::models::Job& job, Options options) {
   job.follow(recipe());
+  if (options.data.empty()) options.data = dp::models::gcide_path;
   const bool is_first_rank = job.world().rank() == 0;
   job.spares("--data", {options.data});
   dp::models::Corpus corpus = dp::models::read_corpus(options.data, options.min_count, options.encoding);
@@ -109,7 +109,7 @@ int main(int argc, char** argv) {
   Options options;
   dp::models::CommandLine flags{"Learns word vectors from a text.",
                                 "paddle-launch --nproc_per_node 2 train-word2vec --data books.txt --vectors books.vec"};
-  flags.add_input("--data", options.data, "A text, plain or compressed");
+  flags.add_input("--data", options.data, "A text, plain or compressed").by_default(dp::models::gcide_path);
   flags.add("--encoding", options.encoding, dp::models::encoding_help).by_default("UTF-8");
   flags.add_output("--vectors", options.vectors, "Write the vectors to this file, in word2vec's text format");
   flags.add("--width", options.width, "Numbers in a vector");

@@ -173,10 +173,9 @@ ImageJob ImageJob::open(Job& job, const ImageFlags& flags) {
   require(!flags.freeze_backbone || weights || job.start().is_restored,
           "--freeze-backbone would keep a backbone of random weights; give --init");
   job.fix("--freeze-backbone", flags.freeze_backbone ? "on" : "off");
-  const bool exports = flags.data.empty() && job.only_exports();
   const bool takes_steps = job.flags().steps != 0 && job.flags().epochs != 0;
   const bool trains = !weights || job.start().is_restored || !flags.data.empty() ||
-                      (flags.test.empty() && !flags.predictions.is_wanted() && !exports);
+                      (flags.test.empty() && !flags.predictions.is_wanted() && !job.only_exports());
   const bool learns = job.learns_or_resumes();
   ImageJob images{.architecture = flags.model};
   if (flags.model.empty()) images.architecture = weights ? resnet_architecture_of(weights->tensors) : "small";

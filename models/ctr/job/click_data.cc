@@ -193,7 +193,6 @@ ModelCard::Metadata ClickData::metadata() const {
 }
 
 ClickData ClickData::open(Job& job, const ClickFlags& given) {
-  const bool only_exports = given.data.empty() && job.only_exports();
   ClickFlags flags = given;
   const Communicator& world = job.world();
   require(flags.predict.empty() == flags.output.empty(), "--predict and --output go together");
@@ -206,7 +205,7 @@ ClickData ClickData::open(Job& job, const ClickFlags& given) {
   if (!files.data.empty()) training = open_training(job, flags, files.data);
   if (!files.test.empty()) test = LogInput::open(world, files.test, flags, false);
   const bool only_saves =
-      (job.initial_weights() && job.flags().steps == 0 && !job.flags().save.empty()) || only_exports;
+      (job.initial_weights() && job.flags().steps == 0 && !job.flags().save.empty()) || job.only_exports();
   if (!training && !test && flags.predict.empty() && !only_saves) {
     job.say("no --data: training on a click log generated from a planted model");
     training = LogInput::of(world, {planted_log(100'000, Generator(1))});

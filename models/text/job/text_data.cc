@@ -55,7 +55,6 @@ TextData::TextData(Job& job, const TextFlags& flags, const std::optional<Pretrai
   require(flags.tokens.empty() || flags.encoding.empty(), "--encoding is for the text of --data, not for --tokens");
   const bool has_tokenizer = stored && stored->has_tokenizer() && !was_trained_on_bytes(*stored);
   const bool names_data = !flags.data.empty() || !flags.tokens.empty();
-  const bool only_exports = !names_data && job.only_exports();
   const bool names_length = job.flags().steps || job.flags().epochs;
   require(names_data || names_length || !has_tokenizer || flags.sample.length > 0,
           "give --data to fine-tune {}, or --sample to generate text with it", job.start().source);
@@ -65,7 +64,7 @@ TextData::TextData(Job& job, const TextFlags& flags, const std::optional<Pretrai
           job.start().source);
   const bool is_wide = stored && value_or(parse_json_object(stored->config), "vocab_size", 0.0) > byte_values;
   const bool needs_data =
-      names_data || trains || job.start().is_restored || (flags.sample.length == 0 && !is_wide && !only_exports);
+      names_data || trains || job.start().is_restored || (flags.sample.length == 0 && !is_wide && !job.only_exports());
 
   if (!flags.tokens.empty()) {
     open_tokens(has_tokenizer ? stored : std::nullopt);

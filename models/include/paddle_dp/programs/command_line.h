@@ -55,6 +55,8 @@ class CommandLine {
   bool parse(int argc, const char* const* argv);
   /// After `parse`: what every rank must have as rank 0 has it, by flag.
   std::map<std::string, std::string> shared_values() const;
+  /// After `parse`: whether the program has this input, and it holds a path.
+  bool has_input(const std::string& flag) const;
   /// After `parse`: the paths of the outputs that were given, by flag.
   std::map<std::string, std::string> outputs() const;
 

@@ -60,10 +60,6 @@ class Job {
 
   /// Makes `--steps 0` the default.
   void take_no_steps_by_default();
-  /// Collective, for a program that has been given no data: whether it is only to write `--init` as `--export`. That
-  /// makes
-  /// `--steps 0` the default.
-  bool only_exports();
   /// Takes from `recipe` whatever the flags leave open. Call it before anything below.
   void follow(const Recipe& recipe);
 
@@ -93,6 +89,8 @@ class Job {
   bool only_runs_model() const {
     return (flags_.steps == 0 || flags_.epochs == 0) && !start_.is_restored && !flags_.print_plan;
   }
+  /// Whether the job has `--init` and `--export`, and neither data nor a length. It then takes no steps.
+  bool only_exports() const { return only_exports_; }
   /// Those of `start`. A model follows their shapes and metadata.
   const std::optional<Safetensors>& initial_weights() const { return start_.weights; }
   /// Collective: loads `--init` into the model, through `adapt` if given, and moves the model to this rank's device.
@@ -144,7 +142,7 @@ class Job {
   void export_model(const nn::Module& model, const std::function<void(const std::filesystem::path&)>& write) const;
 
  private:
-  Job(Flags flags, const Communicator& world, const std::map<std::string, std::string>& outputs);
+  Job(Flags flags, const Communicator& world, const CommandLine& command_line);
   void plan_outputs(const std::map<std::string, std::string>& files);
   /// Collective.
   void finish_watching();
@@ -158,7 +156,7 @@ class Job {
   std::optional<Optimizer> optimizer_;
   std::optional<int64_t> steps_per_epoch_;
   int64_t activation_bytes_ = 0;
-  bool warms_up_ = false, has_ended_training_ = false;
+  bool warms_up_ = false, has_ended_training_ = false, only_exports_ = false;
   History history_;
   std::map<std::string, std::string> report_fields_;
   std::optional<Progress> progress_;
