@@ -5,8 +5,7 @@
 
 namespace paddle_dp::nn {
 
-// `x` and the output are [length, batch, ...], and the states [directions, batch, width]. The results hold zeros: an
-// export needs only their shapes.
+// `x` and the output are [length, batch, ...], and the states [directions, batch, width].
 RecurrentResult Recurrent::export_layer(int64_t first, const Variable& x, const Tensor& lengths,
                                         const RecurrentState& initial) const {
   onnx::Mapping graph("a recurrent layer");
@@ -34,7 +33,7 @@ RecurrentResult Recurrent::export_layer(int64_t first, const Variable& x, const 
                               graph.cast(is_lstm ? initial.cell : Variable{}, x.dtype())},
                              attributes);
   const auto given = [&](int output, const Shape& shape) {
-    return graph.gives(Tensor::zeros(shape, x.dtype(), x.device()), values[output]);
+    return graph.gives_uncomputed(Tensor::zeros(shape, x.dtype(), x.device()), values[output]);
   };
   const Shape state{directions_, x.size(1), width_};
   return {given(0, {x.size(0), directions_, x.size(1), width_}),

@@ -4,6 +4,7 @@
 #include <paddle_dp/ops.h>
 
 #include "imperative/onnx/merge.h"
+#include "imperative/onnx/refusal.h"
 #include "imperative/onnx/run_plan.h"
 #include "imperative/onnx/simplify.h"
 #include "imperative/onnx/writer/entry.h"
@@ -35,8 +36,8 @@ std::vector<Tensor> examples_at(const AxisSizes& sizes, const std::vector<Input>
   std::ranges::transform(inputs, examples.begin(), [&](const Input& input) { return resized(input, sizes); });
   if (!options.make_examples) return examples;
   std::vector<Tensor> made = options.make_examples(sizes);
-  require(std::ranges::equal(made, examples, {}, &Tensor::shape, &Tensor::shape),
-          "export: make_examples must give a tensor for each input, with the sizes that it is asked for");
+  require<Refusal>(std::ranges::equal(made, examples, {}, &Tensor::shape, &Tensor::shape),
+                   "export: make_examples must give a tensor for each input, with the sizes that it is asked for");
   return made;
 }
 
@@ -47,10 +48,11 @@ TracedRun trace(const Function& function, std::vector<Tensor> examples, size_t r
   Trace tracing(derived);
   for (Tensor& example : examples) example = tracing.add_input(example);
   for (const Variable& output : function(examples)) {
-    require(static_cast<bool>(output), "export: output {} of the function is undefined", tracing.run.outputs.size());
+    require<Refusal>(static_cast<bool>(output), "export: output {} of the function is undefined",
+                     tracing.run.outputs.size());
     tracing.run.outputs.push_back(tracing.value_of(output.value()));
   }
-  require(!tracing.run.outputs.empty(), "export: the function has no output");
+  require<Refusal>(!tracing.run.outputs.empty(), "export: the function has no output");
   return std::move(tracing.run);
 }
 
@@ -81,7 +83,7 @@ void name_outputs(Graph& graph, const std::vector<std::string>& names) {
 
 void export_function(const std::filesystem::path& path, const std::vector<Input>& inputs, const Function& function,
                      const ExportOptions& options) {
-  require(!is_exporting(), "export: the function starts another export");
+  require<Refusal>(!is_exporting(), "export: the function starts another export");
   require(!path.empty(), "export: the file needs a name");
   check_writable(path);
   const auto write = PADDLE_DP_MODULE_FUNCTION("onnx", paddle_dp_write_onnx);
@@ -94,8 +96,10 @@ void export_function(const std::filesystem::path& path, const std::vector<Input>
     runs.sizes.push_back(sizes);
     try {
       runs.add(trace(function, examples_at(sizes, inputs, options), runs.traced.size(), derived));
+    } catch (const Refusal&) {
+      throw;
     } catch (const InvalidArgument& error) {
-      if (std::string_view(error.what()).starts_with("export:") || runs.axes.empty()) throw;
+      if (runs.axes.empty()) throw;
       fail("export: the function fails at {}: {}. If it takes only some sizes, say which in ExportOptions::limits",
            runs.describe(runs.traced.size()), error.what());
     }

@@ -2,6 +2,7 @@
 
 #include <paddle_dp/onnx_mapping.h>
 
+#include "imperative/onnx/refusal.h"
 #include "imperative/onnx/trace.h"
 #include "runtime/base/check.h"
 
@@ -61,6 +62,12 @@ Tensor Mapping::gives(const Variable& result, Value value) {
   return trace_->bind(result.value(), value.number);
 }
 
+Tensor Mapping::gives_uncomputed(const Tensor& placeholder, Value value) {
+  // As with a value that follows from the inputs, the host may not read it, and it is never folded into a constant.
+  if (trace_ != nullptr && value.number != absent) trace_->run.values[value.number].depends_on_inputs = true;
+  return gives(placeholder, value);
+}
+
 Tensor Mapping::derived(const Tensor& weight, const std::function<Tensor()>& make) {
   Tensor& known = trace_->derived[TensorKey(weight)];
   if (!known) known = make();
@@ -71,6 +78,6 @@ bool Mapping::depends_on_inputs(const Tensor& x) const {
   return trace_ != nullptr && x && trace_->run.values[trace_->value_of(x)].depends_on_inputs;
 }
 
-void Mapping::refuse(std::string_view reason) const { fail("export: {} {}", op_, reason); }
+void Mapping::refuse(std::string_view reason) const { fail<Refusal>("export: {} {}", op_, reason); }
 
 }  // namespace paddle_dp::onnx

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "imperative/onnx/refusal.h"
 #include "imperative/onnx/varying_constant.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
@@ -164,7 +165,7 @@ void Runs::add(TracedRun run) {
   };
   if (own != run.nodes.end() || other != first.nodes.end() || run.outputs != first.outputs ||
       !std::ranges::equal(run.values, first.values, is_alike)) {
-    fail(
+    fail<Refusal>(
         "export: the function runs other ops at {} than at {}: first {}, in place of {}. A loop or a branch on a size "
         "would be frozen. Write it with ops, or make the axis fixed",
         describe(traced.size()), describe(0), own != run.nodes.end() ? own->op : "the end",

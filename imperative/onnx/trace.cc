@@ -1,5 +1,6 @@
 #include "imperative/onnx/trace.h"
 
+#include "imperative/onnx/refusal.h"
 #include "runtime/base/check.h"
 #include "runtime/core/format.h"
 #include "runtime/core/tensor_storage.h"
@@ -11,7 +12,7 @@ namespace {
 constexpr int64_t most_folded_elements = 1 << 12;
 
 [[noreturn]] void refuse_write(const Tensor& tensor) {
-  fail(
+  fail<Refusal>(
       "export: the memory of {} is written in place, through another view or by a kernel. Use concat, pad, where or "
       "scatter",
       tensor);
@@ -58,10 +59,8 @@ int Trace::value_of(const Tensor& tensor) {
 }
 
 std::vector<int> Trace::add(Node node) {
-  // The results of the recurrent layers' mapping hold no values, so the host must not read them.
-  const bool depends = node.attributes.contains("hidden_size") || std::ranges::any_of(node.inputs, [&](int input) {
-                         return input != absent && run.values[input].depends_on_inputs;
-                       });
+  const bool depends = std::ranges::any_of(
+      node.inputs, [&](int input) { return input != absent && run.values[input].depends_on_inputs; });
   for (int& output : node.outputs) {
     output = static_cast<int>(run.values.size());
     run.values.push_back({.node = static_cast<int>(run.nodes.size()), .depends_on_inputs = depends});
@@ -138,15 +137,15 @@ void Trace::before_launch(std::string_view primitive, std::span<const detail::Op
   for (const auto& [tensor, is_written] : operands) {
     if (is_written && is_computed(*tensor)) refuse_write(*tensor);
     if (is_computed(*tensor))
-      fail("export: the kernel '{}' reads {}, from {}, but no op gives an onnx::Mapping for it", primitive, *tensor,
-           memory_of(*tensor).computed_by);
+      fail<Refusal>("export: the kernel '{}' reads {}, from {}, but no op gives an onnx::Mapping for it", primitive,
+                    *tensor, memory_of(*tensor).computed_by);
     if (is_written && *tensor) forget(*tensor);
   }
 }
 
 void Trace::before_host_access(const Tensor& tensor) {
   if (is_computed(tensor))
-    fail(
+    fail<Refusal>(
         "export: {}, from {}, is read on the host, as by item, to_vector or values. The file would keep what followed "
         "from this one value. Compute with ops such as where, or give your op an onnx::Mapping",
         tensor, memory_of(tensor).computed_by);

@@ -67,6 +67,8 @@ class Mapping {
 
   /// Returns `result`, which later ops then know as `value`. The two must agree in type and shape.
   Tensor gives(const Variable& result, Value value);
+  /// The same for an op that skips its work during an export. Only the type and shape of `placeholder` count.
+  Tensor gives_uncomputed(const Tensor& placeholder, Value value);
 
   /// `make()`, which is called once in the whole export for `weight`. It spares each trace a copy of a large constant.
   Tensor derived(const Tensor& weight, const std::function<Tensor()>& make);
