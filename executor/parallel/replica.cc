@@ -55,7 +55,7 @@ Replica::Replica(const Communicator& programs_world, const nn::Module& module, s
   if (options.capture) capture.emplace(world.device(), synchroniser);
   if (options.capture && world.device().kind == DeviceKind::gpu) card_commit.emplace(world, synchroniser, optimizers);
   require_fit_companions();
-  broadcast_initial_state(options.shard_parameters || options.shard_within_hosts);
+  broadcast_initial_state(shards_parameters(options));
   resume();
   synchroniser.prepare(steps_taken);
   versions_after_step_ = versions();

@@ -14,10 +14,6 @@
 namespace paddle_dp {
 namespace {
 
-bool shards_parameters(const DataParallelOptions& options) {
-  return options.shard_parameters || options.shard_within_hosts;
-}
-
 void require_possible_sharding(const DataParallelOptions& options, const Hardware& hardware) {
   if (!shards_parameters(options)) return;
   require(!options.compression.dgc, "sharded parameters cannot use DGC, under which each rank updates all weights");

@@ -54,6 +54,11 @@ struct Placement {
   std::optional<int> block{};
 };
 
+/// Whether the options ask for it. A plan may still find no parameter that it can shard.
+inline bool shards_parameters(const DataParallelOptions& options) {
+  return options.shard_parameters || options.shard_within_hosts;
+}
+
 /// How a step is carried out. It is the same on all ranks.
 struct Plan {
   bool shards_parameters() const;

@@ -69,6 +69,4 @@ Tensor bytes_up_to(int64_t limit, const ByteSource& source, const std::string& p
   return Tensor::wrap(memory, {size}, uint8, cpu, std::move(bytes));
 }
 
-Tensor file_contents(const std::filesystem::path& path) { return InputFile(path).read_up_to(INT64_MAX); }
-
 }  // namespace paddle_dp::models

@@ -40,7 +40,4 @@ class InputFile {
 /// As `InputFile::read_up_to`, from any source. Errors name `path`.
 Tensor bytes_up_to(int64_t limit, const ByteSource& source, const std::string& path);
 
-/// All that `InputFile` reads of a file, as a uint8 vector.
-Tensor file_contents(const std::filesystem::path& path);
-
 }  // namespace paddle_dp::models

@@ -132,6 +132,9 @@ TEST(Dense, ScatterThenGather) {
         const Tensor part = Tensor::empty({lengths[world.rank()]}, int16);
         scatter(world, world.rank() == last ? whole : Tensor(), part, last, world.rank() == last ? lengths : Lengths());
         EXPECT_TRUE(same_bits(part, own_part(world, whole, lengths)));
+        const Tensor started = Tensor::zeros(part.shape(), int16);
+        start_scatter(world, whole, started, 0, lengths).wait();
+        EXPECT_TRUE(same_bits(started, part));
         const Tensor gathered = Tensor::zeros({total, 2}, int16).slice(1, 0, 1);
         start_gather(world, part, world.rank() == 0 ? gathered : Tensor(), 0, lengths).wait();
         EXPECT_TRUE(world.rank() != 0 || same_bits(gathered.contiguous(), whole));

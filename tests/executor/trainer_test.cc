@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <paddle_dp/weight_average.h>
 
 #include "tests/executor/toy_problem.h"
 #include "tests/support/errors.h"
@@ -64,6 +65,23 @@ TEST(Trainer, StopsEarlyAndRestoresTheBestModel) {
     const auto best = std::ranges::min_element(losses);
     EXPECT_EQ(losses.end() - best, 3);
     EXPECT_EQ(trainer.evaluate(validation.epoch(0)).at("loss"), *best);
+  });
+}
+
+TEST(Trainer, AveragesTheWeightsAfterEachStep) {
+  run_ranks(2, [](const Communicator& world) {
+    const ToyNet net;
+    const nn::WeightAverage average(net, 0.75);
+    NamedTensors expected;
+    const Callback by_hand{.after_step = [&](const Trainer&, const StepResult&) {
+      for (const auto& [name, weight] : net.state())
+        expected[name] = expected[name] ? expected[name] * 0.75 + weight * 0.25 : weight.clone();
+    }};
+    const Trainer trainer(world, net, Adam(net.parameters(), {0.1}), {net, toy_loss},
+                          {.callbacks = {average_weights(average), by_hand}});
+    trainer.fit(DataLoader(world, toy_data(12), {.global_batch = 4}), {.epochs = 1});
+    EXPECT_TRUE(is_close(average.weights(), expected, 1e-6));
+    EXPECT_FALSE(is_close(average.weights(), net.state(), 1e-3));
   });
 }
 

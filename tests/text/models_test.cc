@@ -83,6 +83,7 @@ TEST(Pretrained, ComesBackFromShardsOfSixteenBitsAndFromOneFile) {
   const Pretrained sharded = Pretrained::load(dir / "m");
   EXPECT_TRUE(is_close(LanguageModel::load(sharded)->published_weights(), model.weights, 1e-2));
   EXPECT_THAT(sharded.config, HasSubstr(R"("dtype": "bfloat16")"));
+  EXPECT_TRUE(is_close(load_safetensors_folder(dir / "m").tensors, sharded.weights, 0));
   sharded.save(dir / "one");
   EXPECT_EQ(Pretrained::load(dir / "one").files, model.files);
 
