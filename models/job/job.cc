@@ -74,7 +74,7 @@ int Job::run(CommandLine& command_line, int argc, const char* const* argv, const
     if (!flags.checkpoint_dir.empty()) std::signal(SIGUSR1, SIG_IGN);  // Until there is something to save.
     world = Communicator::from_environment({.device = device_named(flags.device)});
     require_same_on_all_ranks(*world, command_line.shared_values());
-    Job job(std::move(flags), *world, command_line);
+    Job job(flags, *world, command_line);  // A copy, as `command_line` still reads them.
     try {
       train(job);
     } catch (const Stopped& stopped) {

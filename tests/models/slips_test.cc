@@ -131,6 +131,7 @@ TEST_F(MnistSlips, AnOutputReplacesNeitherAnInputNorAnotherOutput) {
 
   train(1, "--data . --steps 1 --save m");
   EXPECT_THAT(refusal(1, "--data . --init m --trace m"), HasSubstr("--trace would replace m, which is read as --init"));
+  EXPECT_THAT(refusal(1, "--init m --export m"), HasSubstr("--export would replace m"));
   EXPECT_THAT(refusal(1, "--data . --init m --predict . --output link"), HasSubstr("--output would replace"));
 }
 
