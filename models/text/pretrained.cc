@@ -157,6 +157,13 @@ void Pretrained::save(const fs::path& path, const SaveOptions& options) const {
 void Pretrained::set_max_tokens(int64_t count) {
   Json settings = files.contains(settings_file) ? parsed_file(*this, settings_file) : settings_of_tokenizer(*this);
   if (std::exchange(settings["model_max_length"], count) != count) files[settings_file] = settings.dump(2) + '\n';
+  if (!has_tokenizer()) return;
+  // The `tokenizers` library, which servers use, reads only this file. Published ones often cut and pad at 128.
+  Json tokenizer = parsed_file(*this, "tokenizer.json");
+  tokenizer["truncation"] = {
+      {"direction", "Right"}, {"max_length", count}, {"strategy", "LongestFirst"}, {"stride", 0}};
+  if (tokenizer["padding"].is_object()) tokenizer["padding"]["strategy"] = "BatchLongest";
+  files["tokenizer.json"] = tokenizer.dump();
 }
 
 std::vector<std::string> Pretrained::replaced_files() const {

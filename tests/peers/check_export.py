@@ -16,6 +16,7 @@ from hub import DISTILGPT2, MINILM, RESNET18, SMOLLM2, download
 from our_programs import BIN, train
 from PIL import Image
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer
 
 sys.modules["openvino_telemetry"] = None  # OpenVINO then reports nothing to its makers.
 import openvino  # noqa: E402
@@ -177,6 +178,18 @@ def encoders(folder):
         train(2, "train-bert", "--init", download(MINILM), "--data", table, "--text", columns, *out, "--save", saved)
         compare_encoder(name, folder, "classify", saved)
         assert json.loads(metadata_of(folder / "m.onnx")["classes"]) == ["no", "yes"]
+    (texts := folder / "texts.txt").write_text("good\n" + "good " * 150 + "bad " * 250 + "\n" + "bad " * 600 + "\n")
+    lines = folder / "lines"
+    train(1, "train-bert", "--init", folder / "a", *out, "--predict", texts, "--output", lines, "--logits")
+    ours = np.array([row[-2:] for row in csv.reader(lines.read_text().splitlines())], dtype=float)
+    encoded = Tokenizer.from_file(f"{folder}/a/tokenizer.json").encode_batch(texts.read_text().splitlines())
+    inputs = {"input_ids": [text.ids for text in encoded], "attention_mask": [text.attention_mask for text in encoded]}
+    compare(
+        "MiniLM on long texts, with its saved tokenizer",
+        folder / "m.onnx",
+        {name: np.array(x) for name, x in inputs.items()},
+        ours,
+    )
     roberta = download("FacebookAI/roberta-base")
     train(1, "train-bert", "--init", roberta, "--task", "mlm", "--steps", 0, *out)
     compare_encoder("RoBERTa for masked words", folder, "mlm", roberta)
@@ -240,7 +253,7 @@ def int8(folder):
         (["train-bert", "--init", download(MINILM), "--steps", 0], {"input_ids": ids, "attention_mask": ids * 0 + 1}),
     ):
         train(2, *flags, "--export", (whole := folder / "m.onnx"))
-        np.savez(folder / "samples.npz", **inputs)
+        np.savez(folder / "samples.npz", **{name: x.astype(np.float64) for name, x in inputs.items()})
         recipe = [sys.executable, "scripts/quantize.py", whole, folder / "samples.npz", small := folder / "q.onnx"]
         subprocess.run(recipe, check=True)
         graph = onnx.load(small).graph

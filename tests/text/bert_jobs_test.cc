@@ -33,6 +33,7 @@ TEST_F(BertJob, ASavedClassifierKnowsItsClassesAndPredicts) {
   EXPECT_EQ(trained["metrics_on"], "training");
   EXPECT_EQ(trained["texts_cut"], 6);
   EXPECT_THAT(read_file(folder / "tuned/tokenizer_config.json"), HasSubstr(R"("model_max_length": 7)"));
+  EXPECT_THAT(read_file(folder / "tuned/tokenizer.json"), HasSubstr(R"("max_length":7,)"));
   EXPECT_EQ(train(3, "--init tuned --test table --label verdict --predict new --output out")["metrics"]["accuracy"], 1);
   EXPECT_THAT(read_file(folder / "out"), testing::MatchesRegex("Fine,0.[0-9]+,1\n\"awful, really\",0.[0-9]+,3\n"));
   folder.write("other", "text,label\ngood,fine\nbad,dull\n");

@@ -98,7 +98,7 @@ struct Pretrained {
   bool has_tokenizer() const { return files.contains("tokenizer.json"); }
   /// Throws if there is none, or if it does not fit the model's vocabulary.
   Tokenizer tokenizer() const;
-  /// Sets where `transformers` cuts a text.
+  /// Sets where Hugging Face's `transformers` and `tokenizers` cut a text.
   void set_max_tokens(int64_t count);
   /// The spelling of a token such as "mask_token" or "eos_token", if the tokenizer's settings name one.
   std::optional<std::string> special_token(const std::string& role) const;
