@@ -4,6 +4,7 @@ OpenVINO and ONNX Runtime read. It needs `pip install onnx onnxruntime`."""
 
 import argparse
 import logging
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,10 +35,17 @@ def quantize(source: Path, samples: dict[str, Any], target: Path, *, unsigned: b
         weights = {tensor.name for tensor in graph.initializer}
         types = options["OpTypesToExcludeOutputQuantization"] = ["MatMul", "Gemm"]
         left_out = [node.name for node in graph.node if node.op_type in types and node.input[1] not in weights]
+    inputs = {}
+    for port in graph.input:
+        if port.name not in samples:
+            sys.exit(f"quantize.py: the samples have no array '{port.name}', only: {', '.join(samples)}")
+        inputs[port.name] = samples[port.name].astype(
+            onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+        )
     quantization.quantize_static(
         source,
         target,
-        Batches({port.name: samples[port.name] for port in graph.input}),
+        Batches(inputs),
         quant_format=quantization.QuantFormat.QDQ,
         op_types_to_quantize=types,
         nodes_to_exclude=left_out,

@@ -61,7 +61,7 @@ dp::models::Job::Metadata describe(const dp::models::Job& job, const std::vector
     throw dp::InvalidArgument(
         job.start().source +
         ": has the vectors of another vocabulary than this --data and --min-count give, so its rows would "
-        "stand for other words; train a new model");
+        "stand for other words; give the text that it was trained on, or train a new model");
   }
   return {{"architecture", "word2vec"}, {"vocabulary", vocabulary}};
 }
