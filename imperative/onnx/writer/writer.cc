@@ -123,8 +123,11 @@ void paddle_dp_write_onnx(const paddle_dp::onnx::Graph& graph, const std::filesy
     tensor.set_name(names[value]);
     tensor.set_data_type(static_cast<int32_t>(element_type(flat.dtype())));
     tensor.mutable_dims()->Add(flat.shape().begin(), flat.shape().end());
-    external&& bytes.size() >= least_external_bytes ? external->add(tensor, bytes)
-                                                    : tensor.set_raw_data(std::string(bytes));
+    if (external && bytes.size() >= least_external_bytes) {
+      external->add(tensor, bytes);
+    } else {
+      tensor.set_raw_data(std::string(bytes));
+    }
     file.write(piece.SerializeAsString());
   }
   if (external) external->commit();
