@@ -8,6 +8,9 @@ set_target_properties(example-heat-c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(example-heat-c PRIVATE PaddleDP::c m)
 
 include(CheckLanguage)
+if(NOT CMAKE_Fortran_COMPILER)
+  unset(CMAKE_Fortran_COMPILER CACHE) # Look again, in case one has been installed since.
+endif()
 check_language(Fortran)
 if(CMAKE_Fortran_COMPILER)
   enable_language(Fortran)
