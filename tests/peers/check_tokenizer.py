@@ -92,8 +92,7 @@ def tokens_of_file(path, folder):
     return Path(folder, "text").read_text(), np.frombuffer(stored[24:-8], f"<u{stored[8]}").tolist()
 
 
-def compare(name, path, folder, every_character):
-    tokenizer = Tokenizer.from_file(path)
+def compare(name, tokenizer, path, folder, every_character):
     tokenizer.no_padding()
     rng = random.Random(0)
     cases = [{"text": TEXT}, {"text": "".join(filter(str.isalpha, TEXT))}, {"text": "a" * 9999}]
@@ -190,8 +189,11 @@ def homemade_tokenizers():
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    differences = sum(compare(name, f"{download(name, False)}/tokenizer.json", scratch, True) for name in PUBLISHED)
+    paths = {name: f"{download(name, False)}/tokenizer.json" for name in PUBLISHED}
+    differences = sum(compare(name, Tokenizer.from_file(path), path, scratch, True) for name, path in paths.items())
+    # These are not read back: Hugging Face's parser misreads the last bit of some unigram scores, which then breaks
+    # ties such as c + cc against cc + c otherwise than the tokenizer that was saved.
     for name, homemade in homemade_tokenizers():
         homemade.save(f"{scratch}/tokenizer.json")
-        differences += compare(name, f"{scratch}/tokenizer.json", scratch, False)
+        differences += compare(name, homemade, f"{scratch}/tokenizer.json", scratch, False)
 assert differences == 0
