@@ -17,20 +17,14 @@ Tensor one_for_each(const std::vector<Sample>& samples, const Value& value) {
   return tensor;
 }
 
-constexpr double most_deviations = 1e6;
-constexpr float most_deviations_of_time = 2;
-
 template <class Number>
 Number signed_logarithm(Number number) {
   return std::copysign(std::log1p(std::abs(number)), number);
 }
 
-// The limits keep a value that is far from all of the training data from swamping the other inputs. No training sample
-// reaches them, as none of n samples is more than sqrt(n) deviations from their mean.
-float standardised(double value, double mean, double deviation) {
+float standardised(double value, double mean, double deviation, double limit) {
   if (std::isnan(value)) return 0;
-  return static_cast<float>(deviation == 0 ? std::clamp(value - mean, -1.0, 1.0)
-                                           : std::clamp((value - mean) / deviation, -most_deviations, most_deviations));
+  return static_cast<float>(std::clamp((value - mean) / (deviation == 0 ? 1 : deviation), -limit, limit));
 }
 
 }  // namespace
@@ -49,9 +43,15 @@ double Encoding::transformed(double number) const {
   return logarithms ? signed_logarithm(rounded) : rounded;
 }
 
-double Encoding::limit_of(int64_t number) const {
-  if (deviations[number] == 0) return 1;
-  return std::ranges::count(times, number) > 0 ? most_deviations_of_time : most_deviations;
+// The limits keep a value that is far from all of the training data from swamping the other inputs. No training sample
+// reaches `most_deviations`, as none of n samples is more than sqrt(n) deviations from their mean.
+std::vector<double> Encoding::limits() const {
+  constexpr double most_deviations = 1e6, most_deviations_of_time = 2;
+  std::vector<double> all = deviations;
+  for (double& each : all) each = each == 0 ? 1 : most_deviations;
+  // Later times always lie beyond the training data's, which are within 1.73 deviations if they are evenly spread.
+  for (const int64_t j : times) all[j] = std::min(all[j], most_deviations_of_time);
+  return all;
 }
 
 Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
@@ -64,6 +64,7 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
   std::vector<int64_t> next_in_bag = offsets;
   const Tensor rows = Tensor::empty({offsets.back()}, int64);
   const Tensor numbers = Tensor::empty({count, std::ssize(means)});
+  const std::vector<double> largest = limits();
   std::vector<uint8_t> kept;
   for (int64_t i = 0; i < count; ++i) {
     for (const Sample::Id& id : samples[i].ids)
@@ -71,9 +72,7 @@ Batch Encoding::batch_of(const std::vector<Sample>& samples) const {
           table_rows > 0 ? scaled_below(id.key, table_rows) : static_cast<int64_t>(id.key);
     auto* const own = numbers.data<float>() + i * means.size();
     for (size_t j = 0; j < means.size(); ++j)
-      own[j] = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j]);
-    // Later times always lie beyond the training data's, which are within 1.73 deviations if they are evenly spread.
-    for (const int64_t j : times) own[j] = std::clamp(own[j], -most_deviations_of_time, most_deviations_of_time);
+      own[j] = standardised(transformed(samples[i].numbers[j]), means[j], deviations[j], largest[j]);
     kept.insert(kept.end(), samples[i].kept.c_str(),
                 samples[i].kept.c_str() + std::strlen(samples[i].kept.c_str()) + 1);
   }

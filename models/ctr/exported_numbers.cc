@@ -52,11 +52,9 @@ bool needs_remainders(const Encoding& encoding) {
 }
 
 Tensor standardised_in_ops(const Encoding& encoding, const SplitNumbers& raw) {
-  std::vector<double> divisors, limits;
-  for (int64_t j = 0; j < std::ssize(encoding.means); ++j) {
-    divisors.push_back(divisor_of(encoding, j));
-    limits.push_back(encoding.limit_of(j));
-  }
+  std::vector<double> divisors(encoding.means.size());
+  for (int64_t j = 0; j < std::ssize(divisors); ++j) divisors[j] = divisor_of(encoding, j);
+  const std::vector<double> limits = encoding.limits();
   const Tensor& x = raw.rounded;
   const auto row = [&](const std::vector<double>& values) { return Tensor::from(values).to(float32).to(x.device()); };
   Variable centred =

@@ -25,8 +25,8 @@ struct Encoding {
   /// Sets `fields` and `times`.
   void follow(const Schema& schema);
   double transformed(double number) const;
-  /// The largest magnitude that this number has once it is standardised.
-  double limit_of(int64_t number) const;
+  /// The largest magnitude that each number has once it is standardised.
+  std::vector<double> limits() const;
 
   /// "ids", or their rows in a hashed table, and "offsets", with a bag for each field of each sample; "numbers",
   /// standardised, of which a missing one is 0; "labels", "masks", "cmatch_ranks", "tasks" and "groups"; and "kept",
