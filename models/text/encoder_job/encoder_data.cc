@@ -65,7 +65,8 @@ EncoderData EncoderData::open(Job& job, const EncoderFlags& flags, Pretrained& s
   EncoderSetting setting{job, flags, stored, stored.tokenizer(), max_tokens, takes_steps && !only_applies};
   EncoderData data = is_masked ? open_masked_text(setting) : open_classification(setting);
   stored.notes = setting.notes;
-  if (!is_masked) stored.set_max_tokens(max_tokens);
+  const bool stores_model = job.first_rank_writes(job.flags().save) || !job.flags().checkpoint_dir.empty();
+  if (!is_masked && stores_model) stored.set_max_tokens(max_tokens);  // It rewrites megabytes of JSON.
   return data;
 }
 
