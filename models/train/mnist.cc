@@ -73,7 +73,7 @@ void train(dp::models::Job& job, const nn::Sequential& net, const std::string& f
   job.finish(net, parallel, scores);
 }
 
-void save_untrained(dp::models::Job& job, const nn::Sequential& net) {
+void save_as_loaded(dp::models::Job& job, const nn::Sequential& net) {
   const dp::DataParallel parallel{job.world(), net, job.optimizer(net, 1), job.parallel_options()};
   job.save(net, parallel, classification(net), {});
   job.finish(net, parallel, {});
@@ -97,7 +97,7 @@ void run(dp::models::Job& job, Options options) {
   job.fix("--model", options.model);
   job.prepare(net, {{"architecture", options.model}});
   if (job.only_exports()) {
-    save_untrained(job, net);
+    save_as_loaded(job, net);
   } else if (!only_predicts) {
     train(job, net, options.data.empty() ? dp::models::fashion_mnist_folder : options.data);
   }
