@@ -30,10 +30,13 @@ TEST(ExportFlag, WritesTheSameFileAfterTrainingOnTwoRanksAndFromTheWeightsAlone)
     if (!training.empty()) first.insert(first.end(), {"--steps", "2", "--batch", "8"});
     first.insert(first.end(), {"--save", "m.safetensors", "--export", "first.onnx"});
     train_on(2, first, folder);
-    second.insert(second.end(), {"--init", "m.safetensors", "--export", "second.onnx", "--save", "again.safetensors"});
+    second.insert(second.end(), {"--init", "m.safetensors", "--export", "second.onnx"});
     const Outcome outcome = launch_training(1, second, folder);
     ASSERT_EQ(outcome.status, 0) << outcome.output;
     EXPECT_THAT(read_file(folder / "first.onnx"), testing::HasSubstr("paddle-dp"));
+    EXPECT_TRUE(read_file(folder / "first.onnx") == read_file(folder / "second.onnx"));
+    second.insert(second.end(), {"--save", "again.safetensors"});
+    ASSERT_EQ(launch_training(1, second, folder).status, 0);
     EXPECT_TRUE(read_file(folder / "first.onnx") == read_file(folder / "second.onnx"));
     EXPECT_TRUE(read_file(folder / "m.safetensors") == read_file(folder / "again.safetensors"));
   }

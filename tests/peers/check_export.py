@@ -221,7 +221,7 @@ def clicks(folder):
     ):
         train(2, "train-ctr", *common, *flags)
         inputs = [port.name for port in session_of(file).get_inputs()]
-        assert ("rows" in inputs) == ("outside" in flags) and ("tasks" in inputs) == ("--multi-task" in flags)
+        assert (inputs[0] == "rows") == ("outside" in flags) and ("tasks" in inputs) == ("--multi-task" in flags)
         compare_with(weights, f"ctr {' '.join(map(str, flags))}")
 
     day = ["train-ctr", "--data", log, "--multi", "tags", "--ignore", "when", "--epochs", 1, "--no-holdout"]
